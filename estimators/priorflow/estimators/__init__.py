@@ -1,0 +1,1 @@
+"""Beta and Dirichlet posteriors that work with river."""

@@ -1,0 +1,1 @@
+"""The streaming service: events in, posteriors out."""
