@@ -1,0 +1,122 @@
+"""The settings of each kind of model."""
+
+import json
+import zlib
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from priorflow.stream import limits
+from priorflow.stream.config.types import (
+    Count,
+    Duration,
+    FieldPath,
+    Match,
+    PseudoCount,
+    Section,
+    Topic,
+)
+
+MESSAGE_KEY = "$key"
+
+
+def _category(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = json.dumps(value) if isinstance(value, int | float) else value
+    if not isinstance(text, str) or not text:
+        raise ValueError("expected a name")
+    if len(json.dumps(text, ensure_ascii=False).encode()) - 2 > limits.CATEGORY_BYTES:
+        raise ValueError(f"a name takes at most {limits.CATEGORY_BYTES:,} bytes")
+    return text
+
+
+Category = Annotated[str, BeforeValidator(_category)]
+KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
+
+
+class ModelSettings(Section):
+    """What all kinds have."""
+
+    MEANING: ClassVar[tuple[str, ...]] = (
+        "kind", "topic", "key", "value", "where", "success", "trials", "weight", "time",
+    )  # fmt: skip
+    """Stored evidence means something else once one of these changes."""
+
+    LOOK: ClassVar[tuple[str, ...]] = ("prior", "categories", "concentration")
+    """Published records are out of date once one of these changes."""
+
+    topic: Topic
+    key: FieldPath | KeyPaths | None = None
+    value: FieldPath
+    where: dict[FieldPath, Match] = Field(default_factory=dict)
+    time: FieldPath | None = None
+    time_format: str | None = None
+    half_life: Duration | None = None
+    weight: FieldPath | None = None
+    start: Literal["earliest", "latest"] = "earliest"
+    expire_after: Duration | None = None
+
+    @model_validator(mode="after")
+    def _format_has_a_field(self) -> Self:
+        if self.time_format and not self.time:
+            raise ValueError("time_format needs time, the field that it reads")
+        return self
+
+    @property
+    def key_paths(self) -> list[str]:
+        return [self.key] if isinstance(self.key, str) else self.key or []
+
+    @property
+    def paths(self) -> list[str]:
+        """Every field that the model reads."""
+        named = (getattr(self, name, None) for name in ("value", "trials", "weight", "time"))
+        return [*self.key_paths, *filter(None, named), *self.where]
+
+    def fingerprint(self, names: tuple[str, ...]) -> dict[str, int]:
+        """A checksum of each of these settings that is set."""
+        values = self.model_dump(include=set(names))
+        return {
+            name: zlib.crc32(json.dumps(values[name], sort_keys=True).encode())
+            for name in names
+            if values.get(name) not in (None, {})
+        }
+
+
+class BinarySettings(ModelSettings):
+    kind: Literal["binary"]
+    prior: tuple[PseudoCount, PseudoCount] = (1.0, 1.0)
+    success: Match = None
+    trials: FieldPath | None = None
+
+    @model_validator(mode="after")
+    def _one_reading(self) -> Self:
+        if self.trials and self.success is not None:
+            raise ValueError("with trials, value is a count of successes, so leave success out")
+        return self
+
+
+class CategoricalSettings(ModelSettings):
+    kind: Literal["categorical"]
+    categories: Annotated[list[Category], Field(min_length=1)] | None = None
+    concentration: PseudoCount = 1.0
+    prior: dict[Category, PseudoCount] = Field(default_factory=dict)
+    max_categories: Annotated[Count, Field(le=limits.CATEGORIES)] = 256
+
+    @property
+    def listed(self) -> list[str]:
+        """The categories that every key has from the start."""
+        return self.categories or list(self.prior)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(set(self.listed)) < len(self.listed):
+            raise ValueError("categories lists a name twice")
+        if stray := sorted(set(self.prior) - set(self.listed)):
+            raise ValueError(f"prior names {stray[0]!r}, which categories lacks")
+        if len(self.listed) > limits.CATEGORIES:
+            raise ValueError(f"a model takes at most {limits.CATEGORIES:,} categories")
+        return self
+
+
+AnySettings = Annotated[BinarySettings | CategoricalSettings, Field(discriminator="kind")]

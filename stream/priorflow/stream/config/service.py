@@ -1,0 +1,96 @@
+"""The settings of the service as a whole."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+
+from priorflow.stream.config.models import AnySettings
+from priorflow.stream.config.types import Count, Duration, Section, Topic
+
+
+def _servers(value: Any) -> Any:
+    servers = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
+    for server in servers if isinstance(servers, list) else ():
+        found = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", str(server))
+        if not found or int(found[1] or 0) > 65535:
+            raise ValueError('expected "HOST:PORT", or several with commas between')
+    return servers
+
+
+def _model_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,199}", name):
+        raise ValueError("a model's name takes up to 200 letters, digits, spaces, '.', '_' or '-'")
+    return name
+
+
+class ClientSettings(Section):
+    """TLS and SASL, under kafka-python's names."""
+
+    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
+    ssl_check_hostname: bool = True
+    ssl_cafile: str | None = None
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_password: SecretStr | None = None
+    ssl_crlfile: str | None = None
+    sasl_mechanism: str | None = None
+    sasl_plain_username: str | None = None
+    sasl_plain_password: SecretStr | None = None
+
+    def options(self) -> dict[str, Any]:
+        return {
+            name: value.get_secret_value() if isinstance(value, SecretStr) else value
+            for name, value in self
+        }
+
+
+class KafkaSettings(Section):
+    bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = [
+        "localhost:9092"
+    ]
+    output: Topic | None = None
+    alerts: Topic | None = None
+    rejected: Topic | None = None
+    commit_interval: Annotated[Duration, Field(le=60)] = 0.1
+    max_commit_interval: Annotated[Duration, Field(le=60)] = 1.0
+    shards: Annotated[Count, Field(le=1024)] = 12
+    client: ClientSettings = Field(default_factory=ClientSettings)
+
+
+class Topics(NamedTuple):
+    """The topics that the service writes."""
+
+    posteriors: str
+    alerts: str
+    rejected: str
+    shuffle: str
+    state: str
+    control: str
+
+
+class Config(Section):
+    name: Annotated[Topic, Field(max_length=200)]
+    kafka: KafkaSettings = Field(default_factory=KafkaSettings)
+    models: dict[Annotated[str, AfterValidator(_model_name)], AnySettings] = Field(min_length=1)
+
+    @property
+    def topics(self) -> Topics:
+        chosen = {
+            "posteriors": self.kafka.output,
+            "alerts": self.kafka.alerts,
+            "rejected": self.kafka.rejected,
+        }
+        return Topics(*(chosen.get(role) or f"{self.name}.{role}" for role in Topics._fields))
+
+    @property
+    def inputs(self) -> list[str]:
+        return sorted({model.topic for model in self.models.values()})
+
+    @model_validator(mode="after")
+    def _separate_topics(self) -> Self:
+        names = [*self.topics, *self.inputs]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"the topic {name!r} has two uses; give one of them another name")
+        return self

@@ -1,0 +1,87 @@
+"""The kinds of value that settings take."""
+
+import difflib
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_CENTURY = 100 * 365 * 86400
+
+
+class Section(BaseModel):
+    """A table of settings, in which an unknown name is an error."""
+
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known(cls, table: Any) -> Any:
+        names = [field.alias or name for name, field in cls.model_fields.items()]
+        for name in table if isinstance(table, dict) else ():
+            if name not in names:
+                near = difflib.get_close_matches(name.lower(), names, n=1)
+                hint = f"did you mean {near[0]!r}?" if near else f"use one of {', '.join(names)}"
+                raise ValueError(f"unknown setting {name!r}; {hint}")
+        return table
+
+
+def seconds(text: Any) -> float:
+    """
+    >>> seconds("250ms"), seconds("1.5h")
+    (0.25, 5400.0)
+    """
+    found = isinstance(text, str) and re.fullmatch(r"\s*(\d+\.?\d*)\s*(ms|s|m|h|d)\s*", text)
+    if not found:
+        raise ValueError('expected a duration, such as "250ms", "30s", "15m", "12h" or "7d"')
+    span = float(found[1]) * _UNITS[found[2]]
+    if not 0.001 <= span <= _CENTURY:
+        raise ValueError("a duration must be from 1ms to 100 years")
+    return span
+
+
+def _path(text: str) -> str:
+    if not text or len(text) > 1024 or text.count(".") > 32 or re.search(r'["\\\x00-\x1f]', text):
+        raise ValueError("expected a field name, with up to 32 dots and no quote or backslash")
+    return text
+
+
+def _topic(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", text) or text in (".", ".."):
+        raise ValueError("a Kafka name takes only a-z, A-Z, 0-9, '.', '_' and '-'")
+    return text
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+Duration = Annotated[float, BeforeValidator(seconds)]
+FieldPath = Annotated[str, AfterValidator(_path)]
+Topic = Annotated[str, AfterValidator(_topic)]
+Number = Annotated[float, BeforeValidator(_not_boolean)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
+PseudoCount = Annotated[Number, Field(gt=0, le=1e15)]
+
+
+def _match(match: Any) -> Any:
+    if isinstance(match, dict) and set(match) == {"not"}:
+        _match(match["not"])
+    elif isinstance(match, dict):
+        numbers = all(type(end) in (int, float) and end == end for end in match.values())
+        if not (match and numbers and set(match) <= {"min", "max"}):
+            raise ValueError("a table here is { min = number, max = number } or { not = match }")
+        if len(match) == 2 and match["min"] > match["max"]:
+            raise ValueError("min is above max, so nothing would match")
+    else:
+        values = match if isinstance(match, list) else [match]
+        if not values or not all(isinstance(value, str | int | float) for value in values):
+            raise ValueError("expected text, a number or a boolean, or a list of them")
+    return match
+
+
+Match = Annotated[Any, AfterValidator(_match)]
+"""A value, a list of values, `{min, max}` or `{not: match}`."""

@@ -1,0 +1,1 @@
+"""Bytes or rows in; typed columns and rejections out."""

@@ -1,0 +1,60 @@
+"""Events as they were read: a column of untyped values for each path."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from priorflow.stream import limits
+from priorflow.stream.columns import Array, Ints
+
+
+class Column(NamedTuple):
+    """Values as JSON has them, with None where the field is missing.
+
+    With `codes`, row `i` holds `values[codes[i]]`, so that a rule reads each value only once.
+    """
+
+    values: list[Any]
+    codes: Array | None = None
+
+    def take(self, rows: Ints) -> "Column":
+        if self.codes is None:
+            return Column(list(map(self.values.__getitem__, rows.tolist())))
+        return Column(self.values, self.codes[rows])
+
+    def spread(self, results: Array) -> Array:
+        """From one result for each value to one for each row."""
+        return results if self.codes is None else results[self.codes]
+
+
+@dataclass
+class Batch:
+    """Consecutive events of one partition or file."""
+
+    source: str
+    partition: int | None
+    """None for a file."""
+    positions: Ints
+    """Each event's offset, or in a file its first line, counted from 1."""
+    columns: dict[str, Column]
+    payload: Callable[[int], bytes]
+    """An event as it came, by row."""
+    unreadable: dict[int, str] = field(default_factory=dict)
+    """Rows that no model can read, and why."""
+    timestamps: Ints | None = None
+    """Kafka's, in milliseconds."""
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def rejection(self, row: int, model: str | None, reason: str) -> dict[str, Any]:
+        position = int(self.positions[row])
+        place = {"partition": self.partition, "offset": position}
+        text = self.payload(row)[: limits.REJECTED_PAYLOAD_BYTES].decode(errors="backslashreplace")
+        return {
+            "model": model,
+            "source": self.source,
+            **({"line": position} if self.partition is None else place),
+            "reason": reason,
+            "payload": text.encode()[: limits.REJECTED_PAYLOAD_BYTES].decode(errors="ignore"),
+        }

@@ -1,0 +1,108 @@
+"""JSON payloads to columns. Only the fields that some model names become Python objects."""
+
+import io
+import json
+from collections.abc import Iterable
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from priorflow.stream import limits
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.events.batch import Column
+
+Tree = dict[str, "Tree"]
+
+
+class JsonDecoder:
+    """
+    >>> columns, unreadable = JsonDecoder(["a.b"]).decode(Texts.of([b'{"a": {"b": 1}}', b"[]"]))
+    >>> columns["a.b"].values, unreadable
+    ([1, None], {1: 'the payload is not a JSON object'})
+    """
+
+    def __init__(self, paths: Iterable[str]) -> None:
+        self._tree: Tree = {}
+        self._paths = sorted(set(paths))
+        for path in self._paths:
+            self._tree.setdefault(path, {})
+            branch = self._tree
+            for name in path.split("."):
+                branch = branch.setdefault(name, {})
+        self._event = _struct(self._tree)
+        self._decode = msgspec.json.Decoder(self._event).decode
+
+    def decode(self, payloads: Texts) -> tuple[dict[str, Column], dict[int, str]]:
+        """A column for each path, and the reason for each row that could not be read."""
+        long = payloads.sizes > limits.PAYLOAD_BYTES
+        if long.any():
+            payloads = Texts(payloads.data, payloads.starts, np.where(long, 0, payloads.ends))
+        events: list[Any] = []
+        unreadable = {}
+        # Each payload is decoded by itself, so a bad one cannot shift or spoil its neighbours.
+        # After an error, `extend` has kept the earlier events and `decoded` goes on with the next.
+        decoded = map(self._decode, io.BytesIO(payloads.as_lines().data))
+        while len(events) < len(payloads):
+            try:
+                events.extend(decoded)
+            except (ValueError, RecursionError):
+                row = len(events)
+                event, reason = self._lenient(payloads[row])
+                events.append(event)
+                if long[row]:
+                    reason = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
+                if reason:
+                    unreadable[row] = reason
+        return {path: Column(self._column(events, path)) for path in self._paths}, unreadable
+
+    def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
+        """Python and JavaScript write NaN and halves of surrogate pairs, which msgspec refuses."""
+        try:
+            event = msgspec.convert(json.loads(payload.decode("utf-8-sig")), self._event)
+            msgspec.json.encode(event)
+        except UnicodeError:
+            reason = "the payload is not UTF-8 text"
+        except msgspec.ValidationError:
+            reason = "the payload is not a JSON object"
+        except json.JSONDecodeError as error:
+            reason = f"the payload is not JSON: {error.msg} (character {error.pos + 1})"
+        except ValueError:
+            reason = "the payload holds a number with too many digits"
+        except RecursionError:
+            reason = "the payload is nested too deeply"
+        else:
+            return event, None
+        return self._event(), reason
+
+    def _column(self, events: list[Any], path: str) -> list[Any]:
+        whole = list(map(attrgetter(_attribute(self._tree, path)), events))
+        if "." not in path:
+            return whole
+        nested, branch = events, self._tree
+        for name in path.split("."):
+            nested = list(map(getattr, nested, repeat(_attribute(branch, name)), repeat(None)))
+            branch = branch[name]
+        if whole.count(None) == len(whole):
+            return nested
+        return [inner if top is None else top for top, inner in zip(whole, nested, strict=True)]
+
+
+def _attribute(tree: Tree, name: str) -> str:
+    return f"f{list(tree).index(name)}"
+
+
+def _struct(tree: Tree) -> Any:
+    """A type that takes any object, and keeps only the fields in `tree`."""
+    other = list | str | int | float | bool | None
+    return msgspec.defstruct(
+        "Event",
+        [
+            (_attribute(tree, n), _struct(sub) | other if sub else Any, None)
+            for n, sub in tree.items()
+        ],
+        rename={_attribute(tree, name): name for name in tree},
+        gc=False,
+    )

@@ -1,0 +1,78 @@
+"""Event times, as microseconds since 1970 in UTC."""
+
+import math
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from priorflow.stream.columns import Floats
+from priorflow.stream.events.batch import Column
+from priorflow.stream.events.values import number, numbers, text_of
+
+SECOND = 1_000_000
+EARLIEST = (datetime(1, 1, 2) - datetime(1970, 1, 1)).total_seconds() * SECOND
+
+_EPOCH = datetime(1970, 1, 1)
+_EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+# Where epoch seconds, milliseconds, microseconds and nanoseconds begin, and their sizes.
+_FLOORS = np.array([1e8, 1e11, 1e14, 1e17])
+_SCALES = np.array([np.nan, 1e6, 1e3, 1, 1e-3])
+
+
+def times(column: Column, time_format: str | None = None) -> Floats:
+    """NaN where a value is no time.
+
+    >>> times(Column(["1970-01-02", "1970-01-01T01:00:01+01:00", 1e9, "20260301"])).tolist()
+    [86400000000.0, 1000000.0, 1000000000000000.0, nan]
+    """
+    values = column.values
+    if time_format:
+        found = np.array([_formatted(value, time_format) for value in values], np.float64)
+    else:
+        found = np.full(len(values), np.nan)
+        # A column holds one form as a rule, so the first value's goes first and the other mops up.
+        numeric = bool(values) and not math.isnan(number(values[0]))
+        for read in (_epochs, _isos) if numeric else (_isos, _epochs):
+            rows = np.flatnonzero(np.isnan(found))
+            if len(rows):
+                whole = Column(values)
+                found[rows] = read(whole if len(rows) == len(values) else whole.take(rows))
+    found[found < EARLIEST] = np.nan
+    return column.spread(np.rint(found))
+
+
+def _epochs(column: Column) -> Floats:
+    found = numbers(column)
+    return np.asarray(found * _SCALES[np.searchsorted(_FLOORS, found, side="right")])
+
+
+def _isos(column: Column) -> Floats:
+    return np.fromiter(map(_iso, column.values), np.float64, len(column.values)) * SECOND
+
+
+def _iso(value: Any) -> float:
+    try:
+        text = value.strip()
+        if text[4] != "-":
+            # Python would read 20260301 too, which could as well be a number or another order.
+            if text[4] == "/":
+                text = text.replace("/", "-", 2)
+            elif text[8] != "T":
+                return math.nan
+        return _seconds(datetime.fromisoformat(text.upper()))
+    except (AttributeError, IndexError, ValueError):
+        return math.nan
+
+
+def _formatted(value: Any, time_format: str) -> float:
+    if not isinstance(value, str | int | float):
+        return math.nan
+    try:
+        return _seconds(datetime.strptime(text_of(value).strip(), time_format)) * SECOND
+    except ValueError:
+        return math.nan
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment - (_EPOCH if moment.tzinfo is None else _EPOCH_UTC)).total_seconds()

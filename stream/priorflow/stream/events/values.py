@@ -1,0 +1,112 @@
+"""What a column's values mean as outcomes, numbers and matches."""
+
+import math
+from collections.abc import Callable
+from decimal import Decimal, InvalidOperation
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from priorflow.estimators.outcomes import outcome
+from priorflow.stream.columns import Array, Floats, Mask
+from priorflow.stream.columns.index import Index
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.events.batch import Column
+
+NEITHER = 2
+
+encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def by_distinct(column: Column, rule: Callable[[Any], int]) -> Array:
+    """A small number for each row, from a rule that runs once for each distinct value."""
+    index = Index()
+    ids = index.add(Texts.split(encode_lines(column.values)))
+    examples = np.empty(index.size, np.int64)
+    examples[ids] = np.arange(len(ids))
+    results = np.array([rule(column.values[row]) for row in examples.tolist()], np.uint8)
+    return column.spread(results[ids])
+
+
+def missing(column: Column) -> Mask:
+    """Rows with no field, a null, a NaN or an empty cell."""
+    tokens = Texts.split(encode_lines(column.values))
+    return column.spread(tokens.starts_with(b"null") | tokens.starts_with(b'""'))
+
+
+def outcomes(column: Column) -> Array:
+    """1 for yes, 0 for no, and NEITHER."""
+    return by_distinct(column, _outcome)
+
+
+def _outcome(value: Any) -> int:
+    try:
+        return int(outcome(value))
+    except ValueError:
+        return NEITHER
+
+
+def numbers(column: Column) -> Floats:
+    """NaN where a value is no finite number. Numbers may come as text."""
+    try:
+        values = msgspec.convert(column.values, list[float], strict=False)
+    except (msgspec.ValidationError, OverflowError):
+        values = list(map(number, column.values))
+    found = np.fromiter(values, np.float64, len(values))
+    found[np.isinf(found)] = np.nan
+    return column.spread(found)
+
+
+def number(value: Any) -> float:
+    if type(value) not in (int, float, str) or (type(value) is str and "_" in value):
+        return math.nan
+    try:
+        return float(value)
+    except (ValueError, OverflowError):
+        return math.nan
+
+
+def matches(column: Column, match: Any) -> Mask:
+    """Rows that have a value which fits `match`.
+
+    >>> matches(Column([200, "200.0", "OK", 500, None]), {"not": [200, "OK"]}).tolist()
+    [False, False, False, True, False]
+    """
+    if isinstance(match, dict) and "not" in match:
+        return ~(matches(column, match["not"]) | missing(column))
+    if isinstance(match, dict):
+        found = numbers(column)
+        return np.asarray(
+            (found >= match.get("min", -np.inf)) & (found <= match.get("max", np.inf))
+        )
+    wanted = match if isinstance(match, list) else [match]
+    texts = {item for item in wanted if isinstance(item, str)}
+    answers = {item for item in wanted if isinstance(item, bool)}
+    amounts = {_exact(item) for item in wanted if type(item) in (int, float)} - {None}
+
+    def fits(value: Any) -> bool:
+        return (
+            (isinstance(value, str | int | float) and text_of(value) in texts)
+            or (bool(answers) and _outcome(value) in answers)
+            or (bool(amounts) and _exact(value) in amounts)
+        )
+
+    return by_distinct(column, fits).view(np.bool_)
+
+
+def text_of(value: str | float) -> str:
+    """A JSON value as a key or category has it: `7`, `7.0` and `"7"` are all `7`."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(Decimal(repr(value)))
+    return msgspec.json.encode(value).decode()
+
+
+def _exact(value: Any) -> Decimal | None:
+    """A number with all its digits, so that long ids don't match their neighbours."""
+    try:
+        return Decimal(str(value)) if math.isfinite(number(value)) else None
+    except InvalidOperation:
+        return None
