@@ -1,1 +1,58 @@
-"""Beta and Dirichlet posteriors that work with river."""
+"""Beta and Dirichlet posteriors that work with river.
+
+The names load on first use. Importing river takes over a second, and the streaming side needs
+only the kernels.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from priorflow.estimators.arguments import UNSEEN as UNSEEN
+    from priorflow.estimators.best import expected_loss as expected_loss
+    from priorflow.estimators.best import prob_best as prob_best
+    from priorflow.estimators.beta import Beta as Beta
+    from priorflow.estimators.classifier import BayesClassifier as BayesClassifier
+    from priorflow.estimators.dirichlet import Dirichlet as Dirichlet
+    from priorflow.estimators.likelihoods import Bernoulli as Bernoulli
+    from priorflow.estimators.likelihoods import Binomial as Binomial
+    from priorflow.estimators.likelihoods import Categorical as Categorical
+    from priorflow.estimators.likelihoods import Multinomial as Multinomial
+    from priorflow.estimators.moments import sample_mean as sample_mean
+    from priorflow.estimators.moments import sample_variance as sample_variance
+    from priorflow.estimators.predictive import BetaBinomial as BetaBinomial
+    from priorflow.estimators.predictive import DirichletMultinomial as DirichletMultinomial
+    from priorflow.estimators.shrinkage import gaussian_map as gaussian_map
+    from priorflow.estimators.shrinkage import laplace_map as laplace_map
+    from priorflow.estimators.thompson import ThompsonSampling as ThompsonSampling
+
+_MODULES = {
+    "UNSEEN": "arguments",
+    "BayesClassifier": "classifier",
+    "Bernoulli": "likelihoods",
+    "Beta": "beta",
+    "BetaBinomial": "predictive",
+    "Binomial": "likelihoods",
+    "Categorical": "likelihoods",
+    "Dirichlet": "dirichlet",
+    "DirichletMultinomial": "predictive",
+    "Multinomial": "likelihoods",
+    "ThompsonSampling": "thompson",
+    "expected_loss": "best",
+    "gaussian_map": "shrinkage",
+    "laplace_map": "shrinkage",
+    "prob_best": "best",
+    "sample_mean": "moments",
+    "sample_variance": "moments",
+}
+__all__ = list(_MODULES)
+
+if not TYPE_CHECKING:  # A type checker that saw this would accept any misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_MODULES})

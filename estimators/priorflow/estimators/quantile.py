@@ -44,7 +44,8 @@ def interval(alpha: float, beta: float, mass: float) -> tuple[float, float]:
         normaliser = log_beta(alpha, beta)
         low = _solve(alpha, beta, normaliser, tail, low)
         high = -_solve(beta, alpha, normaliser, tail, -high)
-    return rate(min(low, high)), rate(high)
+    low, high = rate(low), rate(high)
+    return min(low, high), high  # Rounding can cross the ends of a very narrow interval.
 
 
 @kernel

@@ -1,0 +1,28 @@
+"""The frequentist estimates of a mean and a variance, which assume no model and no prior."""
+
+from priorflow.estimators import columns
+
+
+def sample_mean(values: columns.Column) -> float:
+    """Σ xᵢ / N. Of yes-or-no outcomes, this is the maximum-likelihood rate.
+
+    >>> sample_mean([1, 0, 0, 0])
+    0.25
+    """
+    return float(_sample(values, at_least=1).mean())
+
+
+def sample_variance(values: columns.Column) -> float:
+    """Σ (xᵢ − mean)² / (N − 1). Dividing by N, as maximum likelihood does, is too low on average.
+
+    >>> sample_variance([1, 0, 0, 0])
+    0.25
+    """
+    return float(_sample(values, at_least=2).var(ddof=1))
+
+
+def _sample(values: columns.Column, at_least: int) -> columns.Floats:
+    sample = columns.numbers("values", values)
+    if len(sample) < at_least:
+        raise ValueError(f"too few values: got {len(sample)}, and need {at_least}")
+    return sample

@@ -1,0 +1,97 @@
+"""What a Beta and a Dirichlet do alike, because both are a prior beside tallies of evidence."""
+
+import abc
+import json
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+from river import proba
+
+from priorflow.estimators import arguments, scalar
+from priorflow.estimators.tally import Tally
+
+_FORMAT = 1
+
+
+class Posterior(proba.base.Distribution):
+    """A conjugate posterior. Subclasses give the prior as `_get_params`, which `clone` uses."""
+
+    def __init__(self, seed: int | None) -> None:
+        super().__init__(arguments.seed(seed))
+
+    @abc.abstractmethod
+    def _tallies(self) -> Iterable[tuple[Any, Tally]]:
+        """Each outcome with its evidence."""
+
+    @abc.abstractmethod
+    def _absorb(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
+        """Add all this evidence, or else raise ValueError and add none."""
+
+    @property
+    def n_samples(self) -> int:
+        """Observations counted: no prior, no weights, no fading."""
+        return sum(tally.count for _, tally in self._tallies())
+
+    def merge(self, other: Self) -> None:
+        """Add the other's evidence, and not its prior."""
+        if not isinstance(other, type(self)):
+            raise ValueError(f"can't merge a {type(other).__name__} into a {type(self).__name__}")
+        self._absorb(other._tallies())
+
+    def fade(self, age: float, half_life: float) -> None:
+        """Let `age` pass: the evidence halves with each `half_life`, and the prior stays."""
+        age, half_life = arguments.amount("age", age), arguments.positive("half_life", half_life)
+        factor = scalar.decay(age, half_life)
+        for _, tally in self._tallies():
+            tally.fade(factor)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A copy at the prior. With `include_attributes`, a copy with the evidence too."""
+        clone = type(self)(**self._get_params() | (new_params or {}))
+        if include_attributes:
+            clone.merge(self)
+            if clone.seed == self.seed:
+                clone._rng.setstate(self._rng.getstate())
+        return clone
+
+    def to_json(self) -> str:
+        """The prior, the seed and the evidence. Sampling starts again from the seed on loading."""
+        saved = {
+            "type": type(self).__name__,
+            "format": _FORMAT,
+            "parameters": self._get_params(),
+            "evidence": [{"outcome": x, **tally.save()} for x, tally in self._tallies()],
+        }
+        try:
+            return json.dumps(saved, allow_nan=False)
+        except TypeError as error:
+            raise ValueError(f"JSON can't hold these categories ({error}); use pickle") from None
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """Load what `to_json` saved."""
+        try:
+            saved = json.loads(text)
+            if (saved["type"], saved["format"]) != (cls.__name__, _FORMAT):
+                raise ValueError(f"it is a {saved['type']} in format {saved['format']}")
+            loaded = cls(**{name: _tuples(v) for name, v in saved["parameters"].items()})
+            loaded._absorb((_tuples(row["outcome"]), Tally.load(row)) for row in saved["evidence"])
+        except KeyError as error:
+            raise ValueError(f"not a saved {cls.__name__}: it has no {error}") from None
+        except (AttributeError, TypeError, ValueError) as error:
+            raise ValueError(f"not a saved {cls.__name__}: {error}") from None
+        return loaded
+
+    def _log_gamma(self, shape: float) -> float:
+        """The log of a gamma variate. For a tiny shape the variate itself would round to 0."""
+        if shape > 1.0:
+            return math.log(self._rng.gammavariate(shape, 1.0))
+        return math.log(self._rng.gammavariate(shape + 1.0, 1.0)) - self._rng.expovariate(shape)
+
+
+def _tuples(value: Any) -> Any:
+    """JSON writes a tuple as a list, and a list can't be a category."""
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
