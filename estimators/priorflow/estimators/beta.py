@@ -69,7 +69,14 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
             self._tally(x).units += 1
 
     def revert(self, x: object, weight: float = 1) -> None:
-        """Take back an observation, at the weight that it has now."""
+        """Take back an observation, at the weight that it has now.
+
+        >>> rate = Beta()
+        >>> rate.update_many([True, False], weights=[2.5, 1])
+        >>> rate.revert(True, weight=2.5)
+        >>> rate
+        Beta(alpha=1, beta=2)
+        """
         self._tally(x).remove(x, arguments.amount("weight", weight))
 
     def update_many(self, xs: columns.Column, weights: columns.Column | None = None) -> None:
@@ -138,7 +145,13 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
 
     @property
     def log_evidence(self) -> float:
-        """The log probability that the prior gave to the observations, in their order."""
+        """The log probability that the prior gave to the observations, in their order.
+
+        >>> rate = Beta()
+        >>> rate.update_many([1, 1, 0])
+        >>> round(float(np.exp(-rate.log_evidence)), 9)  # 1/2 · 2/3 · 1/4
+        12.0
+        """
         return densities.log_evidence((self._yes.weight, self._no.weight), self._prior)
 
     def log_density(self, p: float) -> float:

@@ -43,6 +43,8 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
     >>> words.update_counts({"to": 2})
     >>> words.mean, words("be")
     ({'to': 0.75, UNSEEN: 0.25}, 0.25)
+    >>> words.variance["to"], words.predictive(8).mean["to"], round(words.interval()["to"][0], 4)
+    (0.0375, 6.0, 0.2924)
     """
 
     _total: float

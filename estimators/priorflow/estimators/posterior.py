@@ -34,7 +34,15 @@ class Posterior(proba.base.Distribution):
         return sum(tally.count for _, tally in self._tallies())
 
     def merge(self, other: Self) -> None:
-        """Add the other's evidence, and not its prior."""
+        """Add the other's evidence, and not its prior.
+
+        >>> from priorflow.estimators import Beta
+        >>> here, there = Beta(1, 1), Beta(50, 50)
+        >>> there.update(True)
+        >>> here.merge(there)
+        >>> here
+        Beta(alpha=2, beta=1)
+        """
         if not isinstance(other, type(self)):
             raise ValueError(f"can't merge a {type(other).__name__} into a {type(self).__name__}")
         self._absorb(other._tallies())
