@@ -16,6 +16,8 @@ from priorflow.stream.events.batch import Column
 
 Tree = dict[str, "Tree"]
 
+NOT_UTF8 = "the payload is not UTF-8 text"
+
 
 class JsonDecoder:
     """
@@ -64,7 +66,7 @@ class JsonDecoder:
             event = msgspec.convert(json.loads(payload.decode("utf-8-sig")), self._event)
             msgspec.json.encode(event)
         except UnicodeError:
-            reason = "the payload is not UTF-8 text"
+            reason = NOT_UTF8
         except msgspec.ValidationError:
             reason = "the payload is not a JSON object"
         except json.JSONDecodeError as error:

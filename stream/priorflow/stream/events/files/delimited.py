@@ -1,0 +1,139 @@
+"""CSV and TSV. Every cell is text."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+from priorflow.stream import limits
+from priorflow.stream.columns import Mask
+from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.errors import UsageError
+from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.files.header import Header, find_header
+from priorflow.stream.events.files.names import event_fields, locate
+from priorflow.stream.events.files.records import records
+from priorflow.stream.events.files.rows import SPACE, Rows, filled
+from priorflow.stream.events.files.source import Source
+from priorflow.stream.events.files.tables import coded, members, tokens
+
+_STRAY = "a quote in the row is not closed, or has text after it; double a quote inside a cell"
+_LONG = f"the row is over {limits.PAYLOAD_BYTES >> 20} MiB"
+
+
+class Delimited:
+    def __init__(self, source: Source, head: bytes, blocks: Iterator[bytes]) -> None:
+        self._source, self._head, self._blocks = source, head, blocks
+        self.fields: list[str] = []
+
+    def batches(self, paths: Sequence[str]) -> Iterator[Batch]:
+        header = self._header(paths)
+        yield from self._read(header, locate(self._source.name, header.names, paths))
+
+    def events(self, paths: Sequence[str]) -> Iterator[Texts]:
+        header = self._header(paths)
+        places = locate(self._source.name, header.names, paths)
+        for batch in self._read(header, event_fields(header.names, places)):
+            events = concat(b"{", members(batch.columns), b"}")
+            yield _with_unreadable(events, batch) if batch.unreadable else events
+
+    def _header(self, paths: Sequence[str]) -> Header:
+        header = find_header(self._head, paths)
+        if header is None:
+            raise UsageError(f"{self._source.name} has no header; start it with the columns' names")
+        try:
+            header.text.decode()
+        except UnicodeDecodeError:
+            raise self._source.not_utf8(header.lines) from None
+        self.fields = header.names
+        return header
+
+    def _read(self, header: Header, places: dict[str, int]) -> Iterator[Batch]:
+        blocks = chain([self._head[header.size :]], self._blocks)
+        for rows, stray in records(self._source, blocks, header.delimiter, header.lines + 1):
+            if batch := self._batch(header, places, rows, stray):
+                yield batch
+
+    def _batch(self, header: Header, places: dict[str, int], rows: Rows, stray: Mask) -> Batch:
+        kept = filled(rows.texts, SPACE + b'"' + header.delimiter.encode()) | stray
+        if len(header.cells) > 1:  # Files that were joined end to end repeat their header.
+            kept &= ~(rows.texts.starts_with(header.text) & (rows.texts.sizes == len(header.text)))
+        (texts, lines), stray = rows.take(kept), stray[kept]
+        good = ~stray & (texts.sizes <= limits.PAYLOAD_BYTES)
+        unreadable = {row: _STRAY if stray[row] else _LONG for row in _where(~good)}
+        columns = {}
+        if good.any():
+            whole = kept.all() and good.all()
+            data = texts.data if whole else concat(texts.take(good), b"\n").data
+            columns, ragged = _parse(data, header, sorted(set(places.values())))
+            if ragged:
+                wrong = np.flatnonzero(good)[list(ragged)]
+                good[wrong] = False
+                unreadable.update(zip(wrong.tolist(), ragged.values(), strict=True))
+        found = {
+            path: _placed(columns.get(at), good) if unreadable or not columns else columns[at]
+            for path, at in places.items()
+        }
+        unreadable = dict(sorted(unreadable.items()))
+        return Batch(self._source.name, None, lines, found, texts.__getitem__, unreadable)
+
+
+def _parse(
+    data: Any, header: Header, wanted: list[int]
+) -> tuple[dict[int, Column], dict[int, str]]:
+    """The wanted columns of the rows that have the header's width, and why each other is out."""
+    ragged, names = {}, [str(at) for at in range(len(header.cells))]
+
+    def skip(row: Any) -> str:
+        cells = f"{row.actual_columns} cell{'s' * (row.actual_columns > 1)}"
+        ragged[row.number - 1] = f"the row has {cells}, and the header has {len(names)}"
+        return "skip"
+
+    table = csv.read_csv(
+        pa.BufferReader(pa.py_buffer(data)),
+        csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
+        csv.ParseOptions(
+            delimiter=header.delimiter, newlines_in_values=True, invalid_row_handler=skip
+        ),
+        csv.ConvertOptions(
+            check_utf8=False,
+            include_columns=[names[at] for at in wanted or [0]],
+            column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
+        ),
+    )
+    columns = {at: coded(table[names[at]].chunk(0)) for at in wanted if len(table)}
+    if header.padded:
+        for column in (column for at, column in columns.items() if at):
+            column.values[:] = [value.lstrip(" ") for value in column.values]
+    return columns, ragged
+
+
+def _placed(column: Column | None, good: Mask) -> Column:
+    """A column of the good rows as one of all rows, with None for the others."""
+    values = [*column.values, None] if column else [None]
+    codes = np.full(len(good), len(values) - 1, np.int32)
+    if column:
+        codes[good] = column.codes
+    return Column(values, codes)
+
+
+def _with_unreadable(events: Texts, batch: Batch) -> Texts:
+    """Unreadable rows go as JSON strings, which a worker rejects whatever they hold."""
+    rows = list(batch.unreadable)
+    cut = (batch.payload(row)[: limits.REJECTED_PAYLOAD_BYTES] for row in rows)
+    codes = np.full(len(batch), len(rows))
+    codes[rows] = np.arange(len(rows))
+    strings = tokens(Column([*(text.decode(errors="ignore") for text in cut), None], codes))
+    bad = codes < len(rows)
+    return concat(_only(events, ~bad), _only(strings, bad))
+
+
+def _only(texts: Texts, rows: Mask) -> Texts:
+    return Texts(texts.data, texts.starts, np.where(rows, texts.ends, texts.starts))
+
+
+def _where(mask: Mask) -> list[int]:
+    return list(np.flatnonzero(mask).tolist())
