@@ -16,11 +16,17 @@ class Column(NamedTuple):
 
     values: list[Any]
     codes: Array | None = None
+    numerals: list[Any] | None = None
+    """The values where a number is wanted, if that differs: "1.5" for a file's "1,5"."""
+
+    @property
+    def numeric(self) -> "Column":
+        return Column(self.numerals or self.values, self.codes)
 
     def take(self, rows: Ints) -> "Column":
-        if self.codes is None:
+        if self.codes is None and self.numerals is None:
             return Column(list(map(self.values.__getitem__, rows.tolist())))
-        return Column(self.values, self.codes[rows])
+        return self._replace(codes=rows if self.codes is None else self.codes[rows])
 
     def spread(self, results: Array) -> Array:
         """From one result for each value to one for each row."""

@@ -17,6 +17,8 @@ from priorflow.stream.events.batch import Column
 Tree = dict[str, "Tree"]
 
 NOT_UTF8 = "the payload is not UTF-8 text"
+NUMERALS = "$numbers"
+"""The field in which a row that had decimal commas carries its numbers, by path."""
 
 
 class JsonDecoder:
@@ -27,7 +29,7 @@ class JsonDecoder:
     """
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._tree: Tree = {}
+        self._tree: Tree = {NUMERALS: {}}
         self._paths = sorted(set(paths))
         for path in self._paths:
             self._tree.setdefault(path, {})
@@ -58,7 +60,11 @@ class JsonDecoder:
                     reason = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
                 if reason:
                     unreadable[row] = reason
-        return {path: Column(self._column(events, path)) for path in self._paths}, unreadable
+        columns = {path: Column(self._column(events, path)) for path in self._paths}
+        if any(map(attrgetter(_attribute(self._tree, NUMERALS)), events)):
+            tables = self._column(events, NUMERALS)
+            columns = {path: _with_numerals(columns[path], path, tables) for path in columns}
+        return columns, unreadable
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
         """Python and JavaScript write NaN and halves of surrogate pairs, which msgspec refuses."""
@@ -90,6 +96,14 @@ class JsonDecoder:
         if whole.count(None) == len(whole):
             return nested
         return [inner if top is None else top for top, inner in zip(whole, nested, strict=True)]
+
+
+def _with_numerals(column: Column, path: str, tables: list[Any]) -> Column:
+    numerals = [
+        table.get(path, value) if isinstance(table, dict) else value
+        for table, value in zip(tables, column.values, strict=True)
+    ]
+    return Column(column.values, None, numerals)
 
 
 def _attribute(tree: Tree, name: str) -> str:

@@ -63,6 +63,9 @@ class Reading:
     def amounts(self, path: str) -> Floats:
         found = values.numbers(self.column(path))
         bad = ~((found >= 0) & (found <= limits.AMOUNT))
+        if bad.any():
+            why = "could have decimals or thousands; write it as 1234 or 1.2340"
+            self.refuse(np.isnan(found) & values.two_ways(self.column(path)), path, why)
         self.refuse(bad, path, f"is not a number from 0 to {limits.AMOUNT:,.0f}")
         return np.where(bad, 0.0, found)
 

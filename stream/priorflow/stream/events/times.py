@@ -26,7 +26,7 @@ def times(column: Column, time_format: str | None = None) -> Floats:
     >>> times(Column(["1970-01-02", "1970-01-01T01:00:01+01:00", 1e9, "20260301"])).tolist()
     [86400000000.0, 1000000.0, 1000000000000000.0, nan]
     """
-    values = column.values
+    values = (column if time_format else column.numeric).values
     if time_format:
         found = np.array([_formatted(value, time_format) for value in values], np.float64)
     else:

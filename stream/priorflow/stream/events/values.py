@@ -1,6 +1,7 @@
 """What a column's values mean as outcomes, numbers and matches."""
 
 import math
+import re
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -15,6 +16,8 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.batch import Column
 
 NEITHER = 2
+TWO_WAYS = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*")
+"""A number whose mark may set off decimals, or thousands."""
 
 encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -37,7 +40,7 @@ def missing(column: Column) -> Mask:
 
 def outcomes(column: Column) -> Array:
     """1 for yes, 0 for no, and NEITHER."""
-    return by_distinct(column, _outcome)
+    return by_distinct(column.numeric, _outcome)
 
 
 def _outcome(value: Any) -> int:
@@ -49,6 +52,7 @@ def _outcome(value: Any) -> int:
 
 def numbers(column: Column) -> Floats:
     """NaN where a value is no finite number. Numbers may come as text."""
+    column = column.numeric
     try:
         values = msgspec.convert(column.values, list[float], strict=False)
     except (msgspec.ValidationError, OverflowError):
@@ -85,14 +89,22 @@ def matches(column: Column, match: Any) -> Mask:
     answers = {item for item in wanted if isinstance(item, bool)}
     amounts = {_exact(item) for item in wanted if type(item) in (int, float)} - {None}
 
-    def fits(value: Any) -> bool:
-        return (
-            (isinstance(value, str | int | float) and text_of(value) in texts)
-            or (bool(answers) and _outcome(value) in answers)
-            or (bool(amounts) and _exact(value) in amounts)
-        )
+    def is_text(value: Any) -> bool:
+        return isinstance(value, str | int | float) and text_of(value) in texts
 
-    return by_distinct(column, fits).view(np.bool_)
+    def is_amount(value: Any) -> bool:
+        return (bool(answers) and _outcome(value) in answers) or _exact(value) in amounts
+
+    fits = by_distinct(column, is_text) if texts else np.uint8(0)
+    if answers or amounts or not texts:
+        fits = fits | by_distinct(column.numeric, is_amount)
+    return np.asarray(fits).view(np.bool_)
+
+
+def two_ways(column: Column) -> Mask:
+    """Rows with text such as `1,234`."""
+    found = by_distinct(column, lambda v: isinstance(v, str) and bool(TWO_WAYS.fullmatch(v)))
+    return found.view(np.bool_)
 
 
 def text_of(value: str | float) -> str:

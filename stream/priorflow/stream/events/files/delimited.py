@@ -1,6 +1,8 @@
 """CSV and TSV. Every cell is text."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from typing import Any
 
@@ -13,13 +15,16 @@ from priorflow.stream.columns import Mask
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.files.decimals import Notation
 from priorflow.stream.events.files.header import Header, find_header
 from priorflow.stream.events.files.names import event_fields, locate
 from priorflow.stream.events.files.records import records
 from priorflow.stream.events.files.rows import SPACE, Rows, filled
 from priorflow.stream.events.files.source import Source
 from priorflow.stream.events.files.tables import coded, members, tokens
+from priorflow.stream.events.payloads import NUMERALS
 
+_AHEAD = 2
 _STRAY = "a quote in the row is not closed, or has text after it; double a quote inside a cell"
 _LONG = f"the row is over {limits.PAYLOAD_BYTES >> 20} MiB"
 
@@ -37,7 +42,10 @@ class Delimited:
         header = self._header(paths)
         places = locate(self._source.name, header.names, paths)
         for batch in self._read(header, event_fields(header.names, places)):
-            events = concat(b"{", members(batch.columns), b"}")
+            columns = batch.columns
+            numerals = {path: columns[path].numeric for path in places if columns[path].numerals}
+            extra = (f',"{NUMERALS}":{{'.encode(), members(numerals), b"}") if numerals else ()
+            events = concat(b"{", members(columns), *extra, b"}")
             yield _with_unreadable(events, batch) if batch.unreadable else events
 
     def _header(self, paths: Sequence[str]) -> Header:
@@ -53,9 +61,14 @@ class Delimited:
 
     def _read(self, header: Header, places: dict[str, int]) -> Iterator[Batch]:
         blocks = chain([self._head[header.size :]], self._blocks)
-        for rows, stray in records(self._source, blocks, header.delimiter, header.lines + 1):
-            if batch := self._batch(header, places, rows, stray):
-                yield batch
+        # pyarrow frees the GIL, so it parses while the next block is split and the last is used.
+        parsing: deque[Future[Batch]] = deque()
+        with ThreadPoolExecutor(_AHEAD) as pool:
+            for rows, stray in records(self._source, blocks, header.delimiter, header.lines + 1):
+                parsing.append(pool.submit(self._batch, header, places, rows, stray))
+                if len(parsing) > _AHEAD and (batch := parsing.popleft().result()):
+                    yield batch
+            yield from filter(None, (future.result() for future in parsing))
 
     def _batch(self, header: Header, places: dict[str, int], rows: Rows, stray: Mask) -> Batch:
         kept = filled(rows.texts, SPACE + b'"' + header.delimiter.encode()) | stray
@@ -63,7 +76,9 @@ class Delimited:
             kept &= ~(rows.texts.starts_with(header.text) & (rows.texts.sizes == len(header.text)))
         (texts, lines), stray = rows.take(kept), stray[kept]
         good = ~stray & (texts.sizes <= limits.PAYLOAD_BYTES)
-        unreadable = {row: _STRAY if stray[row] else _LONG for row in _where(~good)}
+        unreadable = {
+            row: _STRAY if stray[row] else _LONG for row in np.flatnonzero(~good).tolist()
+        }
         columns = {}
         if good.any():
             whole = kept.all() and good.all()
@@ -108,16 +123,16 @@ def _parse(
     if header.padded:
         for column in (column for at, column in columns.items() if at):
             column.values[:] = [value.lstrip(" ") for value in column.values]
-    return columns, ragged
+    return {at: Notation.of(header, at).read(column) for at, column in columns.items()}, ragged
 
 
 def _placed(column: Column | None, good: Mask) -> Column:
     """A column of the good rows as one of all rows, with None for the others."""
-    values = [*column.values, None] if column else [None]
-    codes = np.full(len(good), len(values) - 1, np.int32)
-    if column:
-        codes[good] = column.codes
-    return Column(values, codes)
+    if column is None:
+        return Column([None], np.zeros(len(good), np.int32))
+    codes = np.full(len(good), len(column.values), np.int32)
+    codes[good] = column.codes
+    return Column([*column.values, None], codes, column.numerals and [*column.numerals, None])
 
 
 def _with_unreadable(events: Texts, batch: Batch) -> Texts:
@@ -133,7 +148,3 @@ def _with_unreadable(events: Texts, batch: Batch) -> Texts:
 
 def _only(texts: Texts, rows: Mask) -> Texts:
     return Texts(texts.data, texts.starts, np.where(rows, texts.ends, texts.starts))
-
-
-def _where(mask: Mask) -> list[int]:
-    return list(np.flatnonzero(mask).tolist())

@@ -145,7 +145,7 @@ def _end_of_value(data: Bytes, start: int) -> tuple[int, int]:
     at, depth, breaks = start, 0, 0
     while at < len(data):
         byte = data[at]
-        closes = byte == _CLOSE or byte == _CLOSE_LIST
+        closes = byte in (_CLOSE, _CLOSE_LIST)
         if depth == 0 and at > start and (closes or byte <= _BLANK or byte == _COMMA):
             return at, breaks
         at += 1
@@ -154,7 +154,7 @@ def _end_of_value(data: Bytes, start: int) -> tuple[int, int]:
                 at += 2 if data[at] == _ESCAPE else 1
             if at < len(data) and data[at] == _QUOTE:
                 at += 1
-        elif byte == _OPEN or byte == _OPEN_LIST:  # noqa: SIM109
+        elif byte in (_OPEN, _OPEN_LIST):
             depth += 1
         elif closes:
             depth -= 1

@@ -82,7 +82,7 @@ def _split(
             if closing == len(marks) and start >= overdue:
                 break
             after = data[marks[closing] + 1] if closing < len(marks) else _QUOTE
-            if after == delimiter or after == NEWLINE or after == _RETURN:  # noqa: SIM109
+            if after in (delimiter, NEWLINE, _RETURN):
                 mark, breaks = closing + 1, breaks + inner
             else:
                 stray[count] = True  # The record ends with this line, and the next starts afresh.
