@@ -1,0 +1,1 @@
+"""Measurements of priorflow, and of what a team would write without it."""

@@ -1,0 +1,1 @@
+"""The jobs that priorflow is measured against."""

@@ -1,0 +1,1 @@
+"""The measurements. Each is a function from a `Plan` to rows of results."""
