@@ -1,4 +1,4 @@
-"""Decimal commas. A cell's text stays as it is, and its number is carried beside it."""
+"""Decimal commas and thousands. A cell's text stays as it is, and its number goes beside it."""
 
 import re
 from typing import NamedTuple, Self
@@ -7,41 +7,65 @@ from priorflow.stream.events.batch import Column
 from priorflow.stream.events.files.header import Header
 from priorflow.stream.events.values import TWO_WAYS
 
-_COMMA = re.compile(r"\s*[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?\s*")
-_POINT = re.compile(r"\s*[+-]?\d*\.\d+\s*")
+_SPACES = " \u00a0\u202f'"  # the thousands marks that can't be anything else
+
+
+def _form(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d*|[1-9]\d{{0,2}}(?:[{thousands}{_SPACES}]\d{{3}})+"
+    return re.compile(rf"\s*([+-]?(?:{whole}))(?:[{decimal}](\d+(?:[eE][+-]?\d+)?))?\s*")
+
+
+_FORMS = {".": _form(".", ","), ",": _form(",", ".")}
+_MARKED = r"\x00[\s+-]*+\d*+[%s]\d"
+_UNGROUP = str.maketrans("", "", f".,{_SPACES}")
 
 
 class Notation(NamedTuple):
-    """What one column means by `1,234` and `1.234`, where the mark could set off thousands."""
+    """What one column means by `1,234` and `1.234`, going by the first rows."""
 
-    comma: bool
-    """Whether `1,234` is known to have decimals."""
-    point: bool
-    """Whether `1.234` may be taken to."""
+    comma: str | None
+    """What stands for the comma in plain notation: a point, nothing, or None if in doubt."""
+    point: str | None
 
     @classmethod
     def of(cls, header: Header, at: int) -> Self:
-        cells = [row[at] for row in header.sample]
-        if _shows(_POINT, cells):
-            return cls(comma=False, point=True)
+        marks = _decimal_marks([row[at] for row in header.sample])
+        if marks == {","}:
+            return cls(comma=".", point="")
+        if marks == {"."}:
+            return cls(comma="", point=".")
+        if marks:
+            return cls(comma=None, point=None)
         if header.delimiter != ";":
-            commas = _shows(_COMMA, cells)
-            return cls(comma=commas, point=not commas)
-        # Spreadsheets write semicolons where the comma is taken, but so do some programs elsewhere.
-        return cls(comma=True, point=not any(_shows(_COMMA, row) for row in header.sample))
+            return cls(comma=None, point=".")
+        # Spreadsheets write semicolons where the comma is taken, but so do some that use points.
+        marks = _decimal_marks([cell for row in header.sample for cell in row])
+        return cls(comma=None if marks == {"."} else ".", point=None if "," in marks else ".")
 
     def read(self, column: Column) -> Column:
-        text = "".join(column.values)
-        if "," not in text and (self.point or "." not in text):
+        # One search over all the cells spares most columns a look at each.
+        text = "\0".join(["", *column.values])
+        marks = f",{_SPACES}" + "." * (self.point != ".")
+        if not (any(mark in text for mark in marks) and re.search(_MARKED % marks, text)):
             return column
         numerals = list(map(self._numeral, column.values))
         return column if numerals == column.values else column._replace(numerals=numerals)
 
     def _numeral(self, cell: str) -> str | None:
-        if TWO_WAYS.fullmatch(cell) and not (self.comma if "," in cell else self.point):
-            return None
-        return cell.replace(".", "").replace(",", ".") if _COMMA.fullmatch(cell) else cell
+        if TWO_WAYS.fullmatch(cell):
+            mark, plain = (",", self.comma) if "," in cell else (".", self.point)
+            return None if plain is None else cell.replace(mark, plain)
+        found = _FORMS["."].fullmatch(cell) or _FORMS[","].fullmatch(cell)
+        if not found or not cell.strip():
+            return cell
+        return found[1].translate(_UNGROUP) + (f".{found[2]}" if found[2] else "")
 
 
-def _shows(form: re.Pattern[str], cells: list[str]) -> bool:
-    return any(form.fullmatch(cell) and not TWO_WAYS.fullmatch(cell) for cell in cells)
+def _decimal_marks(cells: list[str]) -> set[str]:
+    """The marks that set off decimals beyond doubt."""
+    return {
+        mark
+        for cell in cells
+        for mark, form in _FORMS.items()
+        if (found := form.fullmatch(cell)) and found[2] and not TWO_WAYS.fullmatch(cell)
+    }

@@ -16,7 +16,7 @@ from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch, Column
 from priorflow.stream.events.files.decimals import Notation
-from priorflow.stream.events.files.header import Header, find_header
+from priorflow.stream.events.files.header import Header, find_header, unpadded
 from priorflow.stream.events.files.names import event_fields, locate
 from priorflow.stream.events.files.records import records
 from priorflow.stream.events.files.rows import SPACE, Rows, filled
@@ -76,10 +76,9 @@ class Delimited:
             kept &= ~(rows.texts.starts_with(header.text) & (rows.texts.sizes == len(header.text)))
         (texts, lines), stray = rows.take(kept), stray[kept]
         good = ~stray & (texts.sizes <= limits.PAYLOAD_BYTES)
-        unreadable = {
-            row: _STRAY if stray[row] else _LONG for row in np.flatnonzero(~good).tolist()
-        }
-        columns = {}
+        bad = np.flatnonzero(~good).tolist()
+        unreadable = {row: _STRAY if stray[row] else _LONG for row in bad}
+        columns: dict[int, Column] = {}
         if good.any():
             whole = kept.all() and good.all()
             data = texts.data if whole else concat(texts.take(good), b"\n").data
@@ -122,7 +121,7 @@ def _parse(
     columns = {at: coded(table[names[at]].chunk(0)) for at in wanted if len(table)}
     if header.padded:
         for column in (column for at, column in columns.items() if at):
-            column.values[:] = [value.lstrip(" ") for value in column.values]
+            column.values[:] = map(unpadded, column.values)
     return {at: Notation.of(header, at).read(column) for at, column in columns.items()}, ragged
 
 
@@ -131,7 +130,7 @@ def _placed(column: Column | None, good: Mask) -> Column:
     if column is None:
         return Column([None], np.zeros(len(good), np.int32))
     codes = np.full(len(good), len(column.values), np.int32)
-    codes[good] = column.codes
+    codes[good] = column.spread(np.arange(len(column.values)))
     return Column([*column.values, None], codes, column.numerals and [*column.numerals, None])
 
 

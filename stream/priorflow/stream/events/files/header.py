@@ -1,9 +1,10 @@
 """Finding the header of a delimited file, and with it the delimiter."""
 
 import csv
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from priorflow.stream.events.files.names import loose
@@ -29,15 +30,20 @@ class Header(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        return [cell.strip() for cell in self.cells]
+        return [unpadded(cell).strip() for cell in self.cells]
 
     @property
     def padded(self) -> bool:
-        """Whether a space follows every delimiter, as people type it."""
-        rows = [self.cells, *self.sample]
-        return all(len(row) > 1 and all(c[:1] in " " for c in row[1:]) for row in rows) and all(
-            cell.startswith(" ") for cell in self.cells[1:]
-        )
+        """Whether a space follows the delimiters, in the header and below it, as people type."""
+        spaced = [cell[0] == " " for row in self.sample for cell in row[1:] if cell]
+        return all(cell[:1] == " " for cell in self.cells[1:]) and 2 * sum(spaced) > len(spaced)
+
+
+def unpadded(cell: str) -> str:
+    """A cell without the spaces before it, which also kept the parser from seeing its quotes."""
+    text = cell.lstrip(" ")
+    quoted = text != cell and len(text) > 1 and text[0] == text[-1] == '"'
+    return text[1:-1].replace('""', '"') if quoted else text
 
 
 def find_header(head: bytes, paths: Sequence[str]) -> Header | None:
@@ -45,26 +51,32 @@ def find_header(head: bytes, paths: Sequence[str]) -> Header | None:
     raw = head[:_HEAD_BYTES].splitlines(keepends=True)[: _LINES + 5 * _SAMPLE]
     lines = [line.decode(errors="replace") for line in raw]
     wanted = set(map(loose, paths))
-    best, best_rank = None, None
-    for first in range(min(len(lines), _LINES)):
-        for delimiter in DELIMITERS:
-            records = _records(lines[first:], delimiter)
-            cells, count = next(records, ([], 0))
-            if not _filled(cells):
-                continue
-            named = len(wanted.intersection(map(loose, cells)))
-            if best_rank and named < best_rank[0]:
-                continue
-            below = list(islice((row for row, _ in records if _filled(row)), _SAMPLE))
-            alike = [row for row in below if len(row) == len(cells)]
-            comment = cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
-            fits = 2 * len(alike) > len(below)
-            # A spreadsheet pads a title to the table's width, with empty cells.
-            rank = (named, fits and _filled(cells) > 1, not comment, _filled(cells) > 1, -first)
-            if best_rank is None or (*rank, fits, len(cells)) > best_rank:
-                best_rank, end = (*rank, fits, len(cells)), first + count
-                text = b"".join(raw[first:end]).rstrip(b"\r\n")
-                best = Header(delimiter, cells, text, end, sum(map(len, raw[:end])), alike)
+    best: Header | None = None
+    best_rank: tuple[int, ...] = (0,)
+    tabular: dict[tuple[str, int], list[int]] = defaultdict(list)  # lines, by their shape
+    for first, delimiter in product(range(min(len(lines), _LINES)), DELIMITERS):
+        records = _records(lines[first:], delimiter)
+        cells, count = next(records, ([], 0))
+        if not _filled(cells):
+            continue
+        named = len(wanted.intersection(map(loose, cells)))
+        comment = cells[0].startswith("#") and (cells[0] != "#" or len(cells) == 1)
+        several = _filled(cells) > 1  # A spreadsheet pads a title with empty cells.
+        above = tabular[delimiter, len(cells)]
+        # A path that the header lacks may well be a value further down, such as "click".
+        within = named < 2 and (len(above) > 1 or above == [first - 1])
+        if not comment and (several or len(cells) == 1):
+            above.append(first)
+        if within or named < best_rank[0]:
+            continue
+        below = list(islice((row for row, _ in records if _filled(row)), _SAMPLE))
+        alike = [row for row in below if len(row) == len(cells)]
+        fits = 2 * len(alike) >= len(below)
+        rank = (named, fits and several, not comment, several, -first, fits, len(cells))
+        if rank > best_rank:
+            best_rank, end = rank, first + count
+            text = b"".join(raw[first:end]).rstrip(b"\r\n")
+            best = Header(delimiter, cells, text, end, sum(map(len, raw[:end])), alike)
     return best
 
 

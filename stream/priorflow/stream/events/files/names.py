@@ -14,7 +14,7 @@ def loose(name: str) -> str:
     >>> loose(" Item ID "), loose("# item-id")
     ('item_id', 'item_id')
     """
-    return re.sub(r"[\s_-]+", "_", name.strip().removeprefix("#").strip().casefold())
+    return re.sub(r"[\s_-]+", "_", name.strip().removeprefix("#").strip(' "').casefold())
 
 
 def locate(source: str, names: Sequence[str], paths: Sequence[str]) -> dict[str, int]:

@@ -74,7 +74,7 @@ def _split(
         mark += 1
         if data[at] != _QUOTE:
             starts[count], ends[count], lines[count] = start, at, line
-            crlf = _is_crlf(data, at)
+            crlf = data[at] == _RETURN and at + 1 < len(data) and data[at + 1] == NEWLINE
             count, start, mark = count + 1, at + 1 + crlf, mark + crlf
             line, breaks = line + breaks + 1, 0
         elif not stray[count] and (at == start or data[at - 1] == delimiter):
@@ -96,15 +96,10 @@ def _closing(data: Bytes, marks: Ints, mark: int) -> tuple[int, int]:
     while mark < len(marks):
         at = marks[mark]
         if data[at] != _QUOTE:
-            breaks += not _is_crlf(data, at)
+            breaks += data[at] == _RETURN or data[at - 1] != _RETURN
         elif data[at + 1] == _QUOTE:
             mark += 1
         else:
             break
         mark += 1
     return mark, breaks
-
-
-@kernel
-def _is_crlf(data: Bytes, at: int) -> bool:
-    return bool(data[at] == _RETURN and at + 1 < len(data) and data[at + 1] == NEWLINE)

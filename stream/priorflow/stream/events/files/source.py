@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from priorflow.stream.errors import Failure, UsageError
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 ENCODING_HINT = "name the file's encoding with --encoding, such as cp1252 or utf-16"
 
 _GZIP = b"\x1f\x8b"
