@@ -112,7 +112,7 @@ def _attribute(tree: Tree, name: str) -> str:
 
 def _struct(tree: Tree) -> Any:
     """A type that takes any object, and keeps only the fields in `tree`."""
-    other = list | str | int | float | bool | None
+    other = list[Any] | str | int | float | bool | None
     return msgspec.defstruct(
         "Event",
         [

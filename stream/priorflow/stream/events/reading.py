@@ -81,7 +81,7 @@ class Reading:
             why = "is not an ISO 8601 time or an epoch number; set time_format for other spellings"
             self.refuse(np.isnan(found), path, "does not fit time_format" if time_format else why)
         elif self.batch.timestamps is not None:
-            found = self.batch.timestamps[self.rows] * 1000.0
+            found = self.batch.timestamps[self.rows].astype(np.float64) * 1000
             found[found < 0] = now  # A producer may leave the timestamp out.
         else:
             return None
