@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # kafka-python logs every retry. What it cannot mend reaches us as an exception.
     logging.getLogger("kafka").setLevel(logging.DEBUG if args.debug else logging.CRITICAL + 1)
     try:
-        importlib.import_module(f"{__name__}.{args.command}").main(args)
+        importlib.import_module(f"{__name__}.{args.command.replace('-', '_')}").main(args)
     except Failure as failure:
         print(f"priorflow: {failure}", file=sys.stderr)
         return failure.status
@@ -62,6 +62,10 @@ def _parser() -> argparse.ArgumentParser:
         "--until-idle", action="store_true", help="exit once the present input is published"
     )
 
+    run.add_argument(
+        "--accept-loss", action="store_true", help="go on although unread input has been deleted"
+    )
+
     replay = command("replay", "run the models over files, with no Kafka")
     replay.add_argument("files", nargs="+", metavar="FILE", help="a file, or TOPIC=FILE")
     replay.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
@@ -72,7 +76,10 @@ def _parser() -> argparse.ArgumentParser:
 
     send = command("send", "put a file's rows on a topic as JSON events")
     send.add_argument("topic", metavar="TOPIC")
-    send.add_argument("file", type=Path, metavar="FILE")
+    send.add_argument("file", metavar="FILE")
+
+    for reader in (replay, send):
+        reader.add_argument("--encoding", default="utf-8", help="of the files; default utf-8")
 
     show = command("show", "print the current posteriors")
     show.add_argument("model", nargs="?", metavar="MODEL")

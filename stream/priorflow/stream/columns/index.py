@@ -36,6 +36,11 @@ class Index:
     def texts(self) -> Texts:
         return Texts.cut(self._data, self._bounds[: self.size + 1])
 
+    @property
+    def load(self) -> int:
+        """Roughly the bytes in use."""
+        return int(self._bounds[self.size]) + 28 * self.size
+
     def find(self, texts: Texts, owners: Ints = _NONE) -> Ints:
         """The id of each text, or ABSENT."""
         return self.add(texts, owners, cap=0)

@@ -65,7 +65,7 @@ class Texts:
 
     @property
     def sizes(self) -> Ints:
-        return np.maximum(self.ends - self.starts, 0)
+        return np.asarray(np.maximum(self.ends - self.starts, 0))
 
     @property
     def null(self) -> Mask:

@@ -7,11 +7,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from priorflow.stream import limits
+from priorflow.stream.config.alerts import Drift, DriftSettings, ThresholdSettings
 from priorflow.stream.config.types import (
     Count,
     Duration,
     FieldPath,
     Match,
+    Number,
     PseudoCount,
     Section,
     Topic,
@@ -31,6 +33,12 @@ def _category(value: Any) -> Any:
     return text
 
 
+def _pooled(value: Any) -> Any:
+    if isinstance(value, str) and value != "pooled":
+        raise ValueError('expected "pooled" or [alpha, beta]')
+    return None if value == "pooled" else value
+
+
 Category = Annotated[str, BeforeValidator(_category)]
 KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
 
@@ -39,11 +47,19 @@ class ModelSettings(Section):
     """What all kinds have."""
 
     MEANING: ClassVar[tuple[str, ...]] = (
-        "kind", "topic", "key", "value", "where", "success", "trials", "weight", "time",
+        "kind", "topic", "key", "value", "where", "success", "trials", "weight", "time", "arm",
+        "join",
     )  # fmt: skip
     """Stored evidence means something else once one of these changes."""
 
-    LOOK: ClassVar[tuple[str, ...]] = ("prior", "categories", "concentration")
+    LOOK: ClassVar[tuple[str, ...]] = (
+        "prior",
+        "categories",
+        "concentration",
+        "arms",
+        "retired",
+        "floor",
+    )
     """Published records are out of date once one of these changes."""
 
     topic: Topic
@@ -56,6 +72,7 @@ class ModelSettings(Section):
     weight: FieldPath | None = None
     start: Literal["earliest", "latest"] = "earliest"
     expire_after: Duration | None = None
+    drift: Drift = Field(default_factory=DriftSettings)
 
     @model_validator(mode="after")
     def _format_has_a_field(self) -> Self:
@@ -70,7 +87,7 @@ class ModelSettings(Section):
     @property
     def paths(self) -> list[str]:
         """Every field that the model reads."""
-        named = (getattr(self, name, None) for name in ("value", "trials", "weight", "time"))
+        named = (getattr(self, name, None) for name in ("value", "arm", "trials", "weight", "time"))
         return [*self.key_paths, *filter(None, named), *self.where]
 
     def fingerprint(self, names: tuple[str, ...]) -> dict[str, int]:
@@ -83,9 +100,9 @@ class ModelSettings(Section):
         }
 
 
-class BinarySettings(ModelSettings):
-    kind: Literal["binary"]
-    prior: tuple[PseudoCount, PseudoCount] = (1.0, 1.0)
+class RateSettings(ModelSettings):
+    """What the kinds that count successes have."""
+
     success: Match = None
     trials: FieldPath | None = None
 
@@ -93,6 +110,29 @@ class BinarySettings(ModelSettings):
     def _one_reading(self) -> Self:
         if self.trials and self.success is not None:
             raise ValueError("with trials, value is a count of successes, so leave success out")
+        return self
+
+
+class BinarySettings(RateSettings):
+    kind: Literal["binary"]
+    prior: tuple[PseudoCount, PseudoCount] = (1.0, 1.0)
+    alert: ThresholdSettings | None = None
+
+
+class BanditSettings(RateSettings):
+    kind: Literal["bandit"]
+    arm: FieldPath
+    prior: Annotated[tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled)] = None
+    """None is the pooled prior."""
+    arms: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
+    retired: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
+    max_arms: Annotated[Count, Field(le=limits.CATEGORIES)] = 1000
+    floor: Annotated[Number, Field(ge=0, le=1)] = 0.01
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        if len(set(self.arms)) < len(self.arms):
+            raise ValueError("arms lists a name twice")
         return self
 
 
@@ -119,4 +159,6 @@ class CategoricalSettings(ModelSettings):
         return self
 
 
-AnySettings = Annotated[BinarySettings | CategoricalSettings, Field(discriminator="kind")]
+AnySettings = Annotated[
+    BinarySettings | BanditSettings | CategoricalSettings, Field(discriminator="kind")
+]

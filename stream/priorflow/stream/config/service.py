@@ -46,9 +46,9 @@ class ClientSettings(Section):
 
 
 class KafkaSettings(Section):
-    bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = [
-        "localhost:9092"
-    ]
+    bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = Field(
+        ["localhost:9092"]
+    )
     output: Topic | None = None
     alerts: Topic | None = None
     rejected: Topic | None = None
@@ -86,6 +86,12 @@ class Config(Section):
     @property
     def inputs(self) -> list[str]:
         return sorted({model.topic for model in self.models.values()})
+
+    def paths(self, topic: str) -> list[str]:
+        """Every field that some model reads in this topic's events."""
+        return sorted(
+            {p for model in self.models.values() if model.topic == topic for p in model.paths}
+        )
 
     @model_validator(mode="after")
     def _separate_topics(self) -> Self:

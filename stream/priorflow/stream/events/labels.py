@@ -24,7 +24,7 @@ class Labels(NamedTuple):
     def each(cls, texts: Texts) -> "Labels":
         return cls(texts, np.arange(len(texts)))
 
-    def take(self, rows: Array) -> "Labels":
+    def take(self, rows: Array | slice) -> "Labels":
         return Labels(self.texts, self.codes[rows])
 
     def spread(self) -> Texts:

@@ -1,0 +1,70 @@
+"""`priorflow replay`"""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+from typing import BinaryIO
+
+from priorflow.stream.cli.progress import progress_bar
+from priorflow.stream.cli.table import printable, table
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config import load
+from priorflow.stream.embedded.replay import Replay
+from priorflow.stream.engine.source import Tally
+from priorflow.stream.errors import Failure, UsageError
+
+_SHOWN = 20
+_NAMES = ("posteriors", "alerts", "rejected")
+
+
+def main(args: Namespace) -> None:
+    config = load(args.config)
+    with ExitStack() as stack:
+        replay = stack.enter_context(Replay(config, args.files, args.encoding))
+        # Under other names until the end, so that a failed replay spoils no earlier results.
+        drafts = {name: args.out / f".{name}.jsonl.part" for name in _NAMES}
+        out = _open(stack, args.out, drafts)
+        with progress_bar(replay.files) as advance:
+            for results in replay.run():
+                _write(out["alerts"], results.alerts)
+                _write(out["rejected"], results.rejected)
+                advance()
+        _write(out["posteriors"], replay.posteriors())
+        for name, draft in drafts.items():
+            out[name].close()
+            draft.replace(args.out / f"{name}.jsonl")
+    with (args.out / "posteriors.jsonl").open("rb") as records:
+        print(table(islice(records, _SHOWN)))
+        if records.readline():
+            print(f"... and more keys in {args.out / 'posteriors.jsonl'}")
+    _report(replay.tallies, args.out / "rejected.jsonl")
+
+
+def _open(stack: ExitStack, folder: Path, drafts: dict[str, Path]) -> dict[str, BinaryIO]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for draft in drafts.values():
+            stack.callback(draft.unlink, missing_ok=True)
+        return {name: stack.enter_context(draft.open("wb")) for name, draft in drafts.items()}
+    except OSError as error:
+        raise UsageError(f"cannot write to the folder {folder}: {error.strerror}") from None
+
+
+def _write(file: BinaryIO, columns: Iterable[Texts]) -> None:
+    for records in columns:
+        file.write(records.as_lines().data)
+
+
+def _report(tallies: dict[str, Tally], rejected: Path) -> None:
+    for name, tally in tallies.items():
+        counts = (
+            f"{tally.counted:,} counted, {tally.passed:,} passed over, {tally.rejected:,} rejected"
+        )
+        print(f"{name}: {counts}", file=sys.stderr)
+    for name, tally in tallies.items():
+        if tally.rejected > tally.counted + tally.passed:
+            reason = printable(tally.reasons.most_common(1)[0][0])
+            raise Failure(f"model {name!r} rejected most rows: {reason}.\nSee {rejected}.")

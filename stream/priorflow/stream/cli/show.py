@@ -1,0 +1,45 @@
+"""`priorflow show`"""
+
+import sys
+import threading
+from argparse import Namespace
+from collections.abc import Mapping
+
+import msgspec
+
+from priorflow.stream.cli.arguments import key_of, model_named
+from priorflow.stream.cli.signals import on_stop
+from priorflow.stream.cli.table import table
+from priorflow.stream.config import load
+from priorflow.stream.kafka.adapter.client import reported
+from priorflow.stream.kafka.output import Output
+
+
+def main(args: Namespace) -> None:
+    config, prefix = load(args.config), b""
+    if args.model:
+        model = model_named(config, args.model)
+        prefix = model.prefix + (key_of(model, args.key) + b"]" if args.key else b"")
+    with reported(), Output(config, prefix, whole=bool(args.key)) as output:
+        if not _show(output.current(), args.json):
+            print("no posteriors yet", file=sys.stderr)
+        if args.follow:
+            stop = threading.Event()
+            on_stop(stop.set)
+            while not stop.wait(0 if args.json else 1):
+                _show(output.changes(0.2), args.json)
+
+
+def _show(found: Mapping[bytes, bytes | None], as_json: bool) -> bool:
+    records = [record for key in sorted(found, key=_order) if (record := found[key])]
+    if as_json:
+        sys.stdout.buffer.writelines(record + b"\n" for record in records)
+    elif records:
+        print(table(records))
+    sys.stdout.flush()
+    return bool(records)
+
+
+def _order(message_key: bytes) -> tuple[str, list[str]]:
+    model, key = msgspec.json.decode(message_key)
+    return model, [key] if isinstance(key, str) else key or []

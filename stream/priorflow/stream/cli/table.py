@@ -1,0 +1,68 @@
+"""Posteriors as a table for people."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from rich.cells import cell_len
+
+Truth = Callable[[str, str, str | None], float | None]
+_WIDEST = 48
+
+
+def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
+    """A row for each rate, and for each category of a mix. `truth` adds a column of true rates."""
+    rows = [["model", "key", "outcome", "n", "probability", "95% interval"]]
+    rows[0] += ["true rate"] * bool(truth)
+    for record in map(msgspec.json.decode, records):
+        key = record["key"]
+        name = ", ".join(key) if isinstance(key, list) else key or "(all)"
+        for part, fields in _parts(record):
+            low, high = fields["interval"]
+            label = "(unseen)" if fields is record.get("unseen") else part or "yes"
+            row = [record["model"], name, label, f"{record['n']:,}", _rate(fields["probability"])]
+            row.append(f"{_rate(low)} to {_rate(high)}")
+            if truth:
+                rate = truth(record["model"], key, part)
+                row.append("" if rate is None else _rate(rate))
+            rows.append(row)
+    return columns(rows, right=range(3, 7))
+
+
+def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
+    cells = [[shorten(printable(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+
+    def padded(number: int, cell: str) -> str:
+        room = " " * (widths[number] - cell_len(cell))
+        return room + cell if number in right else cell + room
+
+    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+
+
+def printable(text: str) -> str:
+    r"""Users' text stays text on a terminal.
+
+    >>> print(printable("é\x1b[2J\n"))
+    é\x1b[2J\n
+    """
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 16]}...{text[-13:]}"
+
+
+def _parts(record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
+    if "categories" not in record:
+        yield None, record
+        return
+    yield from sorted(record["categories"].items(), key=lambda item: -item[1]["probability"])
+    if "unseen" in record:
+        yield None, record["unseen"]
+
+
+def _rate(rate: float) -> str:
+    return f"{rate:.4f}" if rate >= 0.001 or rate == 0 else f"{rate:.1e}"

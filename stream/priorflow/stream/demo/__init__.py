@@ -1,0 +1,1 @@
+"""Made-up traffic with known rates, and the models that learn them."""

@@ -1,0 +1,46 @@
+"""A shop's impressions and requests."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from priorflow.stream.columns.texts import Texts
+
+MODELS: dict[str, Any] = {
+    "ctr": {"kind": "binary", "topic": "impressions", "key": "item.id", "value": "clicked"},
+    "status": {"kind": "categorical", "topic": "requests", "key": "service", "value": "status"},
+}
+
+CLICK_RATES = {"boots": 0.02, "jacket": 0.05, "scarf": 0.12, "umbrella": 0.3}
+STATUS_RATES = {
+    "checkout": {"200": 0.9, "404": 0.02, "500": 0.08},
+    "search": {"200": 0.75, "404": 0.24, "500": 0.01},
+}
+
+
+def true_rate(model: str, key: str, part: str | None) -> float | None:
+    return CLICK_RATES[key] if model == "ctr" else STATUS_RATES[key].get(part or "")
+
+
+class Shop:
+    def __init__(self, seed: int | None = None) -> None:
+        self._random = np.random.default_rng(seed)
+
+    def traffic(self, count: int) -> Iterator[tuple[str, Texts]]:
+        """This many events for each topic."""
+        items = self._random.choice(list(CLICK_RATES), count).tolist()
+        clicks = (self._random.random(count) < [CLICK_RATES[item] for item in items]).tolist()
+        pairs = zip(items, clicks, strict=True)
+        yield "impressions", _json([{"item": {"id": item}, "clicked": c} for item, c in pairs])
+        requests = [
+            {"service": service, "status": int(status)}
+            for service, rates in STATUS_RATES.items()
+            for status in self._random.choice(list(rates), count // 2, p=list(rates.values()))
+        ]
+        yield "requests", _json(requests)
+
+
+def _json(events: list[Any]) -> Texts:
+    return Texts.split(msgspec.json.Encoder().encode_lines(events))

@@ -1,0 +1,1 @@
+"""The worker's own tasks, driven in memory: for `replay` and the demo."""

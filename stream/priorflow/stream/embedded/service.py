@@ -1,0 +1,104 @@
+"""The sources and one shard, joined with no Kafka between them."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.source import Tally
+from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.models import models_of
+
+
+class Results(NamedTuple):
+    alerts: list[Texts]
+    rejected: list[Texts]
+
+
+class Embedded:
+    """`partitions` says how many feeds, such as files, each topic has. The default is 1."""
+
+    def __init__(self, config: Config, partitions: Mapping[str, int] | None = None) -> None:
+        config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"shards": 1})})
+        self._topics, self._tasks = config.topics, Tasks(config, models_of(config))
+        counts = dict.fromkeys(config.inputs, 1) if partitions is None else partitions
+        extents = {Place(t, n): Extent("", c, 0, 0) for t, c in counts.items() for n in range(c)}
+        self._tasks.adopt_sources(extents, Control())
+        self._shard = self._tasks.new_shard(0)
+        self._tasks.adopt_shard(self._shard)
+
+    @property
+    def tallies(self) -> dict[str, Tally]:
+        sources = self._tasks.sources.values()
+        return {name: tally for source in sources for name, tally in source.tallies.items()}
+
+    @property
+    def load(self) -> int:
+        """Roughly the bytes that wait for `learn`."""
+        return sum(source.load for source in self._tasks.sources.values())
+
+    def watermark(self, place: Place) -> int:
+        """The newest event time of a feed."""
+        progress = self._tasks.sources[place.topic].checkpoints[place].values()
+        return max(each.watermark for each in progress)
+
+    def send(self, topic: str, payloads: Texts) -> None:
+        """JSON events, as if they had just come through Kafka."""
+        place, now = Place(topic, 0), time.time_ns() // 1000
+        start = max(self._tasks.sources[topic].offsets(place))
+        offsets = start + np.arange(len(payloads))
+        stamps, stop = np.full(len(payloads), now // 1000), start + len(payloads)
+        self._tasks.receive(
+            Fetch(place, start, stop, offsets, stamps, Records.unkeyed(payloads)), now
+        )
+
+    def read(self, place: Place, batch: Batch) -> None:
+        """The next rows of a file."""
+        if len(batch):
+            source, stop = self._tasks.sources[place.topic], int(batch.positions[-1]) + 1
+            source.read(place, 0, stop, batch, time.time_ns() // 1000)
+
+    def learn(self) -> Results:
+        """Update the posteriors with all that has come."""
+        alerts, rejected = [], []
+        for source in self._tasks.sources.values():
+            for topic, _, records in source.commit():
+                if topic == self._topics.rejected:
+                    rejected.append(records.values)
+                elif topic == self._topics.shuffle:
+                    offsets = np.arange(len(records.keys))
+                    self._shard.receive(Fetch(self._shard.place, 0, 0, offsets, offsets, records))
+        for learner in self._shard.learners.values():
+            learner.learn()
+            learner.table.take_changes()
+            alerts.append(learner.table.take_alerts().values)
+        return Results(alerts, rejected)
+
+    def finish(self) -> Results:
+        """Like `learn`, with event time brought up to the newest that any feed has had."""
+        sources = self._tasks.sources.values()
+        places = [(source, place) for source in sources for place in source.checkpoints]
+        newest = max((self.watermark(place) for _, place in places), default=NEVER)
+        for source, place in places:
+            source.reached(place, 0, newest)
+        results = self.learn()
+        for learner in self._shard.learners.values():
+            learner.sweep()
+        return results
+
+    def posteriors(self) -> Iterator[Texts]:
+        """The record of every key, sorted by model and key."""
+        for _, learner in sorted(self._shard.learners.items()):
+            table = learner.table
+            live = table.live
+            keys = msgspec.json.Decoder().decode_lines(table.keys.texts.take(live).as_lines().data)
+            for slots in learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
+                yield learner.model.records(table, slots)

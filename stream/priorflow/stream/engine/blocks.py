@@ -1,0 +1,139 @@
+"""The shuffle record: one model's events for one shard, as narrow columns."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct, field
+
+from priorflow.estimators.compiled import kernel
+from priorflow.stream.columns import Array, Ints, bounds_of
+from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.engine.seal import Unreadable
+from priorflow.stream.events.labels import Labels
+from priorflow.stream.models.events import Events
+
+MOST_EVENTS = 1 << 15
+MOST_BYTES = 800_000
+
+
+class Numbers(Struct, array_like=True):
+    """Integers are stored as the distance from `base`, in the narrowest type that holds it."""
+
+    type: Literal["|u1", "<u2", "<u4", "<u8", "<f8"]
+    base: int
+    data: bytes
+
+
+class Dictionary(Struct, array_like=True):
+    texts: bytes
+    sizes: Numbers
+    codes: Numbers
+
+
+class Columns(Struct, array_like=True):
+    labels: dict[str, Dictionary] = field(default_factory=dict)
+    numbers: dict[str, Numbers] = field(default_factory=dict)
+
+
+class Stamp(Struct, array_like=True):
+    """From one input partition: the block's number on its way to this shard, from 1."""
+
+    partition: int
+    sequence: int
+    watermark: int
+
+
+class Block(Struct, array_like=True):
+    model: str
+    meaning: dict[str, int]
+    topic: str
+    partitions: int
+    """How many the topic has."""
+    stamps: list[Stamp]
+    columns: Columns
+
+
+def encode(events: Events) -> Iterator[Columns]:
+    """The events in order, cut into pieces that each fit a Kafka message."""
+    if len(events) <= MOST_EVENTS:
+        columns = Columns(
+            {name: _dictionary(column) for name, column in events.labels.items()},
+            {name: _narrow(column) for name, column in events.numbers.items()},
+        )
+        size = sum(len(numbers.data) for numbers in columns.numbers.values()) + sum(
+            len(d.texts) + len(d.sizes.data) + len(d.codes.data) for d in columns.labels.values()
+        )
+        if size <= MOST_BYTES:
+            yield columns
+            return
+    step = min(MOST_EVENTS, (len(events) + 1) // 2)
+    for start in range(0, len(events), step):
+        yield from encode(events.take(slice(start, start + step)))
+
+
+def decode(columns: Columns) -> Events:
+    """Checks all that kernels rely on for staying inside their arrays."""
+    try:
+        events = Events(
+            {name: _labels(dictionary) for name, dictionary in columns.labels.items()},
+            {name: _widen(numbers) for name, numbers in columns.numbers.items()},
+        )
+        lengths = [len(column.codes) for column in events.labels.values()]
+        if {*lengths, *map(len, events.numbers.values())} != {len(events)}:
+            raise Unreadable
+    except (KeyError, ValueError, OverflowError):
+        raise Unreadable from None
+    return events
+
+
+def _narrow(column: Array) -> Numbers:
+    if column.dtype.kind == "f":
+        return Numbers("<f8", 0, column.astype("<f8").tobytes())
+    base = int(column.min())
+    dtype = np.min_scalar_type(int(column.max()) - base).newbyteorder("<")
+    return Numbers(dtype.str, base, (column - base).astype(dtype).tobytes())  # type: ignore[arg-type]
+
+
+def _widen(numbers: Numbers) -> Array:
+    column = np.frombuffer(numbers.data, numbers.type)
+    return (
+        column
+        if numbers.type == "<f8"
+        else np.add(column, numbers.base, dtype=np.int64, casting="unsafe")
+    )
+
+
+def _dictionary(column: Labels) -> Dictionary:
+    used, codes = _renumber(column.codes, len(column.texts))
+    texts = concat(column.texts.take(used))
+    return Dictionary(texts.data.tobytes(), _narrow(texts.sizes), _narrow(codes))
+
+
+def _labels(dictionary: Dictionary) -> Labels:
+    sizes, codes = _widen(dictionary.sizes), _widen(dictionary.codes)
+    if "f" in (sizes.dtype.kind, codes.dtype.kind):
+        raise Unreadable
+    if (
+        sizes.min() < 0
+        or sizes.max() > len(dictionary.texts)
+        or sizes.sum() != len(dictionary.texts)
+    ):
+        raise Unreadable
+    if codes.min() < 0 or codes.max() >= len(sizes):
+        raise Unreadable
+    return Labels(Texts.cut(dictionary.texts, bounds_of(sizes)), codes)
+
+
+@kernel
+def _renumber(codes: Array, count: int) -> tuple[Ints, Ints]:
+    """The codes that occur, and `codes` as positions among those."""
+    places, used = np.zeros(count, np.int32), np.empty(len(codes), np.int64)
+    renumbered, size = np.empty(len(codes), np.int64), 0
+    for i in range(len(codes)):
+        if places[codes[i]] == 0:
+            used[size] = codes[i]
+            size += 1
+            places[codes[i]] = size
+        renumbered[i] = places[codes[i]] - 1
+    return used[:size], renumbered

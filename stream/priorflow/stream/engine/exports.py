@@ -1,0 +1,207 @@
+"""Learned state as JSON Lines: for each model a header, then a line for each key."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+import numpy as np
+from msgspec import Struct, field
+
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream import limits
+from priorflow.stream.columns import Array, Ints
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.engine.checkpoints import Control, check_meaning
+from priorflow.stream.engine.seal import VERSION, Unreadable, check_version
+from priorflow.stream.errors import Failure
+from priorflow.stream.events.times import EARLIEST
+from priorflow.stream.models import Model
+from priorflow.stream.models.table import Table
+
+Fields = dict[str, int | float | list[float]]
+
+
+class Position(Struct):
+    """The export has all of a partition's events before `offset`, and no others."""
+
+    topic: str
+    topic_id: str
+    partition: Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+    offset: Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class Header(Struct, tag="model", forbid_unknown_fields=True):
+    format: int
+    model: str
+    meaning: dict[str, int]
+    positions: list[Position]
+
+
+class Entry(Struct, tag="key", forbid_unknown_fields=True, omit_defaults=True):
+    format: int
+    model: str
+    key: str | list[str] | None
+    state: Fields
+    cells: dict[str, Fields] = field(default_factory=dict)
+
+
+class End(Struct, tag="end", forbid_unknown_fields=True):
+    """The last line, by which a file that was cut short is told from a whole one."""
+
+    format: int
+
+
+class Exported(NamedTuple):
+    model: Model
+    positions: list[Position]
+    tables: list[Table]
+
+
+class _Versioned(Struct):
+    format: int
+
+
+_RUN = 16384
+_AMOUNTS = ("n", "successes", "failures", "evidence", "unseen")
+_LINE = msgspec.json.Decoder(Header | Entry | End)
+_ENCODER = msgspec.json.Encoder()
+END = _ENCODER.encode_lines([End(VERSION)])
+
+
+def header(model: Model, control: Control) -> bytes:
+    positions = [
+        Position(place.topic, progress.topic_id, place.partition, progress.offset)
+        for place, progress in sorted(control.of(model.name).items())
+    ]
+    return _ENCODER.encode_lines([Header(VERSION, model.name, model.meaning, positions)])
+
+
+def entries(model: Model, table: Table, slots: Ints) -> bytes:
+    keys = map(msgspec.json.decode, table.keys.texts.take(slots))
+    lines = [
+        Entry(VERSION, model.name, key, state)
+        for key, state in zip(keys, _fields(table.rows[slots]), strict=True)
+    ]
+    if table.cells:
+        cells, bounds = table.cells.of(slots)
+        labels = map(msgspec.json.decode, table.cells.index.texts.take(cells))
+        owners = np.repeat(np.arange(len(slots)), np.diff(bounds)).tolist()
+        for owner, label, state in zip(
+            owners, labels, _fields(table.cells.rows[cells]), strict=True
+        ):
+            lines[owner].cells[label] = state
+    return _ENCODER.encode_lines(lines)
+
+
+def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported]:
+    """A whole export, checked against the config's models."""
+    exported: dict[str, Exported] = {}
+    run: list[tuple[int, Entry]] = []
+    ended = False
+    for number, text in enumerate(lines, 1):
+        if not (text := text.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        line = _parse(number, text)
+        ended = isinstance(line, End)
+        if run and not (
+            isinstance(line, Entry) and line.model == run[0][1].model and len(run) < _RUN
+        ):
+            _add(exported[run[0][1].model], run)
+            run = []
+        if isinstance(line, Header):
+            if line.model not in models or line.model in exported:
+                raise Failure(
+                    f"line {number}: model {line.model!r} is not in the config, or stands twice"
+                )
+            check_meaning(models[line.model], line.meaning)
+            exported[line.model] = Exported(models[line.model], line.positions, [])
+        elif isinstance(line, Entry):
+            if line.model not in exported:
+                raise Failure(f"line {number}: the header line of model {line.model!r} is missing")
+            run.append((number, line))
+    if not ended:
+        raise Failure(f"the file was cut short: its last line is not {END.decode().strip()}")
+    return exported
+
+
+def _parse(number: int, text: bytes) -> Header | Entry | End:
+    try:
+        check_version(msgspec.json.decode(text, type=_Versioned).format)
+        line: Header | Entry | End = _LINE.decode(text)
+    except Unreadable as error:
+        raise Failure(f"line {number} {error.problem}") from None
+    except (ValueError, RecursionError) as error:
+        raise Failure(f"line {number} is not from `state export`: {error}") from None
+    return line
+
+
+def _add(exported: Exported, run: list[tuple[int, Entry]]) -> None:
+    try:
+        exported.tables.append(_table(exported.model, [entry for _, entry in run]))
+    except ValueError as error:
+        if len(run) == 1:
+            raise Failure(f"line {run[0][0]}: {error}") from None
+        for half in (run[: len(run) // 2], run[len(run) // 2 :]):  # to find the line
+            _add(exported, half)
+
+
+def _table(model: Model, lines: list[Entry]) -> Table:
+    table = model.table()
+    slots = table.slots(Texts.of([_key(model, line.key) for line in lines]))
+    if table.keys.size < len(lines):
+        raise ValueError("a key stands twice")  # Halves go in turn, so the last one holds.
+    table.rows[slots] = _rows([line.state for line in lines], table.rows.dtype)
+    counts = [len(line.cells) for line in lines]
+    if max(counts, default=0) > (limits.CATEGORIES if table.cells else 0):
+        raise ValueError("a key has too many cells")
+    if table.cells:
+        labels = [_label(name, limits.CATEGORY_BYTES) for line in lines for name in line.cells]
+        cells = table.cells.add(np.repeat(slots, counts), Texts.of(labels))
+        states = [state for line in lines for state in line.cells.values()]
+        table.cells.rows[cells] = _rows(states, table.cells.rows.dtype)
+    return table
+
+
+def _fields(rows: Array) -> Iterator[Fields]:
+    names = rows.dtype.names or ()
+    for values in zip(*(rows[name].tolist() for name in names), strict=True):
+        yield dict(zip(names, values, strict=True))
+
+
+def _rows(states: list[Fields], dtype: np.dtype[Any]) -> Array:
+    rows, names = np.zeros(len(states), dtype), dtype.names or ()
+    if any(state.keys() != set(names) for state in states):
+        raise ValueError(f"the state of this kind has the fields {', '.join(names)}")
+    for name in names if states else ():
+        values = np.array([state[name] for state in states])
+        fits = values.shape == rows[name].shape and np.can_cast(
+            values.dtype, rows[name].dtype, "same_kind"
+        )
+        if not fits or (abs(values) > (2**62 if values.dtype.kind != "f" else 1e38)).any():
+            raise ValueError(f"{name} is not a number of the right kind and size")
+        if name in _AMOUNTS and (values < 0).any():
+            raise ValueError(f"{name} is below 0")
+        if (
+            name == "time"
+            and not ((values == NEVER) | ((values >= EARLIEST) & (values < 2e17))).all()
+        ):
+            raise ValueError("time is not in microseconds since 1970")
+        rows[name] = values
+    return rows
+
+
+def _key(model: Model, key: str | list[str] | None) -> bytes:
+    wanted = model.settings.key
+    if type(key) is not type(wanted) or (isinstance(key, list) and len(key) != len(wanted or ())):
+        raise ValueError("a key does not have the form that the model's `key` gives")
+    for part in [key] if isinstance(key, str) else key or ():
+        _label(part, limits.KEY_BYTES)
+    return _ENCODER.encode(key)
+
+
+def _label(text: str, limit: int) -> bytes:
+    encoded = _ENCODER.encode(text)
+    if not 0 < len(encoded) - 2 <= limit:
+        raise ValueError(f"a key or category is empty, or longer than {limit:,} bytes")
+    return encoded

@@ -1,0 +1,42 @@
+"""What tasks take from Kafka and hand to it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from priorflow.stream.columns import Ints
+from priorflow.stream.columns.texts import Records
+from priorflow.stream.engine.checkpoints import Place
+
+
+class Fetch(NamedTuple):
+    """The committed messages of a partition from offset `start` up to `stop`. There may be none."""
+
+    place: Place
+    start: int
+    stop: int
+    offsets: Ints
+    timestamps: Ints
+    records: Records
+
+    def take(self, rows: list[int]) -> "Fetch":
+        chosen = np.array(rows, np.int64)
+        return Fetch(
+            *self[:3], self.offsets[chosen], self.timestamps[chosen], self.records.take(chosen)
+        )
+
+
+class Extent(NamedTuple):
+    """A partition as it stands on the broker."""
+
+    topic_id: str
+    partitions: int
+    earliest: int
+    latest: int
+
+
+class Write(NamedTuple):
+    topic: str
+    partition: int | None
+    """None places each record by its key, as Java's default partitioner does."""
+    records: Records

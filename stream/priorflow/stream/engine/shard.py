@@ -1,0 +1,130 @@
+"""The shard task: blocks in; posteriors and state out."""
+
+from collections.abc import Iterator
+
+import msgspec
+import numpy as np
+
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.config import Config
+from priorflow.stream.engine.blocks import Block
+from priorflow.stream.engine.checkpoints import Intake, Place, ShardCheckpoint
+from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.messages import Fetch, Write
+from priorflow.stream.engine.seal import Unreadable, pack, unpack
+from priorflow.stream.errors import Failure
+from priorflow.stream.models import Model
+from priorflow.stream.models.model import key_prefix
+
+CHECKPOINT = b"checkpoint"
+PARKED = b"parked "
+
+
+class Shard:
+    """One shuffle partition and the state of its keys: `restore`, `open`, then work.
+
+    During a roll-out, other workers send blocks of models that this one's config lacks. Those
+    are parked in the state topic, for the next owner that knows the model.
+    """
+
+    def __init__(self, config: Config, models: dict[str, Model], number: int) -> None:
+        self.number, self._topics = number, config.topics
+        self.place = Place(config.topics.shuffle, number)
+        self.checkpoint = ShardCheckpoint()
+        self.learners = {name: Learner(model) for name, model in models.items()}
+        self.whole = True
+        """Whether the records restored so far end with a checkpoint, as every commit's do."""
+        self.moved = False
+        self._parked: dict[bytes, bytes | None] = {}
+
+    @property
+    def busy(self) -> bool:
+        return self.moved or any(learner.republishing for learner in self.learners.values())
+
+    @property
+    def load(self) -> int:
+        """Roughly the bytes that wait for the next commit."""
+        parked = sum(len(block or b"") for block in self._parked.values())
+        return 4 * parked + sum(learner.pile.load for learner in self.learners.values())
+
+    def restore(self, records: Records) -> None:
+        """Take the next records of the state partition."""
+        if not len(records.keys):
+            return
+        self.whole = records.keys[-1] == CHECKPOINT
+        try:
+            checkpoints = records.keys.starts_with(CHECKPOINT)
+            for checkpoint in unpack(records.values.take(checkpoints), ShardCheckpoint):
+                self.checkpoint = checkpoint
+            rest = records.take(~checkpoints)
+            while len(rest.keys):
+                rest = self._restore_alike(rest)
+        except Unreadable as error:
+            raise error.within(str(Place(self._topics.state, self.number))) from None
+
+    def open(self) -> None:
+        """End the restore."""
+        if not self.whole:
+            place = Place(self._topics.state, self.number)
+            raise Unreadable("stands after the last checkpoint").within(str(place))
+        for name, learner in self.learners.items():
+            fresh = Intake(learner.model.meaning, learner.model.look)
+            learner.open(self.checkpoint.models.setdefault(name, fresh))
+        parked = {key: block for key, block in self._parked.items() if block is not None}
+        self._parked = dict.fromkeys(parked)
+        offsets = np.array([msgspec.json.decode(key[len(PARKED) :])[1] for key in parked], np.int64)
+        order = np.argsort(offsets)
+        self._accept(offsets[order].tolist(), Texts.of(list(parked.values())).take(order))
+        self.moved = True  # The first commit claims the shard, and mends the group's offset.
+
+    def receive(self, fetch: Fetch) -> None:
+        self._accept(fetch.offsets.tolist(), fetch.records.values)
+        self.checkpoint.offset, self.moved = fetch.stop, True
+
+    def commit(self) -> Iterator[Write]:
+        """Written as it is iterated, so that a million keys need no gigabyte of records."""
+        for learner in self.learners.values():
+            for posteriors, state in learner.commit():
+                yield Write(self._topics.posteriors, None, posteriors)
+                yield Write(self._topics.state, self.number, state)
+            if learner.table.alerts:
+                yield Write(self._topics.alerts, None, learner.table.take_alerts())
+        for key, block in self._parked.items():
+            yield Write(self._topics.state, self.number, Records.of(key, block))
+        self._parked, self.moved = {}, False
+        checkpoint = Records(Texts.of([CHECKPOINT]), pack(self.checkpoint))
+        yield Write(self._topics.state, self.number, checkpoint)
+
+    def _restore_alike(self, records: Records) -> Records:
+        """Restore the records of the first one's model, and return the others."""
+        first = records.keys[0]
+        parked = PARKED if first.startswith(PARKED) else b""
+        try:
+            name, _ = msgspec.json.decode(first[len(parked) :], type=tuple[str, msgspec.Raw])
+        except (ValueError, RecursionError):
+            raise Unreadable from None
+        prefix = parked + key_prefix(name)
+        alike = records.keys.starts_with(prefix)
+        if not alike[0]:
+            raise Unreadable
+        keys, values = records.take(alike)
+        if name in self.learners and parked:
+            self._parked.update(
+                (key, value or None) for key, value in zip(keys, values, strict=True)
+            )
+        elif name in self.learners:
+            self.learners[name].restore(Records(keys.trim(len(prefix), 1), values))
+        return records.take(~alike)
+
+    def _accept(self, offsets: list[int], values: Texts) -> None:
+        try:
+            for row, block in enumerate(unpack(values, Block)):
+                if block.model in self.learners:
+                    self.learners[block.model].receive(block)
+                else:
+                    key = PARKED + msgspec.json.encode([block.model, offsets[row]])
+                    self._parked[key] = values[row]
+        except Unreadable as error:
+            raise error.within(str(self.place)) from None
+        except Failure as failure:
+            raise Failure(f"in {self.place}, {failure}") from None

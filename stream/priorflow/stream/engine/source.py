@@ -1,0 +1,188 @@
+"""The source task: input events to blocks for the shards, and rejections."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+import numpy as np
+
+from priorflow.stream.columns.murmur import groups, partition_of
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.config import Config
+from priorflow.stream.engine import blocks
+from priorflow.stream.engine.checkpoints import Control, Place, Progress
+from priorflow.stream.engine.messages import Extent, Fetch, Write
+from priorflow.stream.engine.seal import pack
+from priorflow.stream.errors import Failure
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.messages import MessageDecoder
+from priorflow.stream.models import Model
+from priorflow.stream.models.events import Pile
+
+
+@dataclass
+class Tally:
+    """What became of the events that one model has read."""
+
+    counted: int = 0
+    passed: int = 0
+    reasons: Counter[str] = field(default_factory=Counter)
+
+    @property
+    def rejected(self) -> int:
+        return self.reasons.total()
+
+
+class Source:
+    """The partitions of one input topic that this worker owns. Each payload is decoded once."""
+
+    def __init__(self, config: Config, topic: str, models: list[Model]) -> None:
+        self.topic, self.models = topic, models
+        self.checkpoints = Control()
+        self.tallies = {model.name: Tally() for model in models}
+        self._topics, self._shards = config.topics, config.kafka.shards
+        self._decoder = MessageDecoder(config.paths(topic))
+        self._partitions = 0
+        self._piles = {model.name: Pile() for model in models}
+        self._rejected: list[bytes] = []
+        self._rejected_bytes = 0
+        self._moved: dict[str, dict[Place, int]] = {model.name: {} for model in models}
+        """The partitions that each model has moved in, with their watermarks at the last commit."""
+
+    def adopt(self, place: Place, extent: Extent, control: Control, accept_loss: bool) -> list[str]:
+        """Take over a partition where its stored checkpoint stands. Returns the losses accepted."""
+        losses = []
+        self._partitions = extent.partitions
+        stored = self.checkpoints[place] = control.get(place, {})
+        for model in self.models:
+            if model.name not in stored:
+                begun = [other.partitions for other in control.of(model.name).values()]
+                first = min(begun, default=extent.partitions)
+                skip = model.settings.start == "latest" and place.partition < first
+                offset = extent.latest if skip else extent.earliest
+                sent = [0] * self._shards
+                stored[model.name] = Progress(model.meaning, extent.topic_id, first, offset, sent)
+            progress = self._move(model, place)
+            if loss := _loss(place, progress, extent):
+                if not accept_loss:
+                    raise Failure(
+                        f"model {model.name!r} cannot go on: {loss}.\nTo keep what it learned and "
+                        "read on from what is there, start once with `priorflow run --accept-loss`."
+                    )
+                cut = progress.topic_id == extent.topic_id and progress.offset > extent.latest
+                progress.offset = extent.latest if cut else extent.earliest
+                progress.topic_id = extent.topic_id
+                losses.append(f"model {model.name!r} goes on although {loss}")
+        return losses
+
+    def offsets(self, place: Place) -> list[int]:
+        """Where each model stands. A model that was added later is behind the others."""
+        return [self.checkpoints[place][model.name].offset for model in self.models]
+
+    @property
+    def moved(self) -> set[Place]:
+        return {place for places in self._moved.values() for place in places}
+
+    @property
+    def load(self) -> int:
+        """Roughly the bytes that wait for the next commit."""
+        return self._rejected_bytes + sum(pile.load for pile in self._piles.values())
+
+    def receive(self, fetch: Fetch, now: int) -> None:
+        batch = self._decoder.batch(*fetch.place, fetch.offsets, fetch.timestamps, fetch.records)
+        self.read(fetch.place, fetch.start, fetch.stop, batch, now)
+
+    def read(self, place: Place, start: int, stop: int, batch: Batch, now: int) -> None:
+        """Give a partition's events from `start` up to `stop` to each model that stands there."""
+        unread = max(self.offsets(place))  # A model that reads history reports nothing twice.
+        for row, reason in batch.unreadable.items():
+            if unread <= batch.positions[row]:
+                self._reject(batch, row, None, reason)
+        for model in self.models:
+            if start <= self.checkpoints[place][model.name].offset < stop:
+                self._learn(model, self._move(model, place), batch, now)
+                self.checkpoints[place][model.name].offset = stop
+
+    def reached(self, place: Place, end: int, time: int) -> None:
+        """Note that the partition has no events before `time` beyond the offset `end`."""
+        for model in self.models:
+            progress = self.checkpoints[place][model.name]
+            if model.needs_watermarks and progress.offset >= end and progress.watermark < time:
+                self._move(model, place).watermark = time
+
+    def commit(self) -> list[Write]:
+        moved = self.moved
+        writes = [write for model in self.models for write in self._shuffle(model)]
+        if self._rejected:
+            rejected = Records.unkeyed(Texts.of(self._rejected))
+            writes.append(Write(self._topics.rejected, 0, rejected))
+        self._rejected, self._rejected_bytes = [], 0
+        if moved:
+            checkpoints = Control({place: self.checkpoints[place] for place in sorted(moved)})
+            writes.append(Write(self._topics.control, 0, checkpoints.records()))
+        return writes
+
+    def _move(self, model: Model, place: Place) -> Progress:
+        progress = self.checkpoints[place][model.name]
+        self._moved[model.name].setdefault(place, progress.watermark)
+        return progress
+
+    def _learn(self, model: Model, progress: Progress, batch: Batch, now: int) -> None:
+        tally, wanted = self.tallies[model.name], batch.positions >= progress.offset
+        for row, reason in batch.unreadable.items():
+            tally.reasons[reason] += int(wanted[row])
+            wanted[row] = False
+        rows = np.flatnonzero(wanted)
+        events, reasons = model.read(batch, rows, now)
+        for row, reason in sorted(reasons.items()):
+            self._reject(batch, row, model.name, reason)
+        tally.counted += len(events)
+        tally.passed += len(rows) - len(events) - len(reasons)
+        tally.reasons.update(reasons.values())
+        if len(events):
+            self._piles[model.name].add(events)
+            progress.watermark = int(events.ints("time").max(initial=progress.watermark))
+
+    def _reject(self, batch: Batch, row: int, model: str | None, reason: str) -> None:
+        self._rejected.append(msgspec.json.encode(batch.rejection(row, model, reason)))
+        self._rejected_bytes += 4 * len(self._rejected[-1])  # It is copied on its way out.
+
+    def _shuffle(self, model: Model) -> Iterator[Write]:
+        pile, self._piles[model.name] = self._piles[model.name], Pile()
+        moved, self._moved[model.name] = self._moved[model.name], {}
+        pieces: dict[int, list[blocks.Columns]] = {}
+        if moved and model.needs_watermarks:
+            pieces = {shard: [blocks.Columns()] for shard in range(self._shards)}
+        if pile.size:
+            events = pile.events()
+            keys, codes = events.labels["key"]
+            for shard, rows in groups(partition_of(model.message_keys(keys), self._shards)[codes]):
+                pieces[shard] = list(blocks.encode(events.take(rows).by_time()))
+        for shard, parts in pieces.items():
+            sent = [self._block(model, shard, part, moved, part is parts[-1]) for part in parts]
+            yield Write(self._topics.shuffle, shard, Records.unkeyed(pack(*sent)))
+
+    def _block(
+        self, model: Model, shard: int, columns: blocks.Columns, moved: dict[Place, int], last: bool
+    ) -> blocks.Block:
+        stamps = []
+        for place, before in moved.items():
+            progress = self.checkpoints[place][model.name]
+            progress.sent[shard] += 1
+            # A watermark must not overtake the events that it vouches for.
+            watermark = progress.watermark if last else before
+            stamps.append(blocks.Stamp(place.partition, progress.sent[shard], watermark))
+        return blocks.Block(
+            model.name, model.meaning, self.topic, self._partitions, stamps, columns
+        )
+
+
+def _loss(place: Place, progress: Progress, extent: Extent) -> str | None:
+    if progress.topic_id != extent.topic_id:
+        return f"the topic {place.topic} was deleted and made again"
+    if progress.offset < extent.earliest:
+        return f"{extent.earliest - progress.offset:,} offsets of {place} were deleted unread"
+    if progress.offset > extent.latest:
+        return f"{place} has lost its last {progress.offset - extent.latest:,} offsets"
+    return None

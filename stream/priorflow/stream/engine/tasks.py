@@ -1,0 +1,92 @@
+"""All the tasks of one worker, and what they commit together."""
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.messages import Extent, Fetch, Write
+from priorflow.stream.engine.shard import Shard
+from priorflow.stream.engine.source import Source
+from priorflow.stream.models import Model
+
+_MOST_LOAD = 128 << 20
+
+
+class Commit(NamedTuple):
+    """One transaction. Kafka fences a former owner only where it commits an offset, so every
+    task that writes anything has one."""
+
+    writes: Iterator[Write]
+    offsets: dict[Place, int]
+
+
+class Tasks:
+    """After a commit that may have failed, the only way on is a new `Tasks`, restored."""
+
+    def __init__(self, config: Config, models: dict[str, Model]) -> None:
+        self.config, self.models = config, models
+        self.sources: dict[str, Source] = {}
+        self.shards: dict[Place, Shard] = {}
+
+    def adopt_sources(
+        self, extents: dict[Place, Extent], control: Control, accept_loss: bool = False
+    ) -> list[str]:
+        """Own these input partitions, and no others. Call it with nothing left to commit."""
+        for model in self.models.values():
+            control.check(model, self.config.kafka.shards)
+        self.sources, losses = {}, []
+        for place, extent in extents.items():
+            if place.topic not in self.sources:
+                models = [m for m in self.models.values() if m.settings.topic == place.topic]
+                self.sources[place.topic] = Source(self.config, place.topic, models)
+            losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
+        return losses
+
+    def new_shard(self, number: int) -> Shard:
+        return Shard(self.config, self.models, number)
+
+    def adopt_shard(self, shard: Shard) -> None:
+        """Own a shard that has been restored to the end."""
+        shard.open()
+        self.shards[shard.place] = shard
+
+    def offsets(self) -> dict[Place, list[int]]:
+        """Where to read on in each partition: an offset for each model of an input."""
+        return {place: [shard.checkpoint.offset] for place, shard in self.shards.items()} | {
+            place: source.offsets(place)
+            for source in self.sources.values()
+            for place in source.checkpoints
+        }
+
+    def receive(self, fetch: Fetch, now: int) -> None:
+        if fetch.place in self.shards:
+            self.shards[fetch.place].receive(fetch)
+        else:
+            self.sources[fetch.place.topic].receive(fetch, now)
+
+    @property
+    def busy(self) -> bool:
+        """Whether there is anything to commit."""
+        return any(source.moved for source in self.sources.values()) or any(
+            shard.busy for shard in self.shards.values()
+        )
+
+    @property
+    def full(self) -> bool:
+        """Whether to commit before taking more."""
+        tasks: list[Source | Shard] = [*self.sources.values(), *self.shards.values()]
+        return sum(task.load for task in tasks) > _MOST_LOAD
+
+    def commit(self) -> Commit:
+        shards = [shard for shard in self.shards.values() if shard.busy]
+        for shard in shards:
+            for learner in shard.learners.values():
+                learner.learn()
+        offsets = {shard.place: shard.checkpoint.offset for shard in shards}
+        writes = []
+        for source in self.sources.values():
+            offsets.update({place: min(source.offsets(place)) for place in source.moved})
+            writes += source.commit()
+        return Commit(chain(writes, *(shard.commit() for shard in shards)), offsets)

@@ -1,0 +1,1 @@
+"""The worker and the topics. Only this package imports kafka-python."""

@@ -1,0 +1,121 @@
+"""What all the clients share: their settings, and what their errors mean."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+from priorflow.stream.config.service import KafkaSettings
+from priorflow.stream.errors import Failure
+
+T = TypeVar("T")
+
+REQUEST_SECONDS = 10
+BOOTSTRAP_SECONDS = 4
+_PATIENCE_SECONDS = 15
+
+
+class Setback(Exception):
+    """Something that a fresh connection and a restore may get past."""
+
+
+SETBACKS = (Setback, errors.KafkaError)
+
+_REFUSALS = (
+    errors.AuthorizationError,
+    errors.SaslAuthenticationFailedError,
+    errors.IncompatibleBrokerVersion,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidSessionTimeoutError,
+    errors.KafkaConfigurationError,
+    errors.MessageSizeTooLargeError,
+    errors.UnsupportedVersionError,
+)
+
+
+class NetClient(KafkaNetClient):  # type: ignore[misc]
+    def await_ready(self, node_id: Any, timeout_ms: float = 30000) -> bool:
+        # The producer expects False here. On an exception it drops the request that it was about
+        # to send, and whoever waits for the answer waits for ever.
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            return False
+
+
+def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -> T:
+    """A kafka-python client that has reached the cluster."""
+    made: list[NetClient] = []
+    kind = options.pop("kafka_client", NetClient)
+
+    def net_client(**configs: Any) -> NetClient:
+        made.append(kind(**configs))
+        return made[0]
+
+    try:
+        return client(
+            bootstrap_servers=settings.bootstrap_servers,
+            client_id="priorflow",
+            kafka_client=net_client,
+            bootstrap_timeout_ms=BOOTSTRAP_SECONDS * 1000,
+            request_timeout_ms=REQUEST_SECONDS * 1000,
+            retry_backoff_ms=10,
+            reconnect_backoff_max_ms=1000,
+            **settings.client.options(),
+            **options,
+        )
+    except BaseException as error:
+        # kafka-python leaves its I/O thread and sockets open, once for each try of an outage.
+        for net in made:
+            net._net.stop()
+            net.close()
+        if isinstance(error, errors.KafkaTimeoutError):
+            raise Unreachable(f"no answer from {','.join(settings.bootstrap_servers)}") from None
+        raise
+
+
+class Unreachable(Setback):
+    pass
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Repeat a request that fails for a passing reason, such as a leader that is moving."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return call()
+        except (errors.RetriableError, errors.UnknownTopicOrPartitionError, Setback):
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
+def refusal(error: BaseException) -> Failure | None:
+    """The failure to report, where trying again would not help."""
+    for cause in (error, *error.args):
+        if isinstance(cause, _REFUSALS):
+            return Failure(
+                f"Kafka refused: {describe(cause)}\n`priorflow check` tests the cluster's set-up."
+            )
+    return None
+
+
+def describe(error: BaseException) -> str:
+    return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+@contextmanager
+def reported() -> Iterator[None]:
+    """Turn whatever goes wrong with Kafka into a message for the user."""
+    try:
+        yield
+    except Unreachable as error:
+        raise Failure(
+            f"cannot reach Kafka: {error}.\nCheck kafka.bootstrap_servers and [kafka.client], "
+            "or start a local broker with `priorflow broker`."
+        ) from None
+    except SETBACKS as error:
+        raise refusal(error) or Failure(f"Kafka failed: {describe(error)}") from None

@@ -1,0 +1,120 @@
+"""Reading committed messages from chosen offsets, outside any group."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.consumer.fetcher import Fetcher
+
+from priorflow.stream.config.service import KafkaSettings
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.messages import Fetch
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.client import Setback, connect
+from priorflow.stream.kafka.adapter.unbatch import Batches
+
+_STALL_SECONDS = 40
+
+
+class _Part(NamedTuple):
+    """Goes through kafka-python's `poll` as if it were one record."""
+
+    offset: int
+    batches: Batches
+    stable: int
+
+
+class _RawRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    stable = 0
+
+    def _unpack_records(self, _: Any, records: Any, *__: Any) -> Iterator[_Part]:
+        aborted = [(txn.first_offset, txn.producer_id) for txn in self.aborted_transactions]
+        batches = Batches(records._buffer, aborted)
+        if batches and batches.stop > self.fetch_offset:
+            self.next_fetch_offset, self.leader_epoch = batches.stop, batches.leader_epoch
+            yield _Part(self.fetch_offset, batches, self.stable)
+        self.drain()
+
+
+class _RawFetcher(Fetcher):  # type: ignore[misc]
+    PartitionRecords = _RawRecords
+
+    def _parse_fetched_data(self, completed: Any) -> Any:
+        records = super()._parse_fetched_data(completed)
+        if records is not None:
+            records.stable = completed.partition_data.last_stable_offset
+        return records
+
+
+class Reader:
+    def __init__(self, settings: KafkaSettings, max_wait: float = 0.05) -> None:
+        self._consumer = connect(
+            KafkaConsumer,
+            settings,
+            isolation_level="read_committed",
+            enable_auto_commit=False,
+            auto_offset_reset="none",
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+            fetch_max_wait_ms=int(max_wait * 1000),
+            fetch_max_bytes=16 << 20,
+            max_poll_records=1 << 20,
+        )
+        self._consumer._fetcher.__class__ = _RawFetcher
+        self.positions: dict[Place, int] = {}
+        self.lags: dict[Place, int] = {}
+        """How many more offsets each partition's last fetch could have had."""
+
+    def read_from(self, offsets: Mapping[Place, int]) -> None:
+        """Read these partitions and no others."""
+        if offsets.keys() != self.positions.keys():
+            self._consumer.assign([TopicPartition(*place) for place in offsets])
+            self.positions = {}
+        for place, offset in offsets.items():
+            if self.positions.get(place) != offset:
+                self._consumer.seek(TopicPartition(*place), offset)
+        self.positions = dict(offsets)
+        self.lags = {place: lag for place, lag in self.lags.items() if place in offsets}
+
+    def hold(self, places: Iterable[Place]) -> None:
+        """Pause these partitions, and resume the others."""
+        held, paused = {TopicPartition(*place) for place in places}, self._consumer.paused()
+        self._consumer.pause(*held - paused)
+        self._consumer.resume(*paused - held)
+
+    def poll(self, seconds: float) -> Iterator[Fetch]:
+        """Each fetch is unpacked only when its turn comes. Take them all."""
+        if not self.positions:
+            time.sleep(seconds)
+            return
+        polled = self._consumer.poll(timeout_ms=seconds * 1000)
+        parts = [(Place(*partition), part) for partition, found in polled.items() for part in found]
+        if any(part.batches.stop < part.stable for _, part in parts):
+            self._consumer._fetcher.send_fetches()
+        for place, part in parts:
+            try:
+                messages = part.batches.messages(part.offset)
+            except Failure as failure:
+                raise Failure(
+                    f"cannot read {place} after offset {part.offset}: {failure}"
+                ) from None
+            self.positions[place] = part.batches.stop
+            self.lags[place] = max(part.stable - part.batches.stop, 0)
+            yield Fetch(place, part.offset, part.batches.stop, *messages)
+
+    def until(
+        self, ends: Mapping[Place, int], check: Callable[[], None] = lambda: None
+    ) -> Iterator[Fetch]:
+        """Read on to at least these offsets, which waits for any open transaction before them."""
+        moved = time.monotonic()
+        while waiting := [place for place, end in ends.items() if self.positions[place] < end]:
+            check()
+            for fetch in self.poll(0.1):
+                yield fetch
+                moved = time.monotonic() if fetch.place in waiting else moved
+            if time.monotonic() - moved > _STALL_SECONDS:
+                raise Setback(f"{waiting[0]} is offline, or held up by an open transaction")
+
+    def close(self) -> None:
+        self._consumer.close(autocommit=False, timeout_ms=1000)

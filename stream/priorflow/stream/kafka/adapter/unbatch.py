@@ -1,0 +1,186 @@
+"""Kafka's record batches (format 2) to columns, a whole fetch at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import crc32c
+import numpy as np
+from kafka import codec
+
+from priorflow.estimators.compiled import kernel
+from priorflow.stream.columns import Bytes, Ints, Mask, bounds_of, memory
+from priorflow.stream.columns.texts import Records, Texts, view
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.client import Setback
+
+HEADER_BYTES = 61
+_CRC_AT, _CHECKED_FROM = 17, 21
+_CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
+_DECOMPRESS = {
+    0: bytes,
+    1: codec.gzip_decode,
+    2: codec.snappy_decode,
+    3: codec.lz4_decode,
+    4: codec.zstd_decode,
+}
+
+# The columns of a table of batches.
+_START, _END, _MAGIC, _FLAGS, _FIRST, _LAST, _TIME, _MAX_TIME, _PRODUCER, _COUNT, _EPOCH = range(11)
+
+
+class Batches:
+    """The whole batches in one partition's part of a fetch response. The last may be cut off."""
+
+    def __init__(self, data: bytes, aborted: Sequence[tuple[int, int]]) -> None:
+        """`aborted` holds the first offset and the producer of each aborted transaction."""
+        self._data, self._aborted = view(data), sorted(aborted, reverse=True)
+        self._table = _headers(self._data)
+        if (self._table[:, _MAGIC] < 2).any():
+            raise Failure("a topic holds messages in a format from before Kafka 0.11")
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    @property
+    def stop(self) -> int:
+        """The next offset to fetch. Compaction keeps it, even where it empties the last batch."""
+        return int(self._table[-1, _LAST]) + 1
+
+    @property
+    def leader_epoch(self) -> int:
+        return int(self._table[-1, _EPOCH])
+
+    def messages(self, start: int) -> tuple[Ints, Ints, Records]:
+        """The offsets, timestamps and records of the committed messages from `start` on."""
+        if crc32c.crc32c(_checksum_input(self._data, self._table).data, 0xFFFFFFFF) != 0xFFFFFFFF:
+            raise Setback("a fetched batch failed its checksum")
+        data, table = self._data, self._table[self._committed()]
+        table[:, _START] += HEADER_BYTES
+        if (table[:, _FLAGS] & _CODEC).any():
+            bodies = [
+                _decompress(flags & _CODEC, data[first:end].tobytes())
+                for first, end, flags in table[:, [_START, _END, _FLAGS]].tolist()
+            ]
+            data, bounds = view(b"".join(bodies)), bounds_of(np.array(list(map(len, bodies))))
+            table[:, _START], table[:, _END] = bounds[:-1], bounds[1:]
+        if (table[:, _COUNT] > table[:, _END] - table[:, _START]).any():
+            raise Failure("a batch is damaged: it claims more records than it has bytes")
+        columns, whole = _split(data, table, start)
+        if not whole:
+            raise Failure("a batch is damaged: a record overruns it")
+        offsets, timestamps, *spans = columns
+        return offsets, timestamps, Records(Texts(data, *spans[:2]), Texts(data, *spans[2:]))
+
+    def _committed(self) -> Mask:
+        flags = self._table[:, _FLAGS]
+        keep = (flags & _CONTROL == 0) & (self._table[:, _COUNT] > 0)
+        if self._aborted:
+            waiting, aborting = self._aborted.copy(), set()
+            for row in np.flatnonzero(flags & (_TRANSACTIONAL | _CONTROL)).tolist():
+                while waiting and waiting[-1][0] <= self._table[row, _LAST]:
+                    aborting.add(waiting.pop()[1])
+                producer = self._table[row, _PRODUCER]
+                # The producer's next marker is the abort, whether or not compaction has emptied it.
+                if flags[row] & _CONTROL:
+                    aborting.discard(producer)
+                elif producer in aborting:
+                    keep[row] = False
+        return np.asarray(keep)
+
+
+def _decompress(number: int, body: bytes) -> Any:
+    try:
+        return _DECOMPRESS[number](body)
+    except Exception as error:  # Each library has errors of its own.
+        raise Failure(f"a batch with codec {number} cannot be decompressed: {error}") from None
+
+
+@kernel
+def _signed(data: Bytes, at: int, size: int) -> int:
+    value = np.int64(np.int8(data[np.uint64(at)]))
+    for i in range(1, size):
+        value = value << 8 | np.int64(data[np.uint64(at + i)])
+    return value  # type: ignore[return-value]
+
+
+@kernel
+def _headers(data: Bytes) -> Ints:
+    table, size, at = np.empty((len(data) // HEADER_BYTES + 1, 11), np.int64), 0, 0
+    while at + _CRC_AT <= len(data):
+        end = at + 12 + _signed(data, at + 8, 4)
+        if end > len(data):
+            break
+        row = table[size]
+        size += 1
+        row[_START], row[_END], row[_MAGIC] = at, end, data[at + 16]
+        if row[_MAGIC] != 2 or end < at + HEADER_BYTES:
+            row[_MAGIC] = 0
+            break
+        row[_FIRST], row[_EPOCH] = _signed(data, at, 8), _signed(data, at + 12, 4)
+        row[_FLAGS], row[_LAST] = _signed(data, at + 21, 2), row[_FIRST] + _signed(data, at + 23, 4)
+        row[_TIME], row[_MAX_TIME] = _signed(data, at + 27, 8), _signed(data, at + 35, 8)
+        row[_PRODUCER], row[_COUNT] = _signed(data, at + 43, 8), _signed(data, at + 57, 4)
+        at = end
+    return table[:size]
+
+
+@kernel
+def _checksum_input(data: Bytes, table: Ints) -> Bytes:
+    """Bytes that leave a CRC register of zero at zero if every batch's checksum is right.
+
+    Producers with no linger make batches of a record or two, and a call for each would cost more
+    than parsing it. Flipping a batch's first four bytes stands in for the CRC's start value, and
+    its inverted checksum, fed in after it, clears the register again.
+    """
+    out = np.empty(table[-1, _END] + 4, np.uint8)
+    memory.copy(out, 0, data, 0, len(out) - 4)
+    out[:4] = 0
+    for row in range(len(table)):
+        start, end = table[row, _START], table[row, _END]
+        for i in range(4, _CHECKED_FROM):
+            out[start + i] = 0
+        for i in range(4):
+            out[start + _CHECKED_FROM + i] ^= 0xFF
+            out[end + i] = data[start + _CRC_AT + 3 - i] ^ 0xFF
+    return out
+
+
+@kernel
+def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """A zigzag number and where it ends: beyond `end` if it is cut off."""
+    bits, shift = np.uint64(0), 0
+    while at < end and shift < 64:
+        byte = data[np.uint64(at)]
+        at += 1
+        bits |= np.uint64(byte & 0x7F) << np.uint64(shift)
+        if byte < 0x80:
+            return np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1)), at  # type: ignore[return-value]
+        shift += 7
+    return 0, end + 1
+
+
+@kernel
+def _split(data: Bytes, table: Ints, start: int) -> tuple[Ints, bool]:
+    """Rows of offsets, timestamps, and the starts and ends of keys and of values."""
+    out, size = np.empty((6, table[:, _COUNT].sum()), np.int64), 0
+    for batch in range(len(table)):
+        at, end = table[batch, _START], table[batch, _END]
+        appended = table[batch, _FLAGS] & _LOG_APPEND_TIME
+        for _ in range(table[batch, _COUNT]):
+            length, at = _varint(data, at, end)
+            if not 0 <= length <= end - at:
+                return out[:, :0], False
+            stop = at + length
+            delay, at = _varint(data, at + 1, stop)
+            step, at = _varint(data, at, stop)
+            for part in (2, 4):
+                length, at = _varint(data, at, stop)
+                if at > stop or not -1 <= length <= stop - at:
+                    return out[:, :0], False
+                out[part, size], out[part + 1, size] = at, at + length
+                at += max(length, 0)
+            out[0, size] = table[batch, _FIRST] + step
+            out[1, size] = table[batch, _MAX_TIME] if appended else table[batch, _TIME] + delay
+            size += out[0, size] >= start
+            at = stop
+    return out[:, :size], True

@@ -1,0 +1,153 @@
+"""Writing whole batches, inside transactions."""
+
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka.producer.producer_batch import ProducerBatch
+from kafka.protocol.producer import EndTxnRequest
+
+from priorflow.stream.columns.murmur import groups, partition_of
+from priorflow.stream.columns.texts import Records
+from priorflow.stream.config.service import KafkaSettings
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.messages import Write
+from priorflow.stream.kafka.adapter.batch import batches
+from priorflow.stream.kafka.adapter.client import REQUEST_SECONDS, NetClient, Setback, connect
+
+TRANSACTION_SECONDS = 8
+"""A dead worker's open transaction holds readers up this long, and up to 10 s more."""
+
+_WAIT_SECONDS = 2 * REQUEST_SECONDS
+_WAKE_BYTES = 2 << 20
+_BUFFER_BYTES = 48 << 20
+
+
+class _CountingClient(NetClient):
+    endings = 0
+    """The EndTxn requests sent."""
+
+    def send(self, node_id: Any, request: Any, **options: Any) -> Any:
+        self.endings += isinstance(request, EndTxnRequest)
+        return super().send(node_id, request, **options)
+
+
+class Writer:
+    """After any error, close it: the producer would carry old offsets into a new transaction."""
+
+    def __init__(
+        self, settings: KafkaSettings, transactional_id: str | None = None,
+        timeout: float = TRANSACTION_SECONDS,
+    ) -> None:  # fmt: skip
+        """Taking up a transactional id aborts the transaction that its last holder left open."""
+        self._options = settings, transactional_id, timeout
+        self._unconfirmed: deque[Any] = deque()
+        self._buffered = self._unannounced = 0
+        self.written = 0
+        """The bytes of the current or last transaction."""
+        list(batches(Records.of(b"", b""), 0))  # Compile now, and not with a transaction open.
+        self._open()
+
+    def _open(self) -> None:
+        settings, transactional_id, timeout = self._options
+        self._producer = connect(
+            KafkaProducer,
+            settings,
+            kafka_client=_CountingClient,
+            transactional_id=transactional_id,
+            transaction_timeout_ms=int(timeout * 1000),
+            enable_idempotence=True,
+            delivery_timeout_ms=int(max(timeout, 2 * _WAIT_SECONDS) * 1000),
+            max_block_ms=_WAIT_SECONDS * 1000,
+            max_request_size=8 << 20,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )
+        self._sender, self._manager = self._producer._sender, self._producer._transaction_manager
+        # Splitting a refused batch would leave our future behind. Let the refusal through.
+        self._sender._can_split = lambda *_: False
+        if transactional_id:
+            try:
+                self._producer.init_transactions()
+            except BaseException:
+                self.close()
+                raise
+
+    def commit(
+        self, writes: Iterable[Write], offsets: Mapping[Place, int], member: Any, token: str = ""
+    ) -> None:
+        """One transaction. If this raises, it may or may not have been committed."""
+        if offsets and member.generation_id < 0:
+            raise Setback("this worker is not in its group")  # and Kafka would not fence it
+        self._producer.begin_transaction()
+        self.written = 0
+        for write in writes:
+            self.send(write)
+        # kafka-python would go on to commit after a batch has failed, and report success.
+        self.flush()
+        if offsets:
+            marks = {
+                TopicPartition(*at): OffsetAndMetadata(n, token, -1) for at, n in offsets.items()
+            }
+            self._await(self._manager.send_offsets_to_transaction(marks, member))
+        client, expected = self._sender._client, bool(offsets or self.written)
+        client.endings = 0
+        self._await(self._manager.begin_commit())
+        if expected and client.endings == 0:
+            raise Setback("the producer dropped a transaction")
+        if client.endings > 1:
+            # The first request may still arrive, and would end the next transaction half way.
+            # A new producer has a new epoch, which fences it.
+            self.close()
+            self._open()
+
+    def send(self, write: Write) -> None:
+        partitions = len(self._producer.partitions_for(write.topic))
+        if write.partition is not None:
+            self._enqueue(TopicPartition(write.topic, write.partition), write.records)
+            return
+        for partition, rows in groups(partition_of(write.records.keys, partitions)):
+            self._enqueue(TopicPartition(write.topic, partition), write.records.take(rows))
+
+    def flush(self, leave: int = 0) -> None:
+        """Wait until Kafka has all but `leave` bytes, and raise if it refused any."""
+        self._sender.wakeup()
+        self._unannounced = 0
+        while self._buffered > leave:
+            future, size = self._unconfirmed.popleft()
+            if not future.wait(_WAIT_SECONDS):
+                raise Setback(f"no answer to a write to {Place(*future.topic_partition)}")
+            if error_of := future.value[2]:
+                raise error_of(0)
+            self._buffered -= size
+
+    def close(self) -> None:
+        """Without waiting for anything."""
+        self._producer._closed = True
+        self._producer._unregister_cleanup()
+        self._sender.force_close()
+        self._sender.join(1)
+
+    def _enqueue(self, partition: TopicPartition, records: Records) -> None:
+        accumulator = self._producer._accumulator
+        for builder in batches(records, time.time_ns() // 1_000_000):
+            size, batch = builder.size_in_bytes(), ProducerBatch(partition, builder)
+            if self._manager.is_transactional():
+                self._manager.maybe_add_partition_to_transaction(partition)
+            with accumulator._tp_lock(partition):
+                accumulator._incomplete.add(batch)
+                accumulator._batches[partition].append(batch)
+            self._unconfirmed.append((batch.produce_future, size))
+            self._buffered += size
+            self.written += size
+            # A sender that wakes for each batch adds its partitions one request at a time.
+            self._unannounced += size
+            if self._unannounced > _WAKE_BYTES:
+                self.flush(leave=_BUFFER_BYTES)
+
+    def _await(self, result: Any) -> None:
+        self._sender.wakeup()
+        if not result.wait(_WAIT_SECONDS * 1000):
+            raise Setback("no answer from the transaction coordinator")

@@ -1,0 +1,53 @@
+"""`check`: whether a worker could run on this cluster. It writes nothing."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from priorflow.stream.config import Config
+from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka import topics
+from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.models import models_of
+
+
+def problems(config: Config) -> list[str]:
+    with closing(Admin(config.kafka)) as admin:
+        found = list(_access(admin, config))
+        try:
+            if not found and admin.topics([config.topics.control]):
+                with closing(Reader(config.kafka)) as reader:
+                    control = Archive(config, admin, reader).control()
+                extents = admin.extents(admin.places(config.inputs))
+                Tasks(config, models_of(config)).adopt_sources(extents, control)
+        except Failure as failure:
+            found.append(str(failure))
+        return found
+
+
+def _access(admin: Admin, config: Config) -> Iterator[str]:
+    own, wanted = config.topics, topics.wanted(config)
+    needs = {name: {"READ"} for name in config.inputs} | {name: {"WRITE"} for name in own}
+    needs |= {name: {"READ", "WRITE"} for name in (own.state, own.control)}
+    needs[own.shuffle] = {"READ", "WRITE", "DELETE"}
+    present = {}
+    for name, operations in needs.items():
+        try:
+            info = admin.topics([name]).get(name)
+            if info is None and name in wanted:
+                admin.create({name: wanted[name]}, only_try=True)
+            elif info is None:
+                yield f"the input topic {name} does not exist"
+            else:
+                present[name] = info
+                for operation in sorted(operations - info.operations):
+                    yield f"no permission to {operation} the topic {name}"
+        except Failure as failure:
+            yield str(failure)
+    yield from topics.problems(admin, config, {n: i for n, i in present.items() if n in wanted})
+    if not admin.may_join(config.name):
+        yield f"no permission to READ the group {config.name}"
+    if not admin.may_transact(f"{config.name}.check"):
+        yield f"no permission to WRITE transactional ids that begin with '{config.name}.'"

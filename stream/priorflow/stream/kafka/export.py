@@ -1,0 +1,58 @@
+"""`state export`: a consistent copy of what was learned, taken while workers may run."""
+
+from collections.abc import Iterator
+from contextlib import closing
+
+from priorflow.stream.config import Config
+from priorflow.stream.engine import exports
+from priorflow.stream.engine.blocks import Block
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.messages import Fetch
+from priorflow.stream.engine.seal import Unreadable, unpack
+from priorflow.stream.engine.shard import Shard
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.models import Model
+
+
+def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
+    """The state first, then the sources' checkpoints, then the blocks that lie between the two."""
+    with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
+        places = admin.places([config.topics.shuffle])
+        if not places:
+            raise Failure(f"{config.topics.shuffle} does not exist, so no worker has run yet")
+        archive = Archive(config, admin, reader)
+        shards = {place: Shard(config, models, place.partition) for place in places}
+        archive.restore(list(shards.values()))
+        control = archive.control()
+        for shard in shards.values():
+            shard.open()
+        reader.read_from({place: shard.checkpoint.offset for place, shard in shards.items()})
+        for fetch in reader.until(admin.ends(places)):
+            shards[fetch.place].receive(_sent_by(control, fetch))
+    for name, model in models.items():
+        control.check(model, len(shards))
+        yield exports.header(model, control)
+        for shard in shards.values():
+            learner = shard.learners[name]
+            learner.learn()
+            for slots in learner.slices(learner.table.live):
+                yield exports.entries(model, learner.table, slots)
+    yield exports.END
+
+
+def _sent_by(control: Control, fetch: Fetch) -> Fetch:
+    """Without the blocks of later commits than `control` knows."""
+
+    def sent(block: Block) -> bool:
+        stamp = block.stamps[0]
+        progress = control.get(Place(block.topic, stamp.partition), {}).get(block.model)
+        return progress is not None and stamp.sequence <= progress.sent[fetch.place.partition]
+
+    try:
+        keep = [row for row, block in enumerate(unpack(fetch.records.values, Block)) if sent(block)]
+    except Unreadable as error:
+        raise error.within(str(fetch.place)) from None
+    return fetch.take(keep)

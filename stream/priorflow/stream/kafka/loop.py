@@ -1,0 +1,148 @@
+"""The worker's round: take what has come, and commit when it is time."""
+
+import logging
+import threading
+import time
+
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.events.times import SECOND
+from priorflow.stream.kafka.adapter.client import SETBACKS, Setback, describe
+from priorflow.stream.kafka.idle import Finish
+from priorflow.stream.kafka.session import Rebalancing, Session
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.2
+_LAST_CALL_SECONDS = 0.006  # Fetch this long before a commit, so that it has the newest events.
+_SHUFFLE_LAG = 1000  # offsets, past which a worker reads only its shards
+_GRACE = 2 * SECOND  # how long an event may take from its time to the topic
+_PURGE_SECONDS = 60
+
+
+def clock() -> int:
+    return time.time_ns() // 1000
+
+
+class Loop:
+    def __init__(self, session: Session, stop: threading.Event, accept_loss: bool) -> None:
+        self._session, self._tasks, self._stop = session, session.tasks, stop
+        self._settings = session.config.kafka
+        self.accept_loss = accept_loss
+        self.commit_began = self._commit_ended = 0.0
+        self._owning = False
+        self._topic_ids: dict[str, str] = {}
+        self._probe: tuple[int, dict[Place, int]] = 0, {}
+        self._purged = time.monotonic()
+        self._purgeable: dict[Place, int] = {}
+
+    def run(self, ends: dict[Place, int] | None) -> None:
+        """Until a stop, or with `ends` until the inputs are published that far."""
+        finish = None if ends is None else Finish(self._session, ends)
+        while not self._stop.is_set():
+            try:
+                if not (self._session.member.stable and self._owning):
+                    self._rebalance()
+                settled = self._step()
+                if settled and finish and not self._tasks.busy and finish.reached():
+                    return
+                if settled:
+                    self._purge()
+            except Rebalancing:
+                continue
+        self._commit()
+
+    def _rebalance(self) -> None:
+        session = self._session
+        self._commit()  # The old generation stays valid until this worker has joined.
+        self._owning = False
+        self._tasks.sources = {}
+        session.reader.read_from({})
+        places = session.join()
+        session.restore_shards(places)
+        control = session.archive.control()
+        extents = session.admin.extents(p for p in places if p not in self._tasks.shards)
+        for loss in self._tasks.adopt_sources(extents, control, self.accept_loss):
+            log.warning("%s", loss)
+        self._topic_ids = {place.topic: extent.topic_id for place, extent in extents.items()}
+        self._probe, self._owning = (0, {}), True
+        log.info("reading %d input partitions and %d shards", len(extents), len(self._tasks.shards))
+
+    def _step(self) -> bool:
+        """Whether all that was taken is committed."""
+        tasks, reader, history = self._tasks, self._session.reader, self._session.side_reader
+        # A model that was added later reads its history on the side, and holds up no other.
+        offsets = tasks.offsets()
+        reader.read_from({place: max(each) for place, each in offsets.items()})
+        history.read_from({at: min(each) for at, each in offsets.items() if min(each) < max(each)})
+        swamped = any(reader.lags.get(place, 0) > _SHUFFLE_LAG for place in tasks.shards)
+        reader.hold(offsets.keys() - tasks.shards.keys() if swamped else ())
+
+        wait = (
+            min(max(self._due() - time.monotonic(), 0), _IDLE_SECONDS)
+            if tasks.busy
+            else _IDLE_SECONDS
+        )
+        for source, seconds in ((history, 0.01), (reader, 0 if history.positions else wait)):
+            for fetch in source.poll(seconds) if source.positions or source is reader else ():
+                tasks.receive(fetch, clock())
+                if tasks.full:
+                    self._commit()
+        self._advance_watermarks()
+
+        left = self._due() - time.monotonic()
+        if tasks.busy and left > 0:
+            if not self._behind():
+                self._stop.wait(min(left - _LAST_CALL_SECONDS, _IDLE_SECONDS))
+            return False
+        self._commit()
+        return True
+
+    def _behind(self) -> bool:
+        return bool(self._session.side_reader.positions) or any(self._session.reader.lags.values())
+
+    def _due(self) -> float:
+        """A backlog commits less often, since each commit publishes every key that changed."""
+        settings = self._settings
+        if self._behind():
+            return self._commit_ended + max(settings.max_commit_interval, settings.commit_interval)
+        return self.commit_began + settings.commit_interval
+
+    def _commit(self) -> None:
+        if not self._tasks.busy:
+            return
+        self.commit_began = time.monotonic()
+        # Fetches go by name, so they would read on in a topic that was deleted and made again.
+        read = [topic for topic, source in self._tasks.sources.items() if source.moved]
+        found = self._session.admin.topics(read)
+        if any(topic not in found or found[topic].id != self._topic_ids[topic] for topic in read):
+            raise Setback("an input topic was deleted")
+        self._session.commit(self._tasks.commit())
+        self._commit_ended = time.monotonic()
+        self.accept_loss &= not self._owning
+
+    def _advance_watermarks(self) -> None:
+        """Let event time pass on partitions that have nothing more to read."""
+        asked, ends = self._probe
+        if clock() - asked < SECOND:
+            return
+        sources = self._tasks.sources
+        for place, end in ends.items():
+            sources[place.topic].reached(place, end, asked - _GRACE)
+        timed = [s for s in sources.values() if any(model.needs_watermarks for model in s.models)]
+        self._probe = clock(), self._session.admin.ends(at for s in timed for at in s.checkpoints)
+
+    def _purge(self) -> None:
+        """Delete the shuffle's records a round after they are committed, for an export's sake."""
+        if time.monotonic() - self._purged < _PURGE_SECONDS:
+            return
+        session, old, self._purged = self._session, self._purgeable, time.monotonic()
+        marks = session.member.committed(self._tasks.shards, session.check)
+        self._purgeable = {
+            place: min(mark.offset, self._tasks.shards[place].checkpoint.offset)
+            for place, mark in marks.items()
+        }
+        try:
+            if old:
+                session.admin.delete_before(old)
+        except SETBACKS as error:
+            log.warning("could not trim %s: %s", session.config.topics.shuffle, describe(error))

@@ -1,0 +1,54 @@
+"""Reading the stored checkpoints and state back."""
+
+from collections.abc import Callable, Iterator
+
+from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.messages import Fetch
+from priorflow.stream.engine.seal import Unreadable
+from priorflow.stream.engine.shard import Shard
+from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.reader import Reader
+
+
+class Archive:
+    """The service's compacted topics. `check` runs while it reads, and may raise to stop it."""
+
+    def __init__(
+        self, config: Config, admin: Admin, reader: Reader, check: Callable[[], None] = lambda: None
+    ) -> None:
+        self._topics, self._admin, self._reader, self._check = config.topics, admin, reader, check
+
+    def scan(self, places: list[Place]) -> Iterator[Fetch]:
+        """All that these partitions hold now."""
+        self._reader.read_from(self._admin.beginnings(places))
+        yield from self._reader.until(self._admin.ends(places), self._check)
+
+    def control(self) -> Control:
+        control = Control()
+        for fetch in self.scan([Place(self._topics.control, 0)]):
+            read_control(control, fetch)
+        self._reader.read_from({})
+        return control
+
+    def restore(self, shards: list[Shard]) -> None:
+        """Each shard ends at a commit, even while its owner goes on writing."""
+        places = {Place(self._topics.state, shard.number): shard for shard in shards}
+        for fetch in self.scan(list(places)):
+            places[fetch.place].restore(fetch.records)
+        # A fetch may end inside a transaction that was committed after the scan began.
+        while cut := [place for place, shard in places.items() if not shard.whole]:
+            ends = self._admin.ends(cut)
+            self._reader.read_from({place: self._reader.positions[place] for place in cut})
+            if ends == self._reader.positions:
+                break  # Not cut but damaged, which opening the shard reports.
+            for fetch in self._reader.until(ends, self._check):
+                places[fetch.place].restore(fetch.records)
+        self._reader.read_from({})
+
+
+def read_control(control: Control, fetch: Fetch) -> None:
+    try:
+        control.read(fetch.records)
+    except Unreadable as error:
+        raise error.within(fetch.place.topic) from None

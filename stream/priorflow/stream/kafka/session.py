@@ -1,0 +1,122 @@
+"""One stretch of work: connections and tasks that live and are dropped together."""
+
+import logging
+import threading
+import time
+import uuid
+from collections.abc import Iterable
+from contextlib import ExitStack, closing
+from typing import Self
+
+from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.tasks import Commit, Tasks
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka import topics
+from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.member import Member
+from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.kafka.adapter.writer import Writer
+from priorflow.stream.kafka.restore import Archive
+
+log = logging.getLogger(__name__)
+
+
+class Stopped(Exception):
+    """A stop was asked for in the middle of a wait."""
+
+
+class Rebalancing(Setback):
+    """The group moved on in the middle of a wait."""
+
+
+class Session:
+    """Nothing in it is reused after an error. Start-up and recovery both make a new one."""
+
+    def __init__(
+        self, tasks: Tasks, transactional_id: str, timeout: float, stop: threading.Event
+    ) -> None:
+        self.tasks, self.config, self._stop = tasks, tasks.config, stop
+        self._tokens: dict[Place, str | None] = {}
+        """The token of the last commit that each shard in memory includes."""
+        kafka = self.config.kafka
+        with ExitStack() as stack:
+            self.admin = stack.enter_context(closing(Admin(kafka)))
+            topics.prepare(self.admin, self.config)
+            self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
+            self.reader = stack.enter_context(closing(Reader(kafka, max_wait=0.4)))
+            self.side_reader = stack.enter_context(closing(Reader(kafka)))
+            # Before joining, so that a worker with a wrong config disturbs no other.
+            self._verify(Archive(self.config, self.admin, self.side_reader, self._awake).control())
+            subscribed = [self.config.topics.shuffle, *self.config.inputs]
+            self.member = stack.enter_context(closing(Member(kafka, self.config.name, subscribed)))
+            self.archive = Archive(self.config, self.admin, self.side_reader, self.check)
+            self.resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.resources.close()
+
+    def join(self) -> list[Place]:
+        """Rebalance, and wait out the last owners' transactions. Commit everything first."""
+        places = self.member.join(self._awake)
+        # A former owner that has not sent its offsets yet is fenced. One that has, we wait for.
+        marks = self.member.committed(places, self.check)
+        tokens = {place: marks[place].token if place in marks else None for place in places}
+        for place in list(self.tasks.shards):
+            if place not in tokens or tokens[place] != self._tokens[place]:
+                del self.tasks.shards[place]
+        self._tokens = tokens
+        return places
+
+    def restore_shards(self, places: Iterable[Place]) -> None:
+        """Only those that are not in memory. An unfinished restore is thrown away."""
+        numbers = [
+            place.partition
+            for place in places
+            if place.topic == self.config.topics.shuffle and place not in self.tasks.shards
+        ]
+        shards, started = list(map(self.tasks.new_shard, numbers)), time.monotonic()
+        self.archive.restore(shards)
+        extents = self.admin.extents(shard.place for shard in shards)
+        for shard in shards:
+            extent = extents[shard.place]
+            if not extent.earliest <= shard.checkpoint.offset <= extent.latest:
+                raise Failure(
+                    f"{shard.place} no longer holds offset {shard.checkpoint.offset}, so it or "
+                    f"{self.config.topics.state} has lost records.\n"
+                    "Start again under a new name, from an export if you have one."
+                )
+            self.tasks.adopt_shard(shard)
+        if shards:
+            keys = sum(len(each.table.live) for shard in shards for each in shard.learners.values())
+            seconds = time.monotonic() - started
+            log.info("restored shards %s: %s keys in %.2f s", numbers, f"{keys:,}", seconds)
+
+    def commit(self, commit: Commit) -> None:
+        token = uuid.uuid4().hex[:16]
+        self.writer.commit(commit.writes, commit.offsets, self.member.identity, token)
+        self._tokens.update(dict.fromkeys(commit.offsets, token))
+
+    def check(self) -> None:
+        self._awake()
+        if not self.member.stable:
+            raise Rebalancing("the group is rebalancing")
+
+    def _awake(self) -> None:
+        if self._stop.is_set():
+            raise Stopped
+
+    def _verify(self, control: Control) -> None:
+        config: Config = self.config
+        present = self.admin.topics(config.inputs)
+        for name, model in self.tasks.models.items():
+            control.check(model, config.kafka.shards)
+            for topic in {place.topic for place in control.of(name)} - present.keys():
+                raise Failure(
+                    f"the topic {topic}, which model {name!r} reads, was deleted.\n"
+                    "Make it again, then start once with `priorflow run --accept-loss`."
+                )

@@ -1,0 +1,96 @@
+"""A mix for each key: counts of categories under a Dirichlet prior."""
+
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from priorflow.estimators import keyed
+from priorflow.stream import limits
+from priorflow.stream.columns import Floats, Ints, bounds_of
+from priorflow.stream.columns.index import ABSENT, Index
+from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.config.models import CategoricalSettings
+from priorflow.stream.events.reading import Reading
+from priorflow.stream.models import render
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.model import Model
+from priorflow.stream.models.table import UNCAPPED, Cells, Table
+
+_TEMPLATE = b'{"alpha":@,' + render.POSTERIOR + b"}"
+
+
+class Categorical(Model):
+    LABELS = frozenset({"category"})
+    settings: CategoricalSettings
+
+    def __init__(self, name: str, settings: CategoricalSettings, shards: int) -> None:
+        super().__init__(name, settings, shards)
+        self._closed = settings.categories is not None
+        self._listed = Index()
+        self._listed.add(Texts.of([msgspec.json.encode(name) for name in settings.listed]))
+        # ABSENT is −1, so a category that is not listed finds the last one.
+        priors = [settings.prior.get(name, settings.concentration) for name in settings.listed]
+        self._priors = np.array([*priors, settings.concentration])
+
+    @property
+    def largest_record(self) -> int:
+        count = max(self._listed.size, 0 if self._closed else self.settings.max_categories)
+        return super().largest_record + count * (limits.CATEGORY_BYTES + 400)
+
+    def table(self) -> Table:
+        return Table(keyed.MIX, keyed.CATEGORY)
+
+    def prepare(self, table: Table, slots: Ints) -> None:
+        count = self._listed.size
+        labels = self._listed.texts.take(np.tile(np.arange(count), len(slots)))
+        cast(Cells, table.cells).add(np.repeat(slots, count), labels)
+
+    def _read_outcomes(self, reading: Reading, events: Events) -> None:
+        found = events.labels["category"] = reading.labels(
+            self.settings.value, limits.CATEGORY_BYTES
+        )
+        if self._closed:
+            unlisted = (self._listed.find(found.texts) == ABSENT)[found.codes]
+            reading.refuse(unlisted, self.settings.value, "is not one of the model's categories")
+
+    def _update(self, table: Table, slots: Ints, events: Events) -> None:
+        cells = cast(Cells, table.cells)
+        cap = UNCAPPED if self._closed else self.settings.max_categories
+        which = cells.add(slots, events.labels["category"].spread(), cap)
+        keyed.update_mixes(
+            table.rows, slots, cells.rows, which,
+            events.floats("weight"), events.ints("time"), self.half_life,
+        )  # fmt: skip
+
+    def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
+        cells = cast(Cells, table.cells)
+        which, bounds = cells.of(slots)
+        key_times = np.repeat(table.rows["time"][slots], np.diff(bounds))
+        keyed.fade_categories(cells.rows, which, key_times, self.half_life)
+        names = cells.index.texts.take(which)
+        evidence, listed = cells.rows["evidence"][which], self._listed.find(names)
+        if self._closed:
+            # A category that was taken off the list keeps its evidence, unpublished.
+            shown = listed != ABSENT
+            bounds = bounds_of(shown)[bounds]
+            fields = _fields(evidence[shown], self._priors[listed[shown]], bounds)
+            return [*_categories(names.take(shown), fields, bounds), b"}"]
+        wider = bounds + np.arange(len(bounds))  # Each key's last component is `unseen`.
+        fields = _fields(
+            np.insert(evidence, bounds[1:], table.rows["unseen"][slots]),
+            self._priors[np.insert(listed, bounds[1:], ABSENT)],
+            wider,
+        )
+        seen = fields.take(np.delete(np.arange(len(fields)), wider[1:] - 1))
+        return [*_categories(names, seen, bounds), b',"unseen":', fields.take(wider[1:] - 1), b"}"]
+
+
+def _fields(evidence: Floats, prior: Floats, bounds: Ints) -> Texts:
+    summary = keyed.summarise_mixes(evidence, prior, bounds)
+    return render.fill(_TEMPLATE, np.delete(summary, keyed.FIELDS.index("beta"), axis=1))
+
+
+def _categories(names: Texts, fields: Texts, bounds: Ints) -> list[Texts | bytes]:
+    members = concat(b",", names, b":", fields).merged(bounds).trim(1, 0)
+    return [b',"categories":{', members, b"}"]

@@ -1,0 +1,72 @@
+"""A model's accepted events, as typed columns."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorflow.stream.columns import Array, Floats, Ints
+from priorflow.stream.columns.index import Index
+from priorflow.stream.events.labels import Labels
+
+
+@dataclass
+class Events:
+    """`labels` always has "key". A column that the model doesn't use is left out."""
+
+    labels: dict[str, Labels]
+    numbers: dict[str, Array]
+
+    def __len__(self) -> int:
+        return len(self.labels["key"].codes)
+
+    def take(self, rows: Array | slice) -> "Events":
+        return Events(
+            {name: column.take(rows) for name, column in self.labels.items()},
+            {name: column[rows] for name, column in self.numbers.items()},
+        )
+
+    def ints(self, name: str) -> Ints:
+        return np.require(self.numbers.get(name, ()), np.int64, ["C", "A", "W"])
+
+    def floats(self, name: str) -> Floats:
+        return np.require(self.numbers.get(name, ()), np.float64, ["C", "A", "W"])
+
+    def by_time(self) -> "Events":
+        """Events of equal time keep their order."""
+        times = self.ints("time")
+        if (times[:-1] <= times[1:]).all():
+            return self
+        return self.take(np.argsort(times, kind="stable"))
+
+
+class Pile:
+    """Events gathered between two commits, with one dictionary for each label column."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._indexes: dict[str, Index] = defaultdict(Index)
+        self._codes: dict[str, list[Array]] = defaultdict(list)
+        self._numbers: dict[str, list[Array]] = defaultdict(list)
+
+    @property
+    def load(self) -> int:
+        """Roughly the bytes held."""
+        columns = len(self._codes) + len(self._numbers)
+        return 6 * columns * self.size + sum(index.load for index in self._indexes.values())
+
+    def add(self, events: Events) -> None:
+        self.size += len(events)
+        for name, (texts, codes) in events.labels.items():
+            self._codes[name].append(self._indexes[name].add(texts).astype(np.int32)[codes])
+        for name, column in events.numbers.items():
+            self._numbers[name].append(column)
+
+    def events(self) -> Events:
+        return Events(
+            {
+                name: Labels(self._indexes[name].texts, np.concatenate(codes))
+                for name, codes in self._codes.items()
+            },
+            {name: np.concatenate(parts) for name, parts in self._numbers.items()},
+        )

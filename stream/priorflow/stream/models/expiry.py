@@ -1,0 +1,44 @@
+"""Forgetting keys that are idle in event time.
+
+`horizon` is the time before which every source has delivered its events. Silence counts only up
+to there, so a partition that lags, or a backlog after an outage, makes no key look idle.
+"""
+
+import numpy as np
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream.columns import Array, Ints
+from priorflow.stream.columns.index import ABSENT
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.table import Table
+
+
+def sweep(table: Table, span: int, horizon: int) -> None:
+    live = table.live
+    times = table.rows["time"][live]
+    table.forget(live[(times != NEVER) & (times < horizon - span)])
+
+
+def restart(table: Table, events: Events, span: int, horizon: int) -> Events:
+    """Forget keys that come back after a longer silence, and drop their events from before it."""
+    keys, codes = events.labels["key"]
+    slots = table.keys.find(keys)
+    known = slots != ABSENT
+    newest = np.full(len(keys), NEVER)
+    newest[known] = table.rows["time"][slots[known]]
+    returns = _returns(newest, codes, events.ints("time"), span, horizon)
+    table.forget(slots[known & (returns >= 0)])
+    return events.take(np.arange(len(codes)) >= returns[codes])
+
+
+@kernel
+def _returns(newest: Ints, codes: Array, times: Ints, span: int, horizon: int) -> Ints:
+    """For each key, the last event that ends a silence, or −1."""
+    returns = np.full(len(newest), -1)
+    for i in range(len(times)):
+        key = codes[i]
+        if newest[key] != NEVER and newest[key] + span < min(times[i], horizon):
+            returns[key] = i
+        newest[key] = max(newest[key], times[i])
+    return returns

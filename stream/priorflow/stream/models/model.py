@@ -1,0 +1,131 @@
+"""What every kind of model does with keys, times and weights."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import msgspec
+import numpy as np
+
+from priorflow.stream import limits
+from priorflow.stream.columns import Ints
+from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.config.models import ModelSettings
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.labels import Labels
+from priorflow.stream.events.reading import Reading
+from priorflow.stream.events.times import SECOND
+from priorflow.stream.events.values import matches
+from priorflow.stream.models import render
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.table import Table
+
+
+def key_prefix(model: str) -> bytes:
+    """What the message keys of a model's state and posteriors begin with."""
+    return b"[" + msgspec.json.encode(model) + b","
+
+
+class Model(ABC):
+    """The rules of one configured model. It holds no state: shards do, in its tables."""
+
+    LABELS: ClassVar[frozenset[str]] = frozenset()
+    NUMBERS: ClassVar[frozenset[str]] = frozenset()
+    """The kind's own columns."""
+
+    def __init__(self, name: str, settings: Any, shards: int) -> None:
+        self.name, self.shards = name, shards
+        self.settings: ModelSettings = settings
+        self.prefix = key_prefix(name)
+        self.meaning: dict[str, int] = settings.fingerprint(settings.MEANING)
+        self.look: dict[str, int] = settings.fingerprint(settings.LOOK)
+        self.half_life: float = (settings.half_life or math.inf) * SECOND
+        self.expire_after: int | None = settings.expire_after and int(
+            settings.expire_after * SECOND
+        )
+        optional = {name for name in ("weight", "trials") if getattr(settings, name, None)}
+        self.columns = ({"key", *self.LABELS}, {"time", *optional, *self.NUMBERS})
+        """The label and number columns of its events. A file may have no times."""
+        self._opening = b'{"model":%b,"key":' % msgspec.json.encode(name)
+        self._kind = b',"kind":"%b","n":@,"time":' % settings.kind.encode()
+
+    @property
+    def needs_watermarks(self) -> bool:
+        """Whether shards must learn how far event time has come, even with no events."""
+        return self.expire_after is not None
+
+    @property
+    def largest_record(self) -> int:
+        """The most bytes that one key's message can take."""
+        return 2 * (limits.KEY_BYTES + 3) * len(self.settings.key_paths) + 4096
+
+    def read(self, batch: Batch, rows: Ints, now: int) -> tuple[Events, dict[int, str]]:
+        """The events that count among these rows, and a reason for each rejected row."""
+        settings = self.settings
+        for path, match in settings.where.items():
+            rows = rows[matches(Reading(batch, rows).column(path), match)]
+        reading = Reading(batch, rows)
+        events = Events({"key": self._keys(reading)}, {})
+        self._read_outcomes(reading, events)
+        if settings.weight:
+            events.numbers["weight"] = reading.amounts(settings.weight)
+        if (times := reading.times(settings.time, settings.time_format, now)) is not None:
+            events.numbers["time"] = times
+        return events.take(reading.good) if reading.reasons else events, reading.reasons
+
+    def apply(self, table: Table, events: Events) -> None:
+        keys, codes = events.labels["key"]
+        first = table.keys.size
+        slots = table.slots(keys)
+        self.prepare(table, np.arange(first, table.keys.size))
+        table.changed[slots] = True
+        self._update(table, slots[codes], events)
+
+    def records(self, table: Table, slots: Ints) -> Texts:
+        """The published JSON of these keys."""
+        rows = table.rows[slots]
+        return concat(
+            self._opening,
+            table.keys.texts.take(slots),
+            render.fill(self._kind, rows["n"]),
+            render.times(rows["time"]),
+            *self._posteriors(table, slots),
+        )
+
+    def alert(self, table: Table, slot: int, time: int, n: int, kind: str, **fields: Any) -> None:
+        key = table.keys.texts[slot]
+        raw = {"key": key, "time": render.times(np.array([time], np.int64))[0]}
+        head = {"model": self.name, **{name: msgspec.Raw(text) for name, text in raw.items()}}
+        record = msgspec.json.encode({**head, "n": n, "type": kind, **fields})
+        table.alerts.append((self.prefix + key + b"]", record))
+
+    def message_keys(self, keys: Texts) -> Texts:
+        return concat(self.prefix, keys, b"]")
+
+    def _keys(self, reading: Reading) -> Labels:
+        parts = [reading.labels(path, limits.KEY_BYTES) for path in self.settings.key_paths]
+        if not parts:
+            return Labels(Texts.of([b"null"]), np.zeros(len(reading.rows), np.int64))
+        if isinstance(self.settings.key, str):
+            return parts[0]
+        pieces = [piece for part in parts for piece in (b",", part.spread())]
+        return Labels.each(concat(b"[", *pieces[1:], b"]"))
+
+    @abstractmethod
+    def table(self) -> Table:
+        """Empty state."""
+
+    def prepare(self, table: Table, slots: Ints) -> None:  # noqa: B027
+        """Give keys what the settings say that every key has from the start."""
+
+    @abstractmethod
+    def _read_outcomes(self, reading: Reading, events: Events) -> None:
+        """Add the kind's own columns."""
+
+    @abstractmethod
+    def _update(self, table: Table, slots: Ints, events: Events) -> None:
+        """Add event `i` to the key in `slots[i]`."""
+
+    @abstractmethod
+    def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
+        """The pieces of each record after `time`."""

@@ -1,0 +1,130 @@
+"""The state of one model's keys in one shard, as arrays indexed by slot."""
+
+from typing import Any
+
+import numpy as np
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream.columns import Array, Ints, bounds_of, grown
+from priorflow.stream.columns.index import ABSENT, Index
+from priorflow.stream.columns.texts import Records, Texts, concat
+
+UNCAPPED = 2**31
+
+
+class Cells:
+    """What keys have several of, such as categories: a row for each pair of slot and label."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self.index = Index()
+        self.rows = np.zeros(0, dtype)
+        self.counts = np.zeros(0, np.int64)  # by slot
+        self._newest = np.zeros(0, np.int64)  # by slot: the start of a chain through its cells
+        self._older = np.zeros(0, np.int64)  # by cell
+
+    def reserve(self, slots: int) -> None:
+        self.counts, self._newest = grown(self.counts, slots), grown(self._newest, slots)
+
+    def add(self, slots: Ints, labels: Texts, cap: int = UNCAPPED) -> Ints:
+        """The cell of each pair, or ABSENT for a new label of a key that has `cap` already."""
+        first = self.index.size
+        cells = self.index.add(labels, slots, self.counts, cap)
+        last = self.index.size
+        if last > first:
+            self.rows, self._older = grown(self.rows, last), grown(self._older, last)
+            self.rows["time"][first:last] = NEVER
+            _link(self._newest, self._older, self.index.owners, first, last)
+        return cells
+
+    def of(self, slots: Ints) -> tuple[Ints, Ints]:
+        """The cells of these slots, each one's oldest first, and the bounds between the slots."""
+        bounds = bounds_of(self.counts[slots])
+        return _follow(self._newest[slots], self._older, bounds), bounds
+
+    def drop(self, slots: Ints) -> None:
+        self.index.remove(self.of(slots)[0])
+        self.counts[slots] = 0
+
+
+class Table:
+    def __init__(self, row: np.dtype[Any], cell: np.dtype[Any] | None = None) -> None:
+        self.keys = Index()
+        self.rows = np.zeros(0, row)
+        self.cells = None if cell is None else Cells(cell)
+        self.changed = np.zeros(0, np.bool_)
+        """By slot: whether the key is to be published."""
+        self.totals: dict[str, float] = {}
+        """What the model keeps for all the shard's keys together. It is stored with them."""
+        self.alerts: list[tuple[bytes, bytes]] = []
+        """The message key and record of each alert that is yet to be published."""
+        self._forgotten: list[Texts] = []
+
+    @property
+    def live(self) -> Ints:
+        return np.flatnonzero(self.keys.owners[: self.keys.size] != ABSENT)
+
+    def slots(self, keys: Texts) -> Ints:
+        """The slot of each key. A new key gets an empty row."""
+        first = self.keys.size
+        slots = self.keys.add(keys)
+        last = self.keys.size
+        if last > first:
+            self.rows, self.changed = grown(self.rows, last), grown(self.changed, last)
+            self.rows["time"][first:last] = NEVER
+            if self.cells:
+                self.cells.reserve(last)
+        return slots
+
+    def remove(self, slots: Ints) -> None:
+        self.keys.remove(slots)
+        self.changed[slots] = False
+        if self.cells:
+            self.cells.drop(slots)
+
+    def forget(self, slots: Ints) -> None:
+        """Remove keys, and remember to tell Kafka."""
+        if len(slots):
+            self._forgotten.append(concat(self.keys.texts.take(slots)))
+            self.remove(slots)
+
+    def take_alerts(self) -> Records:
+        alerts, self.alerts = self.alerts, []
+        return Records(Texts.of([key for key, _ in alerts]), Texts.of([each for _, each in alerts]))
+
+    def take_changes(self) -> tuple[list[Texts], Ints]:
+        """The keys forgotten and the slots changed since the last call."""
+        forgotten, self._forgotten = self._forgotten, []
+        slots = np.flatnonzero(self.changed[: self.keys.size])
+        self.changed[slots] = False
+        return forgotten, slots
+
+    def compact(self) -> None:
+        """Give back the room of removed keys and cells, once they are most of it. Slots change."""
+        live, keys, rows, changed, cells = self.live, self.keys, self.rows, self.changed, self.cells
+        if keys.size <= 2 * len(live) and not (cells and cells.index.size > 2 * cells.counts.sum()):
+            return
+        self.keys, self.rows, self.changed = Index(), rows[live], changed[live]
+        slots = self.keys.add(keys.texts.take(live))
+        if cells:
+            kept, bounds = cells.of(live)
+            self.cells = Cells(cells.rows.dtype)
+            self.cells.reserve(len(live))
+            moved = self.cells.add(np.repeat(slots, np.diff(bounds)), cells.index.texts.take(kept))
+            self.cells.rows[moved] = cells.rows[kept]
+
+
+@kernel
+def _link(newest: Ints, older: Ints, owners: Array, first: int, last: int) -> None:
+    for cell in range(first, last):
+        older[cell], newest[owners[cell]] = newest[owners[cell]], cell
+
+
+@kernel
+def _follow(newest: Ints, older: Ints, bounds: Ints) -> Ints:
+    cells = np.empty(bounds[-1], np.int64)
+    for k in range(len(newest)):
+        cell = newest[k]
+        for at in range(bounds[k + 1] - 1, bounds[k] - 1, -1):
+            cells[at], cell = cell, older[cell]
+    return cells
