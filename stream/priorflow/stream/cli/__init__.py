@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import math
 import os
@@ -17,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     # Nothing here multiplies matrices, and idle BLAS threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
     logging.getLogger("priorflow").setLevel(logging.INFO)
     # kafka-python logs every retry. What it cannot mend reaches us as an exception.

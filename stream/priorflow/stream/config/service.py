@@ -47,7 +47,7 @@ class ClientSettings(Section):
 
 class KafkaSettings(Section):
     bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = Field(
-        ["localhost:9092"]
+        default=["localhost:9092"]
     )
     output: Topic | None = None
     alerts: Topic | None = None
