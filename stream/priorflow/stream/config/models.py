@@ -43,6 +43,14 @@ Category = Annotated[str, BeforeValidator(_category)]
 KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
 
 
+class JoinSettings(Section):
+    topic: Topic
+    id: FieldPath
+    window: Duration
+    retain: Duration | None = None
+    """None is one more window."""
+
+
 class ModelSettings(Section):
     """What all kinds have."""
 
@@ -64,7 +72,8 @@ class ModelSettings(Section):
 
     topic: Topic
     key: FieldPath | KeyPaths | None = None
-    value: FieldPath
+    value: FieldPath | None = None
+    join: JoinSettings | None = None
     where: dict[FieldPath, Match] = Field(default_factory=dict)
     time: FieldPath | None = None
     time_format: str | None = None
@@ -73,6 +82,23 @@ class ModelSettings(Section):
     start: Literal["earliest", "latest"] = "earliest"
     expire_after: Duration | None = None
     drift: Drift = Field(default_factory=DriftSettings)
+
+    @model_validator(mode="after")
+    def _one_outcome(self) -> Self:
+        joinable = isinstance(self, RateSettings)
+        if self.join and not joinable:
+            raise ValueError("only binary and bandit models take join")
+        if self.value is None and self.join is None:
+            raise ValueError(f"value{', or else join,' * joinable} is required")
+        if self.join and (
+            self.value or any(getattr(self, n) is not None for n in ("success", "trials"))
+        ):
+            raise ValueError(
+                "with join, a reward is the success: leave value, success and trials out"
+            )
+        if self.join and self.join.topic == self.topic:
+            raise ValueError("join.topic must be another topic than topic")
+        return self
 
     @model_validator(mode="after")
     def _format_has_a_field(self) -> Self:
@@ -85,14 +111,16 @@ class ModelSettings(Section):
         return [self.key] if isinstance(self.key, str) else self.key or []
 
     @property
-    def paths(self) -> list[str]:
-        """Every field that the model reads."""
-        named = (getattr(self, name, None) for name in ("value", "arm", "trials", "weight", "time"))
-        return [*self.key_paths, *filter(None, named), *self.where]
+    def paths(self) -> dict[str, list[str]]:
+        """The fields that the model reads, by topic."""
+        shared = [self.time, self.join.id if self.join else None]
+        named = [getattr(self, name, None) for name in ("value", "arm", "trials", "weight")]
+        paths = {self.topic: [*self.key_paths, *filter(None, named + shared), *self.where]}
+        return paths | ({self.join.topic: list(filter(None, shared))} if self.join else {})
 
     def fingerprint(self, names: tuple[str, ...]) -> dict[str, int]:
         """A checksum of each of these settings that is set."""
-        values = self.model_dump(include=set(names))
+        values = self.model_dump(include=set(names), exclude={"join": {"retain"}})
         return {
             name: zlib.crc32(json.dumps(values[name], sort_keys=True).encode())
             for name in names
@@ -138,6 +166,7 @@ class BanditSettings(RateSettings):
 
 class CategoricalSettings(ModelSettings):
     kind: Literal["categorical"]
+    value: FieldPath
     categories: Annotated[list[Category], Field(min_length=1)] | None = None
     concentration: PseudoCount = 1.0
     prior: dict[Category, PseudoCount] = Field(default_factory=dict)

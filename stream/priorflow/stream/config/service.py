@@ -85,13 +85,11 @@ class Config(Section):
 
     @property
     def inputs(self) -> list[str]:
-        return sorted({model.topic for model in self.models.values()})
+        return sorted({topic for model in self.models.values() for topic in model.paths})
 
     def paths(self, topic: str) -> list[str]:
         """Every field that some model reads in this topic's events."""
-        return sorted(
-            {p for model in self.models.values() if model.topic == topic for p in model.paths}
-        )
+        return sorted({p for model in self.models.values() for p in model.paths.get(topic, ())})
 
     @model_validator(mode="after")
     def _separate_topics(self) -> Self:

@@ -7,38 +7,26 @@ from priorflow.stream.columns import Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import BinarySettings
-from priorflow.stream.events.reading import Reading
 from priorflow.stream.models import render
 from priorflow.stream.models.events import Events
-from priorflow.stream.models.model import Model
+from priorflow.stream.models.rates import RateModel
 from priorflow.stream.models.table import Table
 
-_TEMPLATE = b',"alpha":@,"beta":@,' + render.POSTERIOR + b"}"
+_TEMPLATE = b',"alpha":@,"beta":@,' + render.POSTERIOR
 
 
-class Binary(Model):
-    NUMBERS = frozenset({"successes"})
+class Binary(RateModel):
     settings: BinarySettings
 
     def table(self) -> Table:
-        return Table(keyed.RATE)
-
-    def _read_outcomes(self, reading: Reading, events: Events) -> None:
-        value, trials = self.settings.value, self.settings.trials
-        if trials is None:
-            events.numbers["successes"] = reading.outcomes(value, self.settings.success)
-            return
-        successes, count = reading.counts(value), reading.counts(trials)
-        reading.refuse(successes > count, value, f'is above field "{trials}"')
-        events.numbers.update(successes=successes, trials=count)
+        return Table(self.rate_dtype)
 
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
-        keyed.update_rates(
-            table.rows, slots, events.ints("successes"), events.ints("trials"),
-            events.floats("weight"), events.ints("time"), self.half_life,
-        )  # fmt: skip
+        self.add_evidence(table.rows, slots, events)
 
     def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
+        if self.settings.join:
+            return self._joined(table, slots)
         # Where keys are many, most have a few small counts, so their posteriors repeat.
         evidence = np.column_stack([table.rows[name][slots] for name in ("successes", "failures")])
         distinct = Index()
@@ -47,4 +35,11 @@ class Binary(Model):
         successes[which], failures[which] = evidence.T
         alpha, beta = (np.full(distinct.size, part) for part in self.settings.prior)
         summary = keyed.summarise_rates(successes, failures, alpha, beta)
-        return [render.fill(_TEMPLATE, summary).take(which)]
+        return [render.fill(_TEMPLATE, summary).take(which), b"}"]
+
+    def _joined(self, table: Table, slots: Ints) -> list[Texts | bytes]:
+        pending, waiting = self.waiting(table.rows, slots)
+        successes, failures = (table.rows[name][slots] for name in ("successes", "failures"))
+        alpha, beta = (np.full(len(slots), part) for part in self.settings.prior)
+        summary = keyed.summarise_rates(successes, failures, alpha, beta + waiting)
+        return [render.fill(_TEMPLATE, summary), render.fill(b',"pending":@}', pending)]
