@@ -40,6 +40,8 @@ def main(args: Namespace) -> None:
         print(table(islice(records, _SHOWN)))
         if records.readline():
             print(f"... and more keys in {args.out / 'posteriors.jsonl'}")
+    for name, (repeats, strays) in replay.unmatched.items():
+        print(f"{name}: dropped {repeats:,} repeats and {strays:,} stray rewards", file=sys.stderr)
     _report(replay.tallies, args.out / "rejected.jsonl")
 
 

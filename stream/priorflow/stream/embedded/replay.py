@@ -1,17 +1,22 @@
 """The models over files."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+from priorflow.estimators.keyed import NEVER
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.merger import Merger
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files import EventFile
 
+_CLOSING = 1 << 20  # windows at a time
 _LOAD = 8 << 20  # Small enough to stay in the processor's cache.
 
 
@@ -26,12 +31,15 @@ class Replay(Embedded):
             self._places.append([Place(topic, counts.get(topic, 0)) for topic in topics])
             counts.update({topic: counts.get(topic, 0) + 1 for topic in topics})
         for name, model in config.models.items():
-            for setting in ("half_life", "expire_after"):
+            for setting in ("half_life", "expire_after", "join"):
                 if model.topic in counts and getattr(model, setting) and not model.time:
                     raise UsageError(
                         f"model {name!r} has {setting} but no time. Files have no timestamps of "
                         "their own, so name the field that holds each event's time."
                     )
+            unbound = [topic for topic in model.paths if topic not in counts]
+            if 0 < len(unbound) < len(model.paths):
+                raise UsageError(f"model {name!r} has a join, so give {unbound[0]}=FILE too")
         super().__init__(config, counts)
         self._config = config
         with ExitStack() as stack:
@@ -45,18 +53,31 @@ class Replay(Embedded):
         self._resources.close()
 
     def run(self) -> Iterator[Results]:
-        """Read all the files, the one furthest behind in time first. Yields after each batch."""
+        """Read all the files, merged by time. Yields after each batch."""
+        # A file need not be in time order, so any impression's reward may yet come.
+        joiners = [each.joiner for each in self._shard.learners.values() if each.joiner]
+        for joiner in joiners:
+            joiner.limit = NEVER
+        merger = Merger(self._tasks, patience=math.inf)
+        merger.expect((place for places in self._places for place in places), 0)
         feeds = {number: self._batches(number) for number in range(len(self.files))}
         while feeds:
-            number = min(feeds, key=lambda n: max(map(self.watermark, self._places[n])))
-            batch = next(feeds[number], None)
-            if batch is None:
-                del feeds[number]
-                continue
+            held = merger.positions.keys()
+            number = min(feeds, key=lambda n: held >= set(self._places[n]))
+            batch, now = next(feeds[number], None), time.time_ns() // 1000
             for place in self._places[number]:
-                self.read(place, batch)
+                if batch is None:
+                    merger.end(place)
+                    feeds.pop(number, None)
+                elif len(batch):
+                    merger.add(place, 0, int(batch.positions[-1]) + 1, batch, True, now)
+            merger.release(now, cut=True)
             yield self.learn() if self.load > _LOAD else Results([], [])
         yield self.finish()
+        for joiner in joiners:
+            for limit in joiner.windows.steps(_CLOSING):
+                joiner.limit = limit
+                yield self.finish()
 
     def _batches(self, number: int) -> Iterator[Batch]:
         paths = {path for place in self._places[number] for path in self._config.paths(place.topic)}
@@ -71,4 +92,4 @@ def _bind(config: Config, argument: str) -> tuple[list[str], str]:
         raise UsageError(
             f"no model reads the topic {topic!r}; they read {', '.join(config.inputs)}"
         )
-    return config.inputs, argument
+    return sorted({model.topic for model in config.models.values()}), argument

@@ -12,6 +12,7 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.shard import settle
 from priorflow.stream.engine.source import Tally
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.events.batch import Batch
@@ -37,8 +38,18 @@ class Embedded:
 
     @property
     def tallies(self) -> dict[str, Tally]:
-        sources = self._tasks.sources.values()
-        return {name: tally for source in sources for name, tally in source.tallies.items()}
+        tallies: dict[str, Tally] = {}
+        for topic, source in self._tasks.sources.items():
+            for model in source.models:
+                name = model.name if topic == model.settings.topic else f"{model.name} (rewards)"
+                tallies[name] = source.tallies[model.name]
+        return tallies
+
+    @property
+    def unmatched(self) -> dict[str, list[int]]:
+        """For each join: the repeats, and the rewards with no impression in their window."""
+        learners = self._shard.learners.items()
+        return {name: each.joiner.windows.tally.tolist() for name, each in learners if each.joiner}
 
     @property
     def load(self) -> int:
@@ -68,16 +79,13 @@ class Embedded:
 
     def learn(self) -> Results:
         """Update the posteriors with all that has come."""
-        alerts, rejected = [], []
-        for source in self._tasks.sources.values():
-            for topic, _, records in source.commit():
-                if topic == self._topics.rejected:
-                    rejected.append(records.values)
-                elif topic == self._topics.shuffle:
-                    offsets = np.arange(len(records.keys))
-                    self._shard.receive(Fetch(self._shard.place, 0, 0, offsets, offsets, records))
+        writes = [write for source in self._tasks.sources.values() for write in source.commit()]
+        alerts, rejected = (
+            [],
+            [w.records.values for w in writes if w.topic == self._topics.rejected],
+        )
+        settle([self._shard], [write for write in writes if write.topic == self._topics.shuffle])
         for learner in self._shard.learners.values():
-            learner.learn()
             learner.table.take_changes()
             alerts.append(learner.table.take_alerts().values)
         return Results(alerts, rejected)

@@ -6,8 +6,7 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
-from priorflow.estimators.compiled import kernel
-from priorflow.stream.columns import Array, Ints, bounds_of
+from priorflow.stream.columns import Array, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.engine.seal import Unreadable
 from priorflow.stream.events.labels import Labels
@@ -105,7 +104,7 @@ def _widen(numbers: Numbers) -> Array:
 
 
 def _dictionary(column: Labels) -> Dictionary:
-    used, codes = _renumber(column.codes, len(column.texts))
+    used, codes = column.used()
     texts = concat(column.texts.take(used))
     return Dictionary(texts.data.tobytes(), _narrow(texts.sizes), _narrow(codes))
 
@@ -123,17 +122,3 @@ def _labels(dictionary: Dictionary) -> Labels:
     if codes.min() < 0 or codes.max() >= len(sizes):
         raise Unreadable
     return Labels(Texts.cut(dictionary.texts, bounds_of(sizes)), codes)
-
-
-@kernel
-def _renumber(codes: Array, count: int) -> tuple[Ints, Ints]:
-    """The codes that occur, and `codes` as positions among those."""
-    places, used = np.zeros(count, np.int32), np.empty(len(codes), np.int64)
-    renumbered, size = np.empty(len(codes), np.int64), 0
-    for i in range(len(codes)):
-        if places[codes[i]] == 0:
-            used[size] = codes[i]
-            size += 1
-            places[codes[i]] = size
-        renumbered[i] = places[codes[i]] - 1
-    return used[:size], renumbered

@@ -1,5 +1,6 @@
 """How far each task has come. A checkpoint is committed together with the task's output."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -11,6 +12,9 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine.seal import Unreadable, pack, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
+
+JOINED = ""
+"""Stands for the topic in blocks that a join sends. Its partitions are the shards."""
 
 
 class Place(NamedTuple):
@@ -42,6 +46,19 @@ class Feed(Struct, array_like=True):
     watermarks: dict[int, int] = field(default_factory=dict)
 
 
+class JoinCheckpoint(Struct, array_like=True):
+    sent: list[int]
+    """The number of blocks sent to each shard."""
+    delays: list[float]
+    """How many rewards of closed windows had each delay."""
+    curve: list[float]
+    tick: int = NEVER
+    """Open impressions have been weighed by `curve`, as of this time."""
+    horizon: int = NEVER
+    """Windows that end before this time are closed."""
+    segments: int = 0
+
+
 class Intake(Struct, array_like=True):
     """One model's standing in one shard."""
 
@@ -50,15 +67,14 @@ class Intake(Struct, array_like=True):
     """The settings under which all its keys were published. Empty while they are republished."""
     feeds: dict[str, Feed] = field(default_factory=dict)
     totals: dict[str, float] = field(default_factory=dict)
+    join: JoinCheckpoint | None = None
 
-    @property
-    def horizon(self) -> int:
-        """The event time before which every partition has delivered."""
-        marks = [
-            min(feed.watermarks.values()) if len(feed.watermarks) >= feed.partitions else NEVER
-            for feed in self.feeds.values()
-        ]
-        return min(marks, default=NEVER)
+    def horizon(self, topics: Iterable[str]) -> int:
+        """The event time before which every partition of these topics has delivered."""
+        feeds = [self.feeds.get(topic, Feed()) for topic in topics]
+        if any(len(feed.watermarks) < max(feed.partitions, 1) for feed in feeds):
+            return NEVER
+        return min(min(feed.watermarks.values()) for feed in feeds)
 
 
 class ShardCheckpoint(Struct, array_like=True):

@@ -12,11 +12,15 @@ from priorflow.estimators.keyed import NEVER
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.texts import Texts
+from priorflow.stream.engine import blocks
 from priorflow.stream.engine.checkpoints import Control, check_meaning
-from priorflow.stream.engine.seal import VERSION, Unreadable, check_version
+from priorflow.stream.engine.join import joiner
+from priorflow.stream.engine.join.windows import Windows
+from priorflow.stream.engine.seal import VERSION, Unreadable, check_version, pack, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.times import EARLIEST
 from priorflow.stream.models import Model
+from priorflow.stream.models.events import Events
 from priorflow.stream.models.table import Table
 
 Fields = dict[str, int | float | list[float]]
@@ -46,16 +50,30 @@ class Entry(Struct, tag="key", forbid_unknown_fields=True, omit_defaults=True):
     cells: dict[str, Fields] = field(default_factory=dict)
 
 
+class Remembered(Struct, tag="windows", forbid_unknown_fields=True):
+    """Impressions and rewards that a join holds, as a shuffle record has its columns."""
+
+    format: int
+    model: str
+    horizon: Annotated[int, msgspec.Meta(ge=NEVER, le=-NEVER)]
+    columns: bytes
+
+
 class End(Struct, tag="end", forbid_unknown_fields=True):
     """The last line, by which a file that was cut short is told from a whole one."""
 
     format: int
 
 
+Line = Header | Entry | Remembered | End
+
+
 class Exported(NamedTuple):
     model: Model
     positions: list[Position]
     tables: list[Table]
+    windows: list[tuple[Events, int]]
+    """With the horizon up to which they are closed."""
 
 
 class _Versioned(Struct):
@@ -64,7 +82,7 @@ class _Versioned(Struct):
 
 _RUN = 16384
 _AMOUNTS = ("n", "successes", "failures", "evidence", "unseen")
-_LINE = msgspec.json.Decoder(Header | Entry | End)
+_LINE = msgspec.json.Decoder(Line)
 _ENCODER = msgspec.json.Encoder()
 END = _ENCODER.encode_lines([End(VERSION)])
 
@@ -94,6 +112,13 @@ def entries(model: Model, table: Table, slots: Ints) -> bytes:
     return _ENCODER.encode_lines(lines)
 
 
+def windows(model: Model, held: Windows) -> Iterator[bytes]:
+    log, horizon = held.log, held.checkpoint.horizon
+    stored = log.stored(log.first, log.size)
+    for columns in blocks.encode(stored) if stored else ():
+        yield _ENCODER.encode_lines([Remembered(VERSION, model.name, horizon, pack(columns)[0])])
+
+
 def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported]:
     """A whole export, checked against the config's models."""
     exported: dict[str, Exported] = {}
@@ -115,25 +140,38 @@ def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported
                     f"line {number}: model {line.model!r} is not in the config, or stands twice"
                 )
             check_meaning(models[line.model], line.meaning)
-            exported[line.model] = Exported(models[line.model], line.positions, [])
-        elif isinstance(line, Entry):
+            exported[line.model] = Exported(models[line.model], line.positions, [], [])
+        elif not isinstance(line, End):
             if line.model not in exported:
                 raise Failure(f"line {number}: the header line of model {line.model!r} is missing")
-            run.append((number, line))
+            if isinstance(line, Entry):
+                run.append((number, line))
+            else:
+                _remember(exported[line.model], number, line)
     if not ended:
         raise Failure(f"the file was cut short: its last line is not {END.decode().strip()}")
     return exported
 
 
-def _parse(number: int, text: bytes) -> Header | Entry | End:
+def _parse(number: int, text: bytes) -> Line:
     try:
         check_version(msgspec.json.decode(text, type=_Versioned).format)
-        line: Header | Entry | End = _LINE.decode(text)
+        line: Line = _LINE.decode(text)
     except Unreadable as error:
         raise Failure(f"line {number} {error.problem}") from None
     except (ValueError, RecursionError) as error:
         raise Failure(f"line {number} is not from `state export`: {error}") from None
     return line
+
+
+def _remember(exported: Exported, number: int, line: Remembered) -> None:
+    try:
+        if not exported.model.settings.join:
+            raise Unreadable
+        [columns] = unpack(Texts.of([line.columns]), blocks.Columns)
+        exported.windows.append((joiner.entries(exported.model, columns), line.horizon))
+    except Unreadable as error:
+        raise Failure(f"line {number} {error.problem}") from None
 
 
 def _add(exported: Exported, run: list[tuple[int, Entry]]) -> None:

@@ -9,7 +9,8 @@ from priorflow.stream.columns import Ints, bounds_of
 from priorflow.stream.columns.murmur import partition_of
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine import blocks, rows
-from priorflow.stream.engine.checkpoints import Feed, Intake, check_meaning
+from priorflow.stream.engine.checkpoints import JOINED, Feed, Intake, check_meaning
+from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.seal import Unreadable
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.labels import Labels
@@ -22,7 +23,9 @@ _SWEEPS = 64  # in each `expire_after`
 
 
 class Learner:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, shard: int) -> None:
+        join = model.settings.join
+        self.joiner = Joiner(model, join, shard) if join else None
         self.model, self.table, self.pile = model, model.table(), Pile()
         self.intake = Intake(model.meaning, model.look)
         self._stale: list[Ints] = []
@@ -32,6 +35,15 @@ class Learner:
     def republishing(self) -> bool:
         return self.intake.look != self.model.look
 
+    @property
+    def load(self) -> int:
+        piles = [self.pile, *(self.joiner.piles.values() if self.joiner else ())]
+        return sum(pile.load for pile in piles)
+
+    @property
+    def horizon(self) -> int:
+        return self.intake.horizon([JOINED if self.joiner else self.model.settings.topic])
+
     def restore(self, records: Records) -> None:
         rows.load(self.table, records)
         if records.values.null.any() or self.table.cells:
@@ -40,6 +52,8 @@ class Learner:
     def open(self, intake: Intake) -> None:
         check_meaning(self.model, intake.meaning)
         self.intake, self.table.totals = intake, intake.totals
+        if self.joiner:
+            self.joiner.open(intake)
         if self.republishing:
             intake.look = {}
             self.model.prepare(self.table, self.table.live)
@@ -61,14 +75,19 @@ class Learner:
             feed.watermarks[stamp.partition] = stamp.watermark
         if block.columns.labels:
             events = blocks.decode(block.columns)
-            if (set(events.labels), {"time", *events.numbers}) != self.model.columns:
+            if (set(events.labels), {"time", *events.numbers}) != self.model.columns_from(
+                block.topic
+            ):
                 raise Unreadable
-            self.pile.add(events)
+            joining = self.joiner.piles if self.joiner else {}
+            if self.joiner and "time" not in events.numbers:
+                raise Unreadable
+            joining.get(block.topic, self.pile).add(events)
 
-    def learn(self) -> None:
-        """Apply the blocks in hand, merged by time."""
+    def learn(self) -> list[tuple[int, Records]]:
+        """Apply the blocks in hand, merged by time. Returns a join's blocks for each shard."""
         pile, self.pile = self.pile, Pile()
-        span, horizon = self.model.expire_after, self.intake.horizon
+        span, horizon = self.model.expire_after, self.horizon
         if pile.size:
             events = pile.events().by_time()
             if span:
@@ -76,10 +95,11 @@ class Learner:
             self.model.apply(self.table, events)
         if span and horizon > self._swept + span // _SWEEPS:
             self.sweep()
+        return self.joiner.learn(self.intake.horizon(self.joiner.piles)) if self.joiner else []
 
     def sweep(self) -> None:
         if self.model.expire_after:
-            self._swept = self.intake.horizon
+            self._swept = self.horizon
             expiry.sweep(self.table, self.model.expire_after, self._swept)
             if not self._stale:  # It holds slots, which compacting would change.
                 self.table.compact()
@@ -115,7 +135,7 @@ def rehearse(model: Model) -> None:
         dict.fromkeys(labels, Labels.each(Texts.of([b'"?"']))),
         dict.fromkeys(numbers, np.ones(1, np.int64)),
     )
-    learner = Learner(model)
+    learner = Learner(model, 0)
     learner.pile.add(events)
     learner.learn()
     for posteriors, _ in learner.commit():

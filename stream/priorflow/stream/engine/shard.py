@@ -1,6 +1,6 @@
 """The shard task: blocks in; posteriors and state out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
@@ -9,6 +9,7 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.blocks import Block
 from priorflow.stream.engine.checkpoints import Intake, Place, ShardCheckpoint
+from priorflow.stream.engine.join.joiner import WINDOWS
 from priorflow.stream.engine.learner import Learner
 from priorflow.stream.engine.messages import Fetch, Write
 from priorflow.stream.engine.seal import Unreadable, pack, unpack
@@ -18,6 +19,8 @@ from priorflow.stream.models.model import key_prefix
 
 CHECKPOINT = b"checkpoint"
 PARKED = b"parked "
+KINDS = (PARKED, WINDOWS, b"")
+"""What stands before `["model",` in the keys of a model's state records."""
 
 
 class Shard:
@@ -31,7 +34,7 @@ class Shard:
         self.number, self._topics = number, config.topics
         self.place = Place(config.topics.shuffle, number)
         self.checkpoint = ShardCheckpoint()
-        self.learners = {name: Learner(model) for name, model in models.items()}
+        self.learners = {name: Learner(model, number) for name, model in models.items()}
         self.whole = True
         """Whether the records restored so far end with a checkpoint, as every commit's do."""
         self.moved = False
@@ -45,7 +48,7 @@ class Shard:
     def load(self) -> int:
         """Roughly the bytes that wait for the next commit."""
         parked = sum(len(block or b"") for block in self._parked.values())
-        return 4 * parked + sum(learner.pile.load for learner in self.learners.values())
+        return 4 * parked + sum(learner.load for learner in self.learners.values())
 
     def restore(self, records: Records) -> None:
         """Take the next records of the state partition."""
@@ -64,12 +67,15 @@ class Shard:
 
     def open(self) -> None:
         """End the restore."""
+        state = str(Place(self._topics.state, self.number))
         if not self.whole:
-            place = Place(self._topics.state, self.number)
-            raise Unreadable("stands after the last checkpoint").within(str(place))
+            raise Unreadable("stands after the last checkpoint").within(state)
         for name, learner in self.learners.items():
             fresh = Intake(learner.model.meaning, learner.model.look)
-            learner.open(self.checkpoint.models.setdefault(name, fresh))
+            try:
+                learner.open(self.checkpoint.models.setdefault(name, fresh))
+            except Unreadable as error:
+                raise error.within(state) from None
         parked = {key: block for key, block in self._parked.items() if block is not None}
         self._parked = dict.fromkeys(parked)
         offsets = np.array([msgspec.json.decode(key[len(PARKED) :])[1] for key in parked], np.int64)
@@ -81,6 +87,11 @@ class Shard:
         self._accept(fetch.offsets.tolist(), fetch.records.values)
         self.checkpoint.offset, self.moved = fetch.stop, True
 
+    def learn(self) -> list[Write]:
+        """Apply the blocks in hand. What a join makes of them goes through the shuffle again."""
+        sent = [blocks for learner in self.learners.values() for blocks in learner.learn()]
+        return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
+
     def commit(self) -> Iterator[Write]:
         """Written as it is iterated, so that a million keys need no gigabyte of records."""
         for learner in self.learners.values():
@@ -89,6 +100,8 @@ class Shard:
                 yield Write(self._topics.state, self.number, state)
             if learner.table.alerts:
                 yield Write(self._topics.alerts, None, learner.table.take_alerts())
+            for segments in learner.joiner.commit() if learner.joiner else ():
+                yield Write(self._topics.state, self.number, segments)
         for key, block in self._parked.items():
             yield Write(self._topics.state, self.number, Records.of(key, block))
         self._parked, self.moved = {}, False
@@ -98,22 +111,26 @@ class Shard:
     def _restore_alike(self, records: Records) -> Records:
         """Restore the records of the first one's model, and return the others."""
         first = records.keys[0]
-        parked = PARKED if first.startswith(PARKED) else b""
+        kind = next(kind for kind in KINDS if first.startswith(kind))
         try:
-            name, _ = msgspec.json.decode(first[len(parked) :], type=tuple[str, msgspec.Raw])
+            name, _ = msgspec.json.decode(first[len(kind) :], type=tuple[str, msgspec.Raw])
         except (ValueError, RecursionError):
             raise Unreadable from None
-        prefix = parked + key_prefix(name)
+        prefix = kind + key_prefix(name)
         alike = records.keys.starts_with(prefix)
         if not alike[0]:
             raise Unreadable
         keys, values = records.take(alike)
-        if name in self.learners and parked:
+        learner, own = self.learners.get(name), Records(keys.trim(len(prefix), 1), values)
+        if learner and kind == PARKED:
             self._parked.update(
                 (key, value or None) for key, value in zip(keys, values, strict=True)
             )
-        elif name in self.learners:
-            self.learners[name].restore(Records(keys.trim(len(prefix), 1), values))
+        elif learner and kind == WINDOWS:
+            if learner.joiner:  # Otherwise the meaning has changed, which `open` reports.
+                learner.joiner.restore(own)
+        elif learner:
+            learner.restore(own)
         return records.take(~alike)
 
     def _accept(self, offsets: list[int], values: Texts) -> None:
@@ -128,3 +145,13 @@ class Shard:
             raise error.within(str(self.place)) from None
         except Failure as failure:
             raise Failure(f"in {self.place}, {failure}") from None
+
+
+def settle(shards: Sequence[Shard], sent: list[Write]) -> None:
+    """Hand blocks straight to all the shards, and then the blocks that their joins send on."""
+    while True:
+        for _, number, records in sent:
+            shard, offsets = shards[number or 0], np.arange(len(records.keys))
+            shard.receive(Fetch(shard.place, 0, 0, offsets, offsets, records))
+        if not (sent := [write for shard in shards for write in shard.learn()]):
+            return

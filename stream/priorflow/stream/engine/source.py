@@ -7,13 +7,11 @@ from dataclasses import dataclass, field
 import msgspec
 import numpy as np
 
-from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
-from priorflow.stream.engine import blocks
+from priorflow.stream.engine import outbox
 from priorflow.stream.engine.checkpoints import Control, Place, Progress
 from priorflow.stream.engine.messages import Extent, Fetch, Write
-from priorflow.stream.engine.seal import pack
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.messages import MessageDecoder
@@ -89,20 +87,21 @@ class Source:
         """Roughly the bytes that wait for the next commit."""
         return self._rejected_bytes + sum(pile.load for pile in self._piles.values())
 
+    def decode(self, fetch: Fetch) -> Batch:
+        return self._decoder.batch(*fetch.place, fetch.offsets, fetch.timestamps, fetch.records)
+
     def receive(self, fetch: Fetch, now: int) -> None:
-        batch = self._decoder.batch(*fetch.place, fetch.offsets, fetch.timestamps, fetch.records)
-        self.read(fetch.place, fetch.start, fetch.stop, batch, now)
+        self.read(fetch.place, fetch.start, fetch.stop, self.decode(fetch), now)
 
     def read(self, place: Place, start: int, stop: int, batch: Batch, now: int) -> None:
         """Give a partition's events from `start` up to `stop` to each model that stands there."""
         unread = max(self.offsets(place))  # A model that reads history reports nothing twice.
         for row, reason in batch.unreadable.items():
-            if unread <= batch.positions[row]:
+            if unread <= batch.positions[row] < stop:
                 self._reject(batch, row, None, reason)
         for model in self.models:
             if start <= self.checkpoints[place][model.name].offset < stop:
-                self._learn(model, self._move(model, place), batch, now)
-                self.checkpoints[place][model.name].offset = stop
+                self._learn(model, self._move(model, place), stop, batch, now)
 
     def reached(self, place: Place, end: int, time: int) -> None:
         """Note that the partition has no events before `time` beyond the offset `end`."""
@@ -128,13 +127,15 @@ class Source:
         self._moved[model.name].setdefault(place, progress.watermark)
         return progress
 
-    def _learn(self, model: Model, progress: Progress, batch: Batch, now: int) -> None:
-        tally, wanted = self.tallies[model.name], batch.positions >= progress.offset
+    def _learn(self, model: Model, progress: Progress, stop: int, batch: Batch, now: int) -> None:
+        tally = self.tallies[model.name]
+        wanted = (batch.positions >= progress.offset) & (batch.positions < stop)
+        progress.offset = stop
         for row, reason in batch.unreadable.items():
             tally.reasons[reason] += int(wanted[row])
             wanted[row] = False
         rows = np.flatnonzero(wanted)
-        events, reasons = model.read(batch, rows, now)
+        events, reasons = model.read(self.topic, batch, rows, now)
         for row, reason in sorted(reasons.items()):
             self._reject(batch, row, model.name, reason)
         tally.counted += len(events)
@@ -151,31 +152,18 @@ class Source:
     def _shuffle(self, model: Model) -> Iterator[Write]:
         pile, self._piles[model.name] = self._piles[model.name], Pile()
         moved, self._moved[model.name] = self._moved[model.name], {}
-        pieces: dict[int, list[blocks.Columns]] = {}
-        if moved and model.needs_watermarks:
-            pieces = {shard: [blocks.Columns()] for shard in range(self._shards)}
-        if pile.size:
-            events = pile.events()
-            keys, codes = events.labels["key"]
-            for shard, rows in groups(partition_of(model.message_keys(keys), self._shards)[codes]):
-                pieces[shard] = list(blocks.encode(events.take(rows).by_time()))
-        for shard, parts in pieces.items():
-            sent = [self._block(model, shard, part, moved, part is parts[-1]) for part in parts]
-            yield Write(self._topics.shuffle, shard, Records.unkeyed(pack(*sent)))
-
-    def _block(
-        self, model: Model, shard: int, columns: blocks.Columns, moved: dict[Place, int], last: bool
-    ) -> blocks.Block:
-        stamps = []
+        origins = []
         for place, before in moved.items():
             progress = self.checkpoints[place][model.name]
-            progress.sent[shard] += 1
-            # A watermark must not overtake the events that it vouches for.
-            watermark = progress.watermark if last else before
-            stamps.append(blocks.Stamp(place.partition, progress.sent[shard], watermark))
-        return blocks.Block(
-            model.name, model.meaning, self.topic, self._partitions, stamps, columns
-        )
+            origins.append(
+                outbox.Origin(place.partition, progress.sent, before, progress.watermark)
+            )
+        if origins:
+            events = pile.events() if pile.size else None
+            sent = outbox.send(
+                model, self.topic, self._partitions, origins, events, model.needs_watermarks
+            )
+            yield from (Write(self._topics.shuffle, shard, records) for shard, records in sent)
 
 
 def _loss(place: Place, progress: Progress, extent: Extent) -> str | None:

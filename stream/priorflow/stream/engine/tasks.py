@@ -39,7 +39,7 @@ class Tasks:
         self.sources, losses = {}, []
         for place, extent in extents.items():
             if place.topic not in self.sources:
-                models = [m for m in self.models.values() if m.settings.topic == place.topic]
+                models = [m for m in self.models.values() if place.topic in m.settings.paths]
                 self.sources[place.topic] = Source(self.config, place.topic, models)
             losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
         return losses
@@ -81,11 +81,8 @@ class Tasks:
 
     def commit(self) -> Commit:
         shards = [shard for shard in self.shards.values() if shard.busy]
-        for shard in shards:
-            for learner in shard.learners.values():
-                learner.learn()
+        writes = [write for shard in shards for write in shard.learn()]
         offsets = {shard.place: shard.checkpoint.offset for shard in shards}
-        writes = []
         for source in self.sources.values():
             offsets.update({place: min(source.offsets(place)) for place in source.moved})
             writes += source.commit()

@@ -30,6 +30,10 @@ class Labels(NamedTuple):
     def spread(self) -> Texts:
         return self.texts.take(self.codes)
 
+    def used(self) -> tuple[Ints, Ints]:
+        """The codes that occur, and each row's place among those."""
+        return _renumber(self.codes, len(self.texts))
+
 
 def labels(column: Column) -> Labels:
     """The text is empty where a value can't be a label: null, "", a list or an object.
@@ -75,3 +79,16 @@ def _quote(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
             at += size + 2
         bounds[row + 1] = at
     return out, bounds
+
+
+@kernel
+def _renumber(codes: Array, count: int) -> tuple[Ints, Ints]:
+    places, used = np.zeros(count, np.int32), np.empty(len(codes), np.int64)
+    renumbered, size = np.empty(len(codes), np.int64), 0
+    for i in range(len(codes)):
+        if places[codes[i]] == 0:
+            used[size] = codes[i]
+            size += 1
+            places[codes[i]] = size
+        renumbered[i] = places[codes[i]] - 1
+    return used[:size], renumbered

@@ -6,10 +6,10 @@ from contextlib import closing
 from priorflow.stream.config import Config
 from priorflow.stream.engine import exports
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import JOINED, Control, Feed, Place
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.seal import Unreadable, unpack
-from priorflow.stream.engine.shard import Shard
+from priorflow.stream.engine.shard import Shard, settle
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
@@ -25,31 +25,52 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
             raise Failure(f"{config.topics.shuffle} does not exist, so no worker has run yet")
         archive = Archive(config, admin, reader)
         shards = {place: Shard(config, models, place.partition) for place in places}
-        archive.restore(list(shards.values()))
+        ordered = [shards[place] for place in sorted(shards)]
+        archive.restore(ordered, lambda: _agree(ordered))
         control = archive.control()
         for shard in shards.values():
             shard.open()
         reader.read_from({place: shard.checkpoint.offset for place, shard in shards.items()})
         for fetch in reader.until(admin.ends(places)):
-            shards[fetch.place].receive(_sent_by(control, fetch))
+            shards[fetch.place].receive(_sent_by(control, ordered, fetch))
+    settle(ordered, [])
     for name, model in models.items():
         control.check(model, len(shards))
         yield exports.header(model, control)
         for shard in shards.values():
             learner = shard.learners[name]
-            learner.learn()
             for slots in learner.slices(learner.table.live):
                 yield exports.entries(model, learner.table, slots)
+            if learner.joiner:
+                yield from exports.windows(model, learner.joiner.windows)
     yield exports.END
 
 
-def _sent_by(control: Control, fetch: Fetch) -> Fetch:
-    """Without the blocks of later commits than `control` knows."""
+def _joined(shards: list[Shard], model: str, sender: int, receiver: int) -> int:
+    """How many blocks one shard's join has sent to another shard."""
+    intake = shards[sender].checkpoint.models.get(model)
+    return intake.join.sent[receiver] if intake and intake.join else 0
+
+
+def _agree(shards: list[Shard]) -> bool:
+    """Whether no shard has had more from a join than that join's state knows of."""
+    return all(
+        received <= _joined(shards, model, sender, shard.number)
+        for shard in shards
+        for model, intake in shard.checkpoint.models.items()
+        for sender, received in intake.feeds.get(JOINED, Feed()).sequences.items()
+    )
+
+
+def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:
+    """Without the blocks of later commits than `control` and the shards know."""
 
     def sent(block: Block) -> bool:
-        stamp = block.stamps[0]
+        stamp, shard = block.stamps[0], fetch.place.partition
+        if block.topic == JOINED:
+            return stamp.sequence <= _joined(shards, block.model, stamp.partition, shard)
         progress = control.get(Place(block.topic, stamp.partition), {}).get(block.model)
-        return progress is not None and stamp.sequence <= progress.sent[fetch.place.partition]
+        return progress is not None and stamp.sequence <= progress.sent[shard]
 
     try:
         keep = [row for row, block in enumerate(unpack(fetch.records.values, Block)) if sent(block)]

@@ -7,7 +7,9 @@ import time
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.kafka.adapter.client import SETBACKS, Setback, describe
+from priorflow.stream.kafka.clock import GRACE, clock
 from priorflow.stream.kafka.idle import Finish
+from priorflow.stream.kafka.lane import Lane
 from priorflow.stream.kafka.session import Rebalancing, Session
 
 log = logging.getLogger(__name__)
@@ -15,12 +17,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.2
 _LAST_CALL_SECONDS = 0.006  # Fetch this long before a commit, so that it has the newest events.
 _SHUFFLE_LAG = 1000  # offsets, past which a worker reads only its shards
-_GRACE = 2 * SECOND  # how long an event may take from its time to the topic
 _PURGE_SECONDS = 60
-
-
-def clock() -> int:
-    return time.time_ns() // 1000
 
 
 class Loop:
@@ -31,7 +28,14 @@ class Loop:
         self.commit_began = self._commit_ended = 0.0
         self._owning = False
         self._topic_ids: dict[str, str] = {}
-        self._probe: tuple[int, dict[Place, int]] = 0, {}
+        # A model that was added later reads its history on the side, and holds up no other.
+        self._live, self._history = (
+            Lane(session.reader, self._tasks),
+            Lane(session.side_reader, self._tasks),
+        )
+        self._probes: dict[Place, tuple[int, int]] = {}
+        """The end that a partition had at a time, until it has been read that far."""
+        self._probed = 0
         self._purged = time.monotonic()
         self._purgeable: dict[Place, int] = {}
 
@@ -56,7 +60,8 @@ class Loop:
         self._commit()  # The old generation stays valid until this worker has joined.
         self._owning = False
         self._tasks.sources = {}
-        session.reader.read_from({})
+        self._live.follow({})
+        self._history.follow({})
         places = session.join()
         session.restore_shards(places)
         control = session.archive.control()
@@ -64,33 +69,34 @@ class Loop:
         for loss in self._tasks.adopt_sources(extents, control, self.accept_loss):
             log.warning("%s", loss)
         self._topic_ids = {place.topic: extent.topic_id for place, extent in extents.items()}
-        self._probe, self._owning = (0, {}), True
+        self._probes, self._owning = {}, True
+        offsets = self._tasks.offsets()
+        self._live.merger.expect(
+            (at for at in extents if max(offsets[at]) < extents[at].latest), clock()
+        )
+        self._history.merger.expect(
+            (at for at in extents if min(offsets[at]) < max(offsets[at])), clock()
+        )
         log.info("reading %d input partitions and %d shards", len(extents), len(self._tasks.shards))
 
     def _step(self) -> bool:
         """Whether all that was taken is committed."""
-        tasks, reader, history = self._tasks, self._session.reader, self._session.side_reader
-        # A model that was added later reads its history on the side, and holds up no other.
+        tasks, live, history = self._tasks, self._live, self._history
         offsets = tasks.offsets()
-        reader.read_from({place: max(each) for place, each in offsets.items()})
-        history.read_from({at: min(each) for at, each in offsets.items() if min(each) < max(each)})
-        swamped = any(reader.lags.get(place, 0) > _SHUFFLE_LAG for place in tasks.shards)
-        reader.hold(offsets.keys() - tasks.shards.keys() if swamped else ())
+        swamped = any(live.reader.lags.get(place, 0) > _SHUFFLE_LAG for place in tasks.shards)
+        paused = offsets.keys() - tasks.shards.keys() if swamped else set()
+        live.follow({at: max(each) for at, each in offsets.items()}, paused)
+        lagging = {at: min(each) for at, each in offsets.items() if min(each) < max(each)}
+        history.follow(lagging, paused & lagging.keys())
 
-        wait = (
-            min(max(self._due() - time.monotonic(), 0), _IDLE_SECONDS)
-            if tasks.busy
-            else _IDLE_SECONDS
-        )
-        for source, seconds in ((history, 0.01), (reader, 0 if history.positions else wait)):
-            for fetch in source.poll(seconds) if source.positions or source is reader else ():
-                tasks.receive(fetch, clock())
-                if tasks.full:
-                    self._commit()
+        wait = self._due() - time.monotonic() if tasks.busy else _IDLE_SECONDS
+        if lagging:
+            history.take(0.01, clock)
+        live.take(0 if lagging else min(max(wait, 0), _IDLE_SECONDS), clock)
         self._advance_watermarks()
 
         left = self._due() - time.monotonic()
-        if tasks.busy and left > 0:
+        if tasks.busy and left > 0 and not tasks.full:
             if not self._behind():
                 self._stop.wait(min(left - _LAST_CALL_SECONDS, _IDLE_SECONDS))
             return False
@@ -98,7 +104,7 @@ class Loop:
         return True
 
     def _behind(self) -> bool:
-        return bool(self._session.side_reader.positions) or any(self._session.reader.lags.values())
+        return self._live.behind or bool(self._history.reader.positions)
 
     def _due(self) -> float:
         """A backlog commits less often, since each commit publishes every key that changed."""
@@ -111,6 +117,8 @@ class Loop:
         if not self._tasks.busy:
             return
         self.commit_began = time.monotonic()
+        for lane in (self._live, self._history):
+            lane.merger.release(clock(), cut=True)
         # Fetches go by name, so they would read on in a topic that was deleted and made again.
         read = [topic for topic, source in self._tasks.sources.items() if source.moved]
         found = self._session.admin.topics(read)
@@ -122,14 +130,18 @@ class Loop:
 
     def _advance_watermarks(self) -> None:
         """Let event time pass on partitions that have nothing more to read."""
-        asked, ends = self._probe
-        if clock() - asked < SECOND:
-            return
         sources = self._tasks.sources
-        for place, end in ends.items():
-            sources[place.topic].reached(place, end, asked - _GRACE)
-        timed = [s for s in sources.values() if any(model.needs_watermarks for model in s.models)]
-        self._probe = clock(), self._session.admin.ends(at for s in timed for at in s.checkpoints)
+        if clock() - self._probed >= SECOND:
+            self._probed = clock()
+            timed = [s for s in sources.values() if any(m.needs_watermarks for m in s.models)]
+            places = [at for source in timed for at in source.checkpoints if at not in self._probes]
+            ends = self._session.admin.ends(places)
+            self._probes |= {at: (end, self._probed - GRACE) for at, end in ends.items()}
+        for place, (end, moment) in list(self._probes.items()):
+            source = sources[place.topic]
+            source.reached(place, end, moment)
+            if min(source.offsets(place)) >= end:
+                del self._probes[place]
 
     def _purge(self) -> None:
         """Delete the shuffle's records a round after they are committed, for an export's sake."""

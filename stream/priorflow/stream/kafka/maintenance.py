@@ -5,6 +5,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
+from typing import cast
+
+import numpy as np
 
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.murmur import groups, partition_of
@@ -13,8 +16,10 @@ from priorflow.stream.config import Config
 from priorflow.stream.engine import rows
 from priorflow.stream.engine.checkpoints import Control, Place, Progress
 from priorflow.stream.engine.exports import Exported
+from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.messages import Write
-from priorflow.stream.engine.shard import PARKED, Shard
+from priorflow.stream.engine.outbox import shards_of
+from priorflow.stream.engine.shard import KINDS, Shard
 from priorflow.stream.engine.tasks import Commit, Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
@@ -38,7 +43,7 @@ def reset_model(config: Config, name: str) -> None:
         keys = {Place(topics.state, shard.number): Index() for shard in shards}
         for fetch in session.archive.scan(list(keys)):
             found = fetch.records.keys
-            own = found.starts_with(prefix) | found.starts_with(PARKED + prefix)
+            own = np.any([found.starts_with(kind + prefix) for kind in KINDS], axis=0)
             keys[fetch.place].add(found.take(own))
         writes = []
         for place, index in keys.items():
@@ -74,7 +79,9 @@ def load(config: Config, exported: dict[str, Exported]) -> list[str]:
         control, shards = session.archive.control(), session.tasks.shards
         present = session.admin.topics(config.inputs)
         changed, resumed = Control(), []
-        for model, positions, tables in exported.values():
+        for model, positions, tables, _ in exported.values():
+            if model.settings.join:
+                _reopen(session, control, exported[model.name])
             for table in tables:
                 keys = table.keys.texts
                 for number, slots in groups(partition_of(model.message_keys(keys), len(shards))):
@@ -96,7 +103,25 @@ def load(config: Config, exported: dict[str, Exported]) -> list[str]:
                         model.meaning, at.topic_id, 0, at.offset, sent
                     )
         _commit(session, [Write(config.topics.control, 0, changed.records())])
+        _drain(session)
         return resumed
+
+
+def _reopen(session: Session, control: Control, exported: Exported) -> None:
+    """The windows come back first, and report anew what is pending."""
+    model, shards = exported.model, session.tasks.shards
+    if control.of(model.name):
+        raise Failure(
+            f"model {model.name!r} has a join, whose open windows cannot be merged with an "
+            f"export's.\nEmpty it first with `priorflow state reset -c CONFIG {model.name}`."
+        )
+    for table in exported.tables:
+        rates = table.cells.rows if table.cells else table.rows
+        rates["pending"] = rates["waiting"] = 0
+    for events, horizon in exported.windows:
+        for number, part in groups(shards_of(model, events, len(shards))):
+            learner = shards[Place(session.config.topics.shuffle, number)].learners[model.name]
+            cast(Joiner, learner.joiner).windows.reopen(events.take(part), horizon)
 
 
 def _replace(shard: Shard, model: Model, records: Records) -> None:
@@ -123,15 +148,19 @@ def _exclusive(config: Config, models: dict[str, Model]) -> Iterator[Session]:
         if not session.member.alone:
             raise running
         session.restore_shards(places)
-        session.reader.read_from(
-            {at: shard.checkpoint.offset for at, shard in tasks.shards.items()}
-        )
+        _drain(session)
+        yield session
+
+
+def _drain(session: Session) -> None:
+    tasks = session.tasks
+    for _ in range(1 + any(model.settings.join for model in tasks.models.values())):
+        session.reader.read_from({at: s.checkpoint.offset for at, s in tasks.shards.items()})
         for fetch in session.reader.until(session.admin.ends(tasks.shards), session.check):
             tasks.shards[fetch.place].receive(fetch)
             if tasks.full:
                 session.commit(tasks.commit())
         session.commit(tasks.commit())
-        yield session
 
 
 def _commit(session: Session, writes: list[Write]) -> None:

@@ -31,17 +31,21 @@ class Archive:
         self._reader.read_from({})
         return control
 
-    def restore(self, shards: list[Shard]) -> None:
-        """Each shard ends at a commit, even while its owner goes on writing."""
+    def restore(self, shards: list[Shard], agree: Callable[[], bool] = lambda: True) -> None:
+        """Each shard ends at a commit, even while its owner goes on writing.
+
+        It reads on until `agree` holds too, or there is no more.
+        """
         places = {Place(self._topics.state, shard.number): shard for shard in shards}
         for fetch in self.scan(list(places)):
             places[fetch.place].restore(fetch.records)
         # A fetch may end inside a transaction that was committed after the scan began.
-        while cut := [place for place, shard in places.items() if not shard.whole]:
-            ends = self._admin.ends(cut)
-            self._reader.read_from({place: self._reader.positions[place] for place in cut})
-            if ends == self._reader.positions:
+        while not (all(shard.whole for shard in shards) and agree()):
+            cut = [place for place, shard in places.items() if not shard.whole]
+            ends = self._admin.ends(cut or places)
+            if all(self._reader.positions[place] >= end for place, end in ends.items()):
                 break  # Not cut but damaged, which opening the shard reports.
+            self._reader.hold(places.keys() - ends.keys())
             for fetch in self._reader.until(ends, self._check):
                 places[fetch.place].restore(fetch.records)
         self._reader.read_from({})

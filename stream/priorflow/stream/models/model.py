@@ -9,6 +9,7 @@ import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns import Ints
+from priorflow.stream.columns.digest import digests
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.config.models import ModelSettings
 from priorflow.stream.events.batch import Batch
@@ -52,23 +53,35 @@ class Model(ABC):
     @property
     def needs_watermarks(self) -> bool:
         """Whether shards must learn how far event time has come, even with no events."""
-        return self.expire_after is not None
+        return self.expire_after is not None or self.settings.join is not None
 
     @property
     def largest_record(self) -> int:
         """The most bytes that one key's message can take."""
         return 2 * (limits.KEY_BYTES + 3) * len(self.settings.key_paths) + 4096
 
-    def read(self, batch: Batch, rows: Ints, now: int) -> tuple[Events, dict[int, str]]:
+    def columns_from(self, topic: str) -> tuple[set[str], set[str]]:
+        """The label and number columns of the events that are read from a topic."""
+        if self.settings.join is None or topic not in self.settings.paths:
+            return self.columns
+        if topic == self.settings.join.topic:
+            return {"key"}, {"id", "id2", "time"}
+        return self.columns[0], {"id", "id2", "time"} | (self.columns[1] & {"weight"})
+
+    def read(self, topic: str, batch: Batch, rows: Ints, now: int) -> tuple[Events, dict[int, str]]:
         """The events that count among these rows, and a reason for each rejected row."""
-        settings = self.settings
-        for path, match in settings.where.items():
+        settings, rewards = self.settings, topic != self.settings.topic
+        for path, match in () if rewards else settings.where.items():
             rows = rows[matches(Reading(batch, rows).column(path), match)]
         reading = Reading(batch, rows)
-        events = Events({"key": self._keys(reading)}, {})
-        self._read_outcomes(reading, events)
-        if settings.weight:
-            events.numbers["weight"] = reading.amounts(settings.weight)
+        events = Events({"key": self._keys(reading, [] if rewards else settings.key_paths)}, {})
+        if not rewards:
+            self._read_outcomes(reading, events)
+            if settings.weight:
+                events.numbers["weight"] = reading.amounts(settings.weight)
+        if settings.join:
+            ids, codes = reading.labels(settings.join.id, limits.KEY_BYTES)
+            events.numbers["id"], events.numbers["id2"] = (half[codes] for half in digests(ids))
         if (times := reading.times(settings.time, settings.time_format, now)) is not None:
             events.numbers["time"] = times
         return events.take(reading.good) if reading.reasons else events, reading.reasons
@@ -102,8 +115,8 @@ class Model(ABC):
     def message_keys(self, keys: Texts) -> Texts:
         return concat(self.prefix, keys, b"]")
 
-    def _keys(self, reading: Reading) -> Labels:
-        parts = [reading.labels(path, limits.KEY_BYTES) for path in self.settings.key_paths]
+    def _keys(self, reading: Reading, paths: list[str]) -> Labels:
+        parts = [reading.labels(path, limits.KEY_BYTES) for path in paths]
         if not parts:
             return Labels(Texts.of([b"null"]), np.zeros(len(reading.rows), np.int64))
         if isinstance(self.settings.key, str):

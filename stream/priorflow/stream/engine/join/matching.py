@@ -1,0 +1,163 @@
+"""The kernels of a join, over a log that holds an entry for each id.
+
+The last entry of an id says all that is known of it, so the log can be stored as it grows and
+dropped from the front. `table` finds that entry by open addressing. It holds positions plus 1.
+"""
+
+import math
+
+import numpy as np
+
+from priorflow.estimators import formulas
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream.columns import Array, Floats, Ints
+
+BUCKETS = 32
+"""In a window. Delays are counted by bucket, and waiting impressions age a bucket at a time."""
+
+ENTRY = np.dtype(
+    [("id", "i8"), ("id2", "i8"), ("time", "i8"), ("pair", "i4"), ("status", "u1"), ("flags", "u1")]
+)
+# A status from 1 to BUCKETS is an impression with a reward, whose delay fell in that bucket.
+UNREWARDED, LONE_REWARD = 0, BUCKETS + 1
+CLOSED, SUPERSEDED = 1, 2
+
+CHANGE = np.dtype(
+    [("time", "i8"), ("weight", "f8"), ("waiting", "f8"), ("pair", "i4")]
+    + [(name, "i1") for name in ("successes", "trials", "pending", "closed")]
+)
+REPEATS, STRAYS = 0, 1
+
+
+@kernel
+def arrived(curve: Floats, age: int, window: int) -> float:
+    """The share of rewards that have come by this age. `curve` has it at each bucket's edge."""
+    place = min(max(age, 0), window) * BUCKETS / window
+    bucket = min(int(place), BUCKETS - 1)
+    return curve[bucket] + (place - bucket) * (curve[bucket + 1] - curve[bucket])  # type: ignore[no-any-return]
+
+
+@kernel
+def _place(log: Array, table: Array, one: int, two: int) -> int:
+    """Where the table has this id, or else where it would go. The first half chose the shard."""
+    mask = len(table) - 1
+    place = two & mask
+    while table[place] and (
+        log[table[place] - 1]["id2"] != two or log[table[place] - 1]["id"] != one
+    ):
+        place = (place + 1) & mask
+    return place
+
+
+@kernel
+def enter(log: Array, table: Array, first: int, stop: int) -> None:
+    """Put entries that are in the log into the table."""
+    for at in range(first, stop):
+        place = _place(log, table, log[at]["id"], log[at]["id2"])
+        if table[place]:
+            log[table[place] - 1]["flags"] |= SUPERSEDED
+        table[place] = at + 1
+
+
+@kernel
+def match(
+    log: Array, weights: Floats, table: Array, first: int, size: int, count: int, window: int,
+    curve: Floats, tick: int, out: Array, tally: Ints,
+) -> tuple[int, int]:  # fmt: skip
+    """Match the `count` new entries after `size`, and keep those that tell something new.
+
+    Entries before `first` have been dropped. Returns the log's size, and that of `out`.
+    """
+    changes = 0
+    for at in range(size, size + count):
+        log[size] = log[at]
+        entry, weight = log[size], weights[at] if len(weights) else 1.0
+        place = _place(log, table, entry["id"], entry["id2"])
+        known = table[place] - 1
+        is_reward, pending, trials, reward = entry["status"] == LONE_REWARD, 1, 1, NEVER
+        if known >= first:
+            old = log[known]
+            if old["status"] == LONE_REWARD and not is_reward:
+                reward, pending = old["time"], 0
+                if reward > entry["time"] + window:
+                    reward, pending = NEVER, 1
+                    tally[STRAYS] += 1
+            elif old["status"] == UNREWARDED and is_reward:
+                if entry["time"] > old["time"] + window:
+                    tally[STRAYS] += 1
+                    continue
+                reward, weight = entry["time"], weights[known] if len(weights) else 1.0
+                pending, trials = (0, 0) if old["flags"] & CLOSED else (-1, 1)
+                log[size] = old
+            else:
+                tally[REPEATS] += 1
+                # Of two rewards that wait for their impression, the earlier may be the one in time.
+                if not (is_reward and old["status"] == LONE_REWARD and entry["time"] < old["time"]):
+                    continue
+            old["flags"] |= SUPERSEDED
+        if entry["status"] != LONE_REWARD:
+            if reward != NEVER:
+                delay = max(reward - entry["time"], 0) * BUCKETS / window
+                entry["status"] = 1 + min(int(delay), BUCKETS - 1)
+            change = out[changes]
+            changes += 1
+            change["time"], change["pair"], change["weight"] = entry["time"], entry["pair"], weight
+            change["successes"], change["trials"] = reward != NEVER, trials * (reward != NEVER)
+            change["pending"] = pending
+            change["waiting"] = pending * weight * arrived(curve, tick - entry["time"], window)
+        if len(weights):
+            weights[size] = weight
+        size += 1
+        table[place] = size
+    return size, changes
+
+
+@kernel
+def close(
+    log: Array, weights: Floats, start: int, stop: int, before: int, window: int,
+    curve: Floats, tick: int, out: Array, delays: Floats,
+) -> tuple[int, int]:  # fmt: skip
+    """Close the windows of impressions from before a time.
+
+    Returns the size of `out`, and the time of the oldest impression that stays open.
+    """
+    changes, oldest = 0, -NEVER
+    for at in range(start, stop):
+        entry = log[at]
+        if entry["flags"] or entry["status"] == LONE_REWARD:
+            continue
+        if entry["time"] >= before:
+            oldest = min(oldest, entry["time"])
+            continue
+        entry["flags"] = CLOSED
+        change, weight = out[changes], weights[at] if len(weights) else 1.0
+        changes += 1
+        change["time"], change["pair"], change["weight"] = entry["time"], entry["pair"], weight
+        if entry["status"] == UNREWARDED:
+            change["trials"], change["pending"], change["closed"] = 1, -1, 1
+            change["waiting"] = -weight * arrived(curve, tick - entry["time"], window)
+        else:
+            change["closed"] = 2
+            delays[entry["status"] - 1] += 1
+    return changes, oldest
+
+
+@kernel
+def age(
+    log: Array, weights: Floats, start: int, stop: int, window: int, half_life: float,
+    old_curve: Floats, old_tick: int, curve: Floats, tick: int, out: Array,
+) -> None:  # fmt: skip
+    """Sum what the open impressions have gained in weight, in a row of `out` for each pair."""
+    for at in range(start, stop):
+        entry = log[at]
+        if entry["flags"] or entry["status"] != UNREWARDED:
+            continue
+        time, change = entry["time"], out[entry["pair"]]
+        gain = arrived(curve, tick - time, window) - arrived(old_curve, old_tick - time, window)
+        gain *= weights[at] if len(weights) else 1.0
+        newest = max(change["time"], time)
+        if half_life != math.inf:
+            change["waiting"] *= formulas.decay(newest - change["time"], half_life)
+            gain *= formulas.decay(newest - time, half_life)
+        change["time"], change["waiting"] = newest, change["waiting"] + gain

@@ -1,0 +1,165 @@
+"""The open windows of one model in one shard: impressions and rewards in, signed evidence out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorflow.estimators.keyed import NEVER
+from priorflow.stream.columns import Array
+from priorflow.stream.config.models import JoinSettings
+from priorflow.stream.engine.checkpoints import JoinCheckpoint
+from priorflow.stream.engine.join import matching
+from priorflow.stream.engine.join.log import Log
+from priorflow.stream.engine.join.matching import BUCKETS
+from priorflow.stream.events.times import SECOND
+from priorflow.stream.models import Model
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.rates import SIGNED
+
+_GROWING = 1024  # A segment takes more entries, and is stored again, while it has fewer.
+_LARGEST = 1 << 15
+_DELAYS_REMEMBERED = 2000
+
+
+@dataclass
+class Segment:
+    """A run of the log that is stored and dropped as one."""
+
+    number: int
+    start: int
+    stop: int
+    since: int
+    """Its first entry's window closes then, or it came then if that was later."""
+    until: int
+    """The same for its last entry. It is kept for `retain` longer."""
+    oldest: int = NEVER
+    """No impression in it from before this time is open."""
+    parts: int = 0
+    """How many state records hold it."""
+    changed: bool = True
+
+
+class Windows:
+    def __init__(self, model: Model, join: JoinSettings, checkpoint: JoinCheckpoint) -> None:
+        self.checkpoint, self._half_life = checkpoint, model.half_life
+        self.window = round(join.window * SECOND)
+        self._retain = round((join.retain or join.window) * SECOND)
+        self.log = Log("arm" in model.LABELS, bool(model.settings.weight))
+        self.segments: list[Segment] = []
+        self.tally = np.zeros(2, np.int64)
+        """Repeats, and rewards with no impression in their window."""
+        self._changes: list[Array] = []
+
+    def add(self, events: Events, status: int) -> None:
+        """Impressions, with the status UNREWARDED, or rewards, with LONE_REWARD."""
+        log, state = self.log, self.checkpoint
+        log.stage(events, status)
+        out, start = np.zeros(len(events), matching.CHANGE), log.size
+        log.size, count = matching.match(
+            log.entries, log.weights, log.table, log.first, log.size, len(events), self.window,
+            np.array(state.curve), state.tick, out, self.tally,
+        )  # fmt: skip
+        self._changes.append(out[:count])
+        self._segment(start)
+
+    def reopen(self, events: Events, horizon: int) -> None:
+        """Take in the entries of an export, whose keys have nothing pending yet."""
+        self.checkpoint.horizon = horizon
+        start = self.log.size
+        self.log.append(events, horizon - self.window)
+        added = self.log.entries[start : self.log.size]
+        waiting = added[(added["flags"] == 0) & (added["status"] == matching.UNREWARDED)]
+        out = np.zeros(len(waiting), matching.CHANGE)
+        out["time"], out["pair"], out["pending"] = waiting["time"], waiting["pair"], 1
+        self._changes.append(out)
+        self._segment(start)
+
+    def advance(self, horizon: int) -> None:
+        """Close the windows that end before this time, and age the others."""
+        log, state = self.log, self.checkpoint
+        state.horizon = max(state.horizon, horizon)
+        before, curve, delays = (
+            state.horizon - self.window,
+            np.array(state.curve),
+            np.array(state.delays),
+        )
+        for segment in [segment for segment in self.segments if segment.oldest < before]:
+            out = np.zeros(segment.stop - segment.start, matching.CHANGE)
+            count, segment.oldest = matching.close(
+                log.entries, log.weights, segment.start, segment.stop, before, self.window,
+                curve, state.tick, out, delays,
+            )  # fmt: skip
+            self._changes.append(out[:count].copy())
+        state.delays = (delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))).tolist()
+        if state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window:
+            self._age()
+
+    def steps(self, size: int) -> list[int]:
+        """Horizons that each close about `size` more windows. The last one has no bound."""
+        times = np.sort(self.log.entries["time"][self.log.first : self.log.size : 64])
+        return [*(times[size // 64 :: size // 64] + self.window).tolist(), -NEVER]
+
+    def take_changes(self) -> Events | None:
+        changes, self._changes = self._changes, []
+        if not sum(map(len, changes)):
+            return None
+        rows = np.concatenate([part.view(f"V{part.itemsize}") for part in changes]).view(
+            matching.CHANGE
+        )
+        names = ("time", *SIGNED, *["weight"] * bool(len(self.log.weights)))
+        return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in names})
+
+    def expire(self) -> list[Segment]:
+        """Drop the segments that are past `retain`. Take the changes first, since pairs change."""
+        count, log = 0, self.log
+        while (
+            count < len(self.segments)
+            and self.segments[count].until + self._retain < self.checkpoint.horizon
+        ):
+            count += 1
+        dropped, self.segments[:count] = self.segments[:count], []
+        if dropped:
+            gone, log.first = log.entries[log.first : dropped[-1].stop], dropped[-1].stop
+            lone = (gone["status"] == matching.LONE_REWARD) & (
+                gone["flags"] & matching.SUPERSEDED == 0
+            )
+            self.tally[matching.STRAYS] += np.count_nonzero(lone)
+            if shift := log.compact():
+                for segment in self.segments:
+                    segment.start, segment.stop = segment.start - shift, segment.stop - shift
+        return dropped
+
+    def _segment(self, first: int) -> None:
+        state, last = self.checkpoint, self.segments[-1] if self.segments else None
+        for start in range(first, self.log.size, _LARGEST):
+            stop = min(start + _LARGEST, self.log.size)
+            # What comes after its window is kept for `retain` too, as its partner may be late.
+            newest = int(self.log.entries["time"][start:stop].max())
+            until = max(newest + self.window, state.horizon, last.until if last else NEVER)
+            if (
+                last
+                and stop - last.start <= _GROWING
+                and until - last.since <= self.window // BUCKETS
+            ):
+                last.stop, last.until, last.oldest, last.changed = stop, until, NEVER, True
+            else:
+                state.segments += 1
+                last = Segment(state.segments, start, stop, until, until)
+                self.segments.append(last)
+
+    def _age(self) -> None:
+        """Weigh each open impression by the share of rewards that would have come by its age."""
+        log, state = self.log, self.checkpoint
+        # Only closed windows tell the delays, as open ones lack the slow rewards. One imagined
+        # reward, spread evenly, serves until there are real ones.
+        counts = np.cumsum([0, *(np.array(state.delays) + 1 / BUCKETS)])
+        curve = counts / counts[-1]
+        start = next((each.start for each in self.segments if each.oldest != -NEVER), log.size)
+        out = np.zeros(log.pairs, matching.CHANGE)
+        out["time"], out["pair"] = NEVER, np.arange(log.pairs)
+        matching.age(
+            log.entries, log.weights, start, log.size, self.window, self._half_life,
+            np.array(state.curve), state.tick, curve, state.horizon, out,
+        )  # fmt: skip
+        self._changes.append(out[out["waiting"] != 0])
+        state.curve, state.tick = curve.tolist(), state.horizon

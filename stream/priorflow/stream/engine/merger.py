@@ -1,0 +1,121 @@
+"""Reading a backlog in the order of event time, across partitions."""
+
+import math
+from collections import defaultdict, deque
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from priorflow.stream.columns import Floats, Ints
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.times import SECOND, times
+
+_SAMPLE = 15
+_STRIDE = 4
+_MANY_PARTITIONS = 32
+
+
+@dataclass
+class _Held:
+    start: int
+    stop: int
+    batch: Batch
+    time: float
+
+
+class Merger:
+    """Holds a batch back while another partition has older events still to come.
+
+    Otherwise time would jump about from commit to commit: partitions with different rates would
+    look like drift, and a join would have to remember a whole topic while it waits for the other.
+    What is held is not committed, so it is simply read again after a crash.
+    """
+
+    def __init__(self, tasks: Tasks, patience: float = 2 * SECOND) -> None:
+        """A partition that delivers nothing for `patience` holds up no other."""
+        self._tasks, self._patience = tasks, patience
+        self._held: dict[Place, deque[_Held]] = defaultdict(deque)
+        self._behind: dict[Place, float] = {}
+        """The partitions that have more to deliver, and the event time that each has come to."""
+        self._asked: dict[Place, int] = {}
+        joins = [(m.join.topic, m.topic) for m in tasks.config.models.values() if m.join]
+        self._groups = {topic: topic for topic in tasks.config.inputs} | dict(joins)
+
+    @property
+    def positions(self) -> dict[Place, int]:
+        """Where to read on in the partitions that have batches held."""
+        return {place: held[-1].stop for place, held in self._held.items() if held}
+
+    @property
+    def full(self) -> list[Place]:
+        """The partitions to pause. Two batches each keep the next fetch on its way."""
+        most = 1 if len(self._held) > _MANY_PARTITIONS else 2
+        return [place for place, held in self._held.items() if len(held) >= most]
+
+    def expect(self, places: Iterable[Place], now: int) -> None:
+        """Note partitions that have a backlog, before any of it has come."""
+        for place in places:
+            self._behind[place], self._asked[place] = -math.inf, now
+
+    def keep(self, places: Iterable[Place]) -> None:
+        """Forget the other partitions."""
+        for place in (self._held.keys() | self._behind.keys()) - set(places):
+            self._held.pop(place, None)
+            self._behind.pop(place, None)
+
+    def add(self, place: Place, start: int, stop: int, batch: Batch, more: bool, now: int) -> None:
+        time = -math.inf
+        if more or self._behind:
+            # The median, since one event with a wrong clock says nothing of its partition.
+            last = np.sort(self._times(place, batch, np.arange(len(batch))[-_SAMPLE:]))
+            time = last[len(last) // 2] if len(last) else self._behind.get(place, time)
+        self._held[place].append(_Held(start, stop, batch, time))
+        self._behind[place], self._asked[place] = time, now
+        if not more:
+            self.end(place)
+
+    def end(self, place: Place) -> None:
+        """Note that a partition has no more for now."""
+        self._behind.pop(place, None)
+
+    def release(self, now: int, cut: bool = False) -> None:
+        """Hand on the batches whose time has come. Before a commit, `cut` the next ones too."""
+        bounds: dict[str, float] = defaultdict(lambda: math.inf)
+        for place, time in self._behind.items():
+            if self._held[place]:
+                self._asked[place] = now
+            if now - self._asked[place] <= self._patience:
+                group = self._groups[place.topic]
+                bounds[group] = min(bounds[group], time)
+        for place, held in self._held.items():
+            source, bound = self._tasks.sources[place.topic], bounds[self._groups[place.topic]]
+            # A partition that has itself come no further than the bound must be emptied.
+            while held and min(held[0].time, held[-1].time) <= bound:
+                first = held.popleft()
+                source.read(place, first.start, first.stop, first.batch, now)
+            if held and cut:
+                first = held[0]
+                sample = self._times(place, first.batch, np.arange(0, len(first.batch), _STRIDE))
+                if 0 < (rows := _STRIDE * np.count_nonzero(sample <= bound)) < len(first.batch):
+                    stop = int(first.batch.positions[rows])
+                    source.read(place, first.start, stop, first.batch, now)
+
+    def _times(self, place: Place, batch: Batch, rows: Ints) -> Floats:
+        """By the first model on the topic that has a time field. −inf where there is no time."""
+        for model in self._tasks.sources[place.topic].models:
+            if model.settings.time:
+                column = batch.columns[model.settings.time]
+                sample = Column(column.values).take(
+                    rows if column.codes is None else column.codes[rows]
+                )
+                found = times(sample, model.settings.time_format)
+                return np.where(np.isnan(found), -np.inf, found)
+        stamps = batch.timestamps
+        return (
+            np.full(len(rows), -np.inf)
+            if stamps is None
+            else stamps[rows].astype(np.float64) * 1000
+        )

@@ -1,0 +1,54 @@
+"""Sending a model's events on to the shards, in numbered blocks."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from priorflow.stream.columns import Array
+from priorflow.stream.columns.murmur import groups, partition_of
+from priorflow.stream.columns.texts import Records
+from priorflow.stream.engine import blocks
+from priorflow.stream.engine.seal import pack
+from priorflow.stream.models import Model
+from priorflow.stream.models.events import Events
+
+
+class Origin(NamedTuple):
+    """A partition that the events come from."""
+
+    partition: int
+    sent: list[int]
+    """The blocks sent to each shard so far. Sending counts on in this list."""
+    before: int
+    after: int
+    """Its watermark without these events, and with them."""
+
+
+def shards_of(model: Model, events: Events, shards: int) -> Array:
+    """Events on their way to a join go by their id, and all others by their key."""
+    if "id" in events.numbers:
+        return (events.numbers["id"] % shards).astype("u2")
+    keys, codes = events.labels["key"]
+    return partition_of(model.message_keys(keys), shards)[codes]
+
+
+def send(
+    model: Model, topic: str, partitions: int, origins: list[Origin], events: Events | None,
+    to_all: bool,
+) -> Iterator[tuple[int, Records]]:  # fmt: skip
+    """The blocks for each shard. With `to_all`, one with no events still gets the watermarks."""
+    shards = len(origins[0].sent)
+    pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
+    if events:
+        for shard, rows in groups(shards_of(model, events, shards)):
+            pieces[shard] = list(blocks.encode(events.take(rows).by_time()))
+    for shard, parts in pieces.items():
+        sent = []
+        for part in parts:
+            stamps = []
+            for origin in origins:
+                origin.sent[shard] += 1
+                # A watermark must not overtake the events that it vouches for.
+                watermark = origin.after if part is parts[-1] else origin.before
+                stamps.append(blocks.Stamp(origin.partition, origin.sent[shard], watermark))
+            sent.append(blocks.Block(model.name, model.meaning, topic, partitions, stamps, part))
+        yield shard, Records.unkeyed(pack(*sent))
