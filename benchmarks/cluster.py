@@ -44,10 +44,12 @@ class Cluster:
         for future in self._admin.delete_topics(self.topics(containing)).values():
             future.result()
 
-    def ends(self, topics: Iterable[str], stable: bool = False) -> Offsets:
+    def ends(
+        self, topics: Iterable[str], stable: bool = False, partitions: int = PARTITIONS
+    ) -> Offsets:
         """High watermarks, or with `stable` the offsets below which no transaction is open."""
         level = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
-        wanted = {partition: OffsetSpec.latest() for partition in _partitions(topics)}
+        wanted = {partition: OffsetSpec.latest() for partition in _partitions(topics, partitions)}
         answers = self._admin.list_offsets(wanted, isolation_level=level) if wanted else {}
         return {(p.topic, p.partition): future.result().offset for p, future in answers.items()}
 
@@ -63,6 +65,7 @@ class Cluster:
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
             "fetch.queue.backoff.ms": 5,
+            "reconnect.backoff.max.ms": 500,
             "log_level": 2,
         }
         with contextlib.closing(Consumer(settings)) as consumer:
@@ -87,8 +90,8 @@ class Cluster:
                         unread.remove((p.topic, p.partition))
 
 
-def _partitions(topics: Iterable[str]) -> list[TopicPartition]:
-    return [TopicPartition(topic, number) for topic in topics for number in range(PARTITIONS)]
+def _partitions(topics: Iterable[str], count: int) -> list[TopicPartition]:
+    return [TopicPartition(topic, number) for topic in topics for number in range(count)]
 
 
 def _listener(port: int) -> psutil.Process:

@@ -1,0 +1,91 @@
+"""A `read_committed` reader that sees every posterior as it is published."""
+
+import math
+import threading
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from benchmarks.chaos.traffic import NAME, SHARDS, Expected
+from benchmarks.cluster import Cluster
+from benchmarks.workloads import PARTITIONS
+from priorflow.stream.errors import Failure
+
+OUTPUT = f"{NAME}.posteriors"
+
+
+class Head(msgspec.Struct, gc=False):
+    model: str
+    key: str
+    n: int
+    time: datetime
+    pending: int = 0
+
+
+class Watch:
+    def __init__(self, cluster: Cluster) -> None:
+        self.records = self.counted = 0
+        """The records read, and the sum of `n` over all keys."""
+        self._cluster, self._stop = cluster, threading.Event()
+        self._last: dict[tuple[str, str], tuple[Head, bytes]] = {}
+        # The newest event time published by each shard, and from each input partition.
+        self._shards, self._lanes = [0.0] * SHARDS, [0.0] * PARTITIONS
+        self._errors: list[object] = []
+        self.thread = threading.Thread(target=self._run, daemon=True)
+
+    @property
+    def reached(self) -> float:
+        """Every shard has published an event this new, and so has every input partition."""
+        return min(*self._shards, *self._lanes)
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def check(self) -> None:
+        if self._errors:
+            raise Failure(str(self._errors[0]))
+
+    def short_of(self, expected: Expected) -> list[tuple[str, str]]:
+        """The keys that have yet to count all their events."""
+        heads = {key: head for key, (head, _) in self._last.copy().items()}
+        return [
+            key
+            for key, fields in expected.items()
+            if key not in heads or heads[key].n < fields["n"] or heads[key].pending
+        ]
+
+    def _run(self) -> None:
+        decode = msgspec.json.Decoder(Head).decode
+        try:
+            with self._cluster.reader({(OUTPUT, shard): 0 for shard in range(SHARDS)}) as consumer:
+                while not self._stop.is_set():
+                    for message in consumer.consume(10_000, timeout=0.05):
+                        if not message.error():  # It reports brokers that are away, and goes on.
+                            self._see(decode(message.value()), message.value(), message.partition())
+        except Exception as error:
+            self._errors.append(error)
+
+    def _see(self, head: Head, text: bytes, shard: int) -> None:
+        key = head.model, head.key
+        before = self._last[key][0].n if key in self._last else 0
+        if head.n < before:
+            raise Failure(f"n of {key} went down from {before:,} to {head.n:,}")
+        self._last[key] = head, text
+        self.records, self.counted = self.records + 1, self.counted + head.n - before
+        if head.model == "rate":
+            self._shards[shard] = max(self._shards[shard], head.time.timestamp())
+        elif head.model == "mix":
+            self._lanes[int(head.key)] = head.time.timestamp()
+
+
+def compare(found: dict[Any, Any], expected: dict[Any, Any], path: str = "") -> None:
+    """Whole numbers must be equal, and faded evidence equal to a relative 1e-9."""
+    for name, wanted in expected.items():
+        value = found.get(name)
+        if isinstance(wanted, dict) and value is not None:
+            compare(value, wanted, f"{path}{name} ")
+        elif value != wanted and not (
+            isinstance(wanted, float) and value and math.isclose(value, wanted, rel_tol=1e-9)
+        ):
+            raise Failure(f"{path}{name} is {value}, and the independent count has {wanted}")
