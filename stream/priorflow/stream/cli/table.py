@@ -11,22 +11,27 @@ _WIDEST = 48
 
 
 def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
-    """A row for each rate, and for each category of a mix. `truth` adds a column of true rates."""
+    """A row for each rate, category of a mix and arm. `truth` adds a column of true rates."""
+    decoded = list(map(msgspec.json.decode, records))
+    bandits = any("arms" in record for record in decoded)
     rows = [["model", "key", "outcome", "n", "probability", "95% interval"]]
-    rows[0] += ["true rate"] * bool(truth)
-    for record in map(msgspec.json.decode, records):
+    rows[0] += ["true rate"] * bool(truth) + ["share"] * bandits
+    for record in decoded:
         key = record["key"]
         name = ", ".join(key) if isinstance(key, list) else key or "(all)"
         for part, fields in _parts(record):
             low, high = fields["interval"]
             label = "(unseen)" if fields is record.get("unseen") else part or "yes"
-            row = [record["model"], name, label, f"{record['n']:,}", _rate(fields["probability"])]
-            row.append(f"{_rate(low)} to {_rate(high)}")
+            row = [record["model"], name, label, f"{fields.get('n', record['n']):,}"]
+            row += [_rate(fields["probability"]), f"{_rate(low)} to {_rate(high)}"]
             if truth:
                 rate = truth(record["model"], key, part)
                 row.append("" if rate is None else _rate(rate))
+            if bandits:
+                won = "winner " if record.get("winner") == part else ""
+                row.append(f"{won}{fields['share']:.1%}" if "share" in fields else "")
             rows.append(row)
-    return columns(rows, right=range(3, 7))
+    return columns(rows, right=range(3, 8))
 
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
@@ -56,10 +61,11 @@ def shorten(text: str) -> str:
 
 
 def _parts(record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
-    if "categories" not in record:
+    parts = record.get("categories", record.get("arms"))
+    if parts is None:
         yield None, record
         return
-    yield from sorted(record["categories"].items(), key=lambda item: -item[1]["probability"])
+    yield from sorted(parts.items(), key=lambda item: -item[1]["probability"])
     if "unseen" in record:
         yield None, record["unseen"]
 

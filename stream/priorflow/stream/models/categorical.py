@@ -2,14 +2,13 @@
 
 from typing import cast
 
-import msgspec
 import numpy as np
 
 from priorflow.estimators import keyed
 from priorflow.stream import limits
 from priorflow.stream.columns import Floats, Ints, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
-from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import CategoricalSettings
 from priorflow.stream.events.reading import Reading
 from priorflow.stream.models import render
@@ -28,7 +27,7 @@ class Categorical(Model):
         super().__init__(name, settings, shards)
         self._closed = settings.categories is not None
         self._listed = Index()
-        self._listed.add(Texts.of([msgspec.json.encode(name) for name in settings.listed]))
+        self._listed.add(render.names(settings.listed))
         # ABSENT is −1, so a category that is not listed finds the last one.
         priors = [settings.prior.get(name, settings.concentration) for name in settings.listed]
         self._priors = np.array([*priors, settings.concentration])
@@ -42,9 +41,7 @@ class Categorical(Model):
         return Table(keyed.MIX, keyed.CATEGORY)
 
     def prepare(self, table: Table, slots: Ints) -> None:
-        count = self._listed.size
-        labels = self._listed.texts.take(np.tile(np.arange(count), len(slots)))
-        cast(Cells, table.cells).add(np.repeat(slots, count), labels)
+        cast(Cells, table.cells).give(slots, self._listed.texts)
 
     def _read_outcomes(self, reading: Reading, events: Events) -> None:
         found = events.labels["category"] = reading.labels(
@@ -92,5 +89,4 @@ def _fields(evidence: Floats, prior: Floats, bounds: Ints) -> Texts:
 
 
 def _categories(names: Texts, fields: Texts, bounds: Ints) -> list[Texts | bytes]:
-    members = concat(b",", names, b":", fields).merged(bounds).trim(1, 0)
-    return [b',"categories":{', members, b"}"]
+    return [b',"categories":{', render.members(names, fields, bounds), b"}"]

@@ -1,12 +1,14 @@
 """Columns of numbers and times as pieces of JSON. orjson spells them; a kernel lays them out."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import orjson
 
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.keyed import NEVER
-from priorflow.stream.columns import Array, Bytes, Ints, memory
-from priorflow.stream.columns.texts import Texts, view
+from priorflow.stream.columns import Array, Bytes, Ints, Mask, memory
+from priorflow.stream.columns.texts import Texts, concat, view
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _COMMA, _HOLE = b",@"
@@ -29,12 +31,27 @@ def fill(template: bytes, values: Array) -> Texts:
 def times(micros: Ints) -> Texts:
     """ISO 8601 in UTC, or null for NEVER."""
     dated = micros != NEVER
-    texts = fill(b"@", micros[dated].astype("datetime64[us]"))
-    if dated.all():
+    return or_null(fill(b"@", micros[dated].astype("datetime64[us]")), dated)
+
+
+def or_null(texts: Texts, present: Mask) -> Texts:
+    """The texts in turn where `present`, and null elsewhere."""
+    if present.all():
         return texts
-    starts, ends = np.full(len(micros), len(texts.data)), np.full(len(micros), len(texts.data) + 4)
-    starts[dated], ends[dated] = texts.starts, texts.ends
+    starts = np.full(len(present), len(texts.data))
+    ends = starts + 4
+    starts[present], ends[present] = texts.starts, texts.ends
     return Texts(texts.data.tobytes() + b"null", starts, ends)
+
+
+def names(listed: Iterable[str]) -> Texts:
+    """Names from the config, spelt as the labels of events are."""
+    return Texts.of([orjson.dumps(name) for name in listed])
+
+
+def members(labels: Texts, values: Texts, bounds: Ints) -> Texts:
+    """The inside of an object for each run of labels and values."""
+    return concat(b",", labels, b":", values).merged(bounds).trim(1, 0)
 
 
 @kernel

@@ -37,6 +37,11 @@ class Cells:
             _link(self._newest, self._older, self.index.owners, first, last)
         return cells
 
+    def give(self, slots: Ints, labels: Texts) -> None:
+        """Add all of these labels to each of these slots."""
+        count = len(labels)
+        self.add(np.repeat(slots, count), labels.take(np.tile(np.arange(count), len(slots))))
+
     def of(self, slots: Ints) -> tuple[Ints, Ints]:
         """The cells of these slots, each one's oldest first, and the bounds between the slots."""
         bounds = bounds_of(self.counts[slots])

@@ -1,0 +1,176 @@
+"""Naming the best arm by a rule that may be looked at all the time.
+
+Each arm has one test, of "this arm is the best", against the arms that are not yet beaten. The
+winner is the last arm standing. A test wrongly beats a best arm in at most 2.5% of experiments. A
+wrong winner needs the one best arm beaten, or one of any two that tie, so 5% covers any number
+of arms.
+
+Outcomes are cut into short rounds, and arms are compared only within them, so a rate that moves
+for all arms cancels. A round with S successes, s of them this arm's, adds c·S − s to the arm's
+`deficit` D, and a variance to its `spread` V. With ψ(λ) = −log(1 − λ) − λ, exp(λD − ψ(λ)V) is then
+an e-process for each λ in (0, 1), and an arm is beaten once a mixture of them reaches 40.
+
+Single outcomes: a round has 32, and c is the arm's share of the round *before*. So every weight is
+fixed before its outcome, whatever chooses the arms, and the expected terms telescope to at most 0.
+A moving rate adds at most 32 times its total rise to D. V is Fan, Grama and Liu's (2015).
+
+Rows of counts: a round has one row of each arm, and c is the arm's share of its trials. Given S, s
+is hypergeometric, so Bennett's inequality holds with its variance.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.keyed import Ints, Rows
+
+CONTEST = [
+    ("round_trials", "<f8"), ("round_successes", "<f8"), ("past_trials", "<f8"),
+    ("past_successes", "<f8"), ("period", "<i8"), ("periodic", "i1"),
+]  # fmt: skip
+"""The fields of a key. It is `periodic` once two arms' rows of counts have shared a time."""
+
+CONTENDER = [
+    ("round_trials", "<f8"), ("round_successes", "<f8"), ("last_share", "<f8"), ("deficit", "<f8"),
+    ("spread", "<f8"), ("beaten", "i1"), ("retired", "i1"),
+]  # fmt: skip
+"""The fields of an arm."""
+
+NOBODY = -1
+_ROUND = 32
+_LEVEL = 40.0
+# λ is about the relative gap that it finds soonest. Small gaps take so many pulls anyway that a
+# low weight costs them little.
+_BETS = np.array([0.6, 0.35, 0.2, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002])
+_WEIGHTS = np.array([0.1, 0.45, 0.2, 0.1, 0.06, 0.04, 0.025, 0.015, 0.01])
+_PSI = -np.log1p(-_BETS) - _BETS
+
+
+@kernel
+def judge(
+    key: Any, arms: Rows, members: Ints, shown: Ints, successes: Ints, trials: Ints, times: Ints
+) -> int:
+    """Take a key's next outcomes, of the arms `arms[shown]`. `members` are all its arms.
+
+    `trials` is empty for single outcomes, and `times` where rows of counts carry none. Gives the
+    position of the outcome that named the winner, or NOBODY if there is no new one.
+    """
+    counts, named = len(trials) > 0, NOBODY
+    decided = winner(arms, members) != NOBODY
+    for i in range(len(shown) + 1):
+        last = i == len(shown)
+        if _is_over(key, arms, members, shown, times, i) if counts else _is_full(key):
+            was, decided = decided, _settle(key, arms, members, counts)
+            named = NOBODY if not decided else named if was else max(i - 1, 0)
+        if last:
+            break
+        arm = arms[shown[i]]
+        # A winner goes on being tested, against all the others, in case the rates change places.
+        if not arm["retired"] and (decided or not arm["beaten"]):
+            count = trials[i] if counts else 1
+            key["round_trials"] += count
+            arm["round_trials"] += count
+            key["round_successes"] += successes[i]
+            arm["round_successes"] += successes[i]
+    return named
+
+
+@kernel
+def winner(arms: Rows, members: Ints) -> int:
+    """The position in `members` of the one arm that has outlasted the others, or NOBODY."""
+    found, contested = NOBODY, False
+    for position in range(len(members)):
+        arm = arms[members[position]]
+        if arm["beaten"]:
+            contested = True
+        elif not arm["retired"]:
+            if found != NOBODY:
+                return NOBODY
+            found = position
+    return found if contested else NOBODY
+
+
+@kernel
+def restart(key: Any, arms: Rows, members: Ints) -> None:
+    """Withdraw the winner, and forget all that spoke for or against each arm."""
+    key["round_trials"] = key["round_successes"] = key["past_trials"] = key["past_successes"] = 0.0
+    for member in members:
+        arm = arms[member]
+        arm["round_trials"] = arm["round_successes"] = arm["last_share"] = 0.0
+        arm["deficit"] = arm["spread"] = 0.0
+        arm["beaten"] = 0
+
+
+@kernel
+def _is_full(key: Any) -> bool:
+    return bool(key["round_trials"] >= _ROUND)
+
+
+@kernel
+def _is_over(key: Any, arms: Rows, members: Ints, shown: Ints, times: Ints, i: int) -> bool:
+    """Whether a round of counts ends before row `i`, which may be past the last."""
+    if i == len(shown):
+        present = 0
+        for member in members:
+            arm = arms[member]
+            if arm["round_trials"]:
+                present += 1
+            elif not (arm["beaten"] or arm["retired"]):
+                return False
+        return present > 1 and _is_full(key)
+    over = arms[shown[i]]["round_trials"] > 0
+    if len(times):
+        # Without this, one missing row would pair each period with the next from then on.
+        if times[i] != key["period"]:
+            over |= key["periodic"] != 0
+        elif key["round_trials"] and not over:
+            key["periodic"] = 1
+        key["period"] = times[i]
+    return bool(over) and _is_full(key)
+
+
+@kernel
+def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
+    """End the round, and tell whether there is a winner."""
+    size, won = key["round_trials"], key["round_successes"]
+    centre = (key["past_successes"] + 0.5) / (key["past_trials"] + 1.0)
+    squares, standing, beaten = _squares(won, size, centre), 0, 0
+    for member in members:
+        arm = arms[member]
+        own, share = arm["round_successes"], arm["round_trials"] / size
+        c = share if counts else arm["last_share"]
+        if (share or c) and not (arm["beaten"] or arm["retired"]):
+            arm["deficit"] += c * won - own
+            if counts:
+                arm["spread"] += c * (1.0 - c) * won * (size - won) / (size - 1.0)
+            else:
+                mine = _squares(own, arm["round_trials"], centre)
+                arm["spread"] += c * c * (squares - mine) + (1.0 - c) ** 2 * mine
+            arm["beaten"] = _is_beaten(arm["deficit"], arm["spread"])
+        arm["round_trials"], arm["round_successes"], arm["last_share"] = 0.0, 0.0, share
+        beaten += arm["beaten"]
+        standing += not (arm["beaten"] or arm["retired"])
+    key["round_trials"] = key["round_successes"] = 0.0
+    key["past_trials"] += size
+    key["past_successes"] += won
+    if not standing:
+        restart(key, arms, members)
+    return standing == 1 and beaten > 0
+
+
+@kernel
+def _squares(successes: float, trials: float, centre: float) -> float:
+    return successes * (1.0 - centre) ** 2 + (trials - successes) * centre**2
+
+
+@kernel
+def _is_beaten(deficit: float, spread: float) -> bool:
+    # No bet can reach the level sooner, as ψ(λ) ≥ λ²/2. This spares most rounds the exponentials.
+    if deficit <= 0.0 or deficit * deficit < 2.0 * spread * math.log(_LEVEL):
+        return False
+    wealth = 0.0
+    for k in range(len(_BETS)):
+        wealth += _WEIGHTS[k] * math.exp(_BETS[k] * deficit - _PSI[k] * spread)
+    return wealth >= _LEVEL

@@ -1,0 +1,196 @@
+"""Arms for each key: a rate for each, its share of the traffic, and in the end a winner."""
+
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from priorflow.estimators import keyed, shares, winner
+from priorflow.estimators.compiled import kernel
+from priorflow.stream import limits
+from priorflow.stream.columns import Array, Floats, Ints, bounds_of
+from priorflow.stream.columns.index import ABSENT, Index
+from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.config.models import BanditSettings
+from priorflow.stream.events.reading import Reading
+from priorflow.stream.models import render
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.rates import RateModel
+from priorflow.stream.models.table import Cells, Table
+
+_KEY = np.dtype([("n", "<i8"), ("time", "<i8"), ("uncounted", "<i8"), *winner.CONTEST])
+_ARM = b'"alpha":@,"beta":@,' + render.POSTERIOR + b',"p_best":@,"expected_loss":@,"share":@'
+_NONE = np.zeros(0, np.int64)
+_MOST = 2**62  # a count stops here, short of overflow
+
+
+class Bandit(RateModel):
+    LABELS = frozenset({"arm"})
+    settings: BanditSettings
+
+    def __init__(self, name: str, settings: BanditSettings, shards: int) -> None:
+        super().__init__(name, settings, shards)
+        self._listed = render.names(settings.arms)
+        self._retired = Index()
+        self._retired.add(render.names(settings.retired))
+
+    @property
+    def largest_record(self) -> int:
+        # Arms that are listed later join a key that may be full already.
+        count = self.settings.max_arms + len(self._listed)
+        return super().largest_record + (count + 1) * (limits.CATEGORY_BYTES + 600)
+
+    def table(self) -> Table:
+        return Table(_KEY, np.dtype([*self.rate_dtype.descr, *winner.CONTENDER]))
+
+    def prepare(self, table: Table, slots: Ints) -> None:
+        cast(Cells, table.cells).give(slots, self._listed)
+
+    def withdraw(self, table: Table, slots: Ints) -> None:
+        """Withdraw these keys' winners, and start the evidence for a winner afresh."""
+        cells = cast(Cells, table.cells)
+        _restart(table.rows, slots, cells.rows, *cells.of(slots))
+
+    def _read_outcomes(self, reading: Reading, events: Events) -> None:
+        super()._read_outcomes(reading, events)
+        events.labels["arm"] = reading.labels(self.settings.arm, limits.CATEGORY_BYTES)
+
+    def _update(self, table: Table, slots: Ints, events: Events) -> None:
+        cells = cast(Cells, table.cells)
+        shown = cells.add(slots, events.labels["arm"].spread(), self.settings.max_arms)
+        counts = _count(table.rows, slots, shown, events.ints("trials"), events.ints("time"))
+        if not (kept := shown != ABSENT).all():
+            slots, shown, counts, events = slots[kept], shown[kept], counts[kept], events.take(kept)
+        self.add_evidence(cells.rows, shown, events)
+        self._contest(table, slots, shown, counts, events)
+
+    def _contest(
+        self, table: Table, slots: Ints, shown: Ints, counts: Ints, events: Events
+    ) -> None:
+        """Run the winner rule. `shown` is each event's cell, and `counts` its key's `n` by then."""
+        rows, successes, trials = self.outcomes(events)
+        if self.settings.weight:
+            worth = events.floats("weight")[rows] > 0
+            rows, successes, trials = rows[worth], successes[worth], trials[worth]
+        order, keys, runs = _by_key(slots[rows])
+        rows, times = rows[order], events.ints("time")
+        cells, (members, bounds) = cast(Cells, table.cells), self._arms(table, keys)
+        counted = self.settings.trials is not None
+        named = _judge(
+            table.rows, keys, cells.rows, members, bounds, runs, shown[rows], successes[order],
+            trials[order] if counted else _NONE,
+            times[rows] if counted and self.settings.time else _NONE,
+        )  # fmt: skip
+        decided = np.flatnonzero(named != winner.NOBODY)
+        names = _winners(cells, *cells.of(keys[decided]))
+        for row, name in zip(rows[named[decided]].tolist(), names, strict=True):
+            time = int(times[row]) if len(times) else keyed.NEVER
+            self.alert(table, slots[row], time, int(counts[row]), "winner", arm=msgspec.Raw(name))
+
+    def _arms(self, table: Table, slots: Ints) -> tuple[Ints, Ints]:
+        """These keys' cells and their bounds, with `retired` as the settings now have it."""
+        cells = cast(Cells, table.cells)
+        members, bounds = cells.of(slots)
+        was = cells.rows["retired"][members] != 0
+        if self._retired.size or was.any():
+            retired = self._retired.find(cells.index.texts.take(members)) != ABSENT
+            cells.rows["retired"][members] = retired
+            # The others may have been beaten by this arm alone, unless it was beaten itself.
+            rival = (cells.rows["beaten"][members] == 0) & (cells.rows["spread"][members] > 0)
+            leaving = np.diff(bounds_of(retired & ~was & rival)[bounds])
+            self.withdraw(table, slots[leaving > 0])
+        return members, bounds
+
+    def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
+        cells, (members, bounds) = cast(Cells, table.cells), self._arms(table, slots)
+        sizes = np.diff(bounds)
+        self.fade(cells.rows, members, np.repeat(table.rows["time"][slots], sizes))
+        pending, waiting = self.waiting(cells.rows, members)
+        successes, failures = cells.rows["successes"][members], cells.rows["failures"][members]
+        priors = self._priors(successes, failures + waiting, bounds)
+        alpha, beta = np.repeat(priors.T, sizes, axis=1)
+        summary = keyed.summarise_rates(successes, failures, alpha, beta + waiting)
+        active = cells.rows["retired"][members] == 0
+        allotted = shares.allot(
+            alpha + successes, beta + waiting + failures, active, bounds, self.settings.floor
+        )
+        arms = concat(
+            render.fill(b'{"n":@,', cells.rows["n"][members]),
+            render.fill(_ARM, np.hstack([summary, allotted])),
+            render.fill(b',"pending":@}', pending),
+        )
+        return [
+            render.fill(b',"prior":[@,@],"winner":', priors),
+            _winners(cells, members, bounds),
+            render.fill(b',"uncounted":@,"arms":{', table.rows["uncounted"][slots]),
+            render.members(cells.index.texts.take(members), arms, bounds),
+            b"}}",
+        ]
+
+    def _priors(self, successes: Floats, failures: Floats, bounds: Ints) -> Floats:
+        if self.settings.prior is None:
+            return shares.pooled_priors(successes, failures, bounds)
+        return np.tile(self.settings.prior, (len(bounds) - 1, 1))
+
+
+def _winners(cells: Cells, members: Ints, bounds: Ints) -> Texts:
+    """The JSON of each key's winner."""
+    found = _winning_cells(cells.rows, members, bounds)
+    named = found != winner.NOBODY
+    return render.or_null(concat(cells.index.texts.take(found[named])), named)
+
+
+def _by_key(slots: Ints) -> tuple[Ints, Ints, Ints]:
+    """An order that keeps each key's events together and in turn, the keys, and their bounds."""
+    # numpy sorts 16 bits or fewer in linear time.
+    order = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
+    starts = np.flatnonzero(np.diff(slots[order], prepend=ABSENT))
+    return order, slots[order[starts]], np.append(starts, len(slots))
+
+
+@kernel
+def _count(keys: Array, slots: Ints, shown: Ints, trials: Ints, times: Ints) -> Ints:
+    """Count events for their keys, and give the key's `n` after each."""
+    counts = np.empty(len(slots), np.int64)
+    for i in range(len(slots)):
+        key, count = keys[slots[i]], trials[i] if len(trials) else 1
+        if shown[i] == ABSENT:
+            key["uncounted"] = min(key["uncounted"] + count, _MOST)
+        else:
+            key["n"] = min(key["n"] + count, _MOST)
+        if len(times):
+            key["time"] = max(key["time"], times[i])
+        counts[i] = key["n"]
+    return counts
+
+
+@kernel
+def _judge(
+    keys: Array, slots: Ints, arms: Array, members: Ints, bounds: Ints, runs: Ints, shown: Ints,
+    successes: Ints, trials: Ints, times: Ints,
+) -> Ints:  # fmt: skip
+    """For each key, the outcome that named a new winner, or NOBODY."""
+    named = np.empty(len(slots), np.int64)
+    for k in range(len(slots)):
+        start, end = runs[k], runs[k + 1]
+        at = winner.judge(
+            keys[slots[k]], arms, members[bounds[k] : bounds[k + 1]], shown[start:end],
+            successes[start:end], trials[start:end], times[start:end],
+        )  # fmt: skip
+        named[k] = at if at == winner.NOBODY else start + at
+    return named
+
+
+@kernel
+def _restart(keys: Array, slots: Ints, arms: Array, members: Ints, bounds: Ints) -> None:
+    for k in range(len(slots)):
+        winner.restart(keys[slots[k]], arms, members[bounds[k] : bounds[k + 1]])
+
+
+@kernel
+def _winning_cells(arms: Array, members: Ints, bounds: Ints) -> Ints:
+    found = np.empty(len(bounds) - 1, np.int64)
+    for k in range(len(found)):
+        at = winner.winner(arms, members[bounds[k] : bounds[k + 1]])
+        found[k] = at if at == winner.NOBODY else members[bounds[k] + at]
+    return found
