@@ -9,6 +9,7 @@ from confluent_kafka import (
     Consumer,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
+    KafkaException,
     Message,
     TopicPartition,
 )
@@ -30,7 +31,12 @@ class Cluster:
         self._admin = AdminClient({"bootstrap.servers": self.address, "log_level": 2})
         # A new broker makes its group coordinator on first use, and only a consumer waits for that.
         with self.reader({}) as consumer:
-            consumer.committed([TopicPartition("none", 0)], timeout=60)
+            for _ in range(600):
+                with contextlib.suppress(KafkaException):  # It is known before it has loaded.
+                    consumer.committed([TopicPartition("none", 0)], timeout=60)
+                    return
+                time.sleep(0.1)
+        raise Failure(f"the Kafka on port {port} has no group coordinator")
 
     def create(self, topics: Iterable[str], config: dict[str, str] | None = None) -> None:
         new = [NewTopic(topic, PARTITIONS, config=config or {}) for topic in topics]
