@@ -1,0 +1,99 @@
+"""One schedule: a storm of faults under traffic, then `--until-idle`, then the comparison."""
+
+import functools
+from types import SimpleNamespace
+
+from priorflow.stream.config.file import parse
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.kafka import clock, idle, loop, session, topics, worker
+from priorflow.stream.models import models_of
+from tests.stream.engine.simulation import clients
+from tests.stream.engine.simulation.kafka import Kafka
+from tests.stream.engine.simulation.truth import MODELS, Truth
+from tests.stream.engine.simulation.world import World
+
+_MODELS_OF = {}
+
+
+@functools.cache
+def _config(models, shards):
+    chosen = {name: MODELS[name] for name in models}
+    config = parse({"name": "sim", "kafka": {"shards": shards}, "models": chosen})
+    _MODELS_OF[id(config)] = models_of(config)
+    return config
+
+
+def install(patch):
+    for module in (session, worker, idle):
+        for name in ("Admin", "Member", "Reader", "Writer"):
+            if hasattr(module, name):
+                patch.setattr(module, name, getattr(clients, name))
+    patch.setattr(topics, "prepare", lambda *_: None)
+    patch.setattr(loop, "_PURGE_SECONDS", 0.2)
+    # These only cost time.
+    patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
+    patch.setattr(worker, "rehearse", lambda _: None)
+    patch.setattr(worker, "gc", SimpleNamespace(collect=lambda: None))
+    patch.setattr(worker.log, "disabled", True)
+
+
+class Schedule:
+    def __init__(self, seed):
+        self.world = World(seed)
+        random = self._random = self.world.random
+        models = tuple(random.sample(sorted(MODELS), random.choice([1, 1, 1, 2])))
+        shards = random.choice([1, 2, 2, 3])
+        # Workers with the first model alone come and go until the end of the storm.
+        self._configs = [_config(models[:1], shards), _config(models, shards)]
+        self._topics = self._configs[0].topics
+        partitions = dict.fromkeys(self._topics, 1) | {"events": random.randint(1, 2), "rewards": 1}
+        partitions |= dict.fromkeys([self._topics.shuffle, self._topics.state], shards)
+        self._kafka = Kafka(self.world, partitions)
+        self._truth = Truth(self._kafka, models)
+        self._risk = random.choice([0.03, 0.1, 0.2])
+        self._workers = []
+
+    def run(self, patch):
+        """Gives what happened, or raises where the guarantee was broken."""
+        for module in (clock, loop, worker):
+            patch.setattr(module, "time", self.world)
+        self.world.run(self._script, 60)
+        self._truth.check(self._topics)
+        return self.world.happened
+
+    def _script(self):
+        world, random = self.world, self._random
+        for turn in range(random.randint(2, 5)):
+            running = [each for each, actor in self._workers if not actor.dead]
+            if len(running) > 1 and random.random() < 0.3:
+                random.choice(running).stop()
+            elif len(running) < 2 or (len(running) < 3 and random.random() < 0.3):
+                self._start(random.choice(self._configs[: turn + 1]))
+            if random.random() < 0.1:
+                self._kafka.partitions["events"] += 1
+                self._kafka.group.rebalancing = True
+                world.happened["partition added"] += 1
+            self._truth.send_burst()
+            world.sleep(random.uniform(0.05, 0.35))
+            self._compact()
+        self._risk = 0
+        for each, _ in self._workers:
+            each.stop()
+        world.sleep(3)  # Windows end, and whoever was paused wakes up.
+        self._compact()
+        last = self._start(self._configs[1], until_idle=True)
+        while not last.dead:
+            world.sleep(0.1)
+
+    def _start(self, config, until_idle=False):
+        each = worker.Worker(config, until_idle)
+        actor = self.world.spawn(each.run)
+        actor.process = each._stop = clients.Process(self._kafka, lambda: self._risk)
+        self._workers.append((each, actor))
+        return actor
+
+    def _compact(self):
+        for topic in (self._topics.state, self._topics.control):
+            for number in range(self._kafka.partitions[topic]):
+                log = self._kafka.logs[Place(topic, number)]
+                log.compact(self._random.randint(0, log.stable))

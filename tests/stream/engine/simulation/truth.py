@@ -1,0 +1,111 @@
+"""The models, their events, and a plain count of what the workers must publish."""
+
+import json
+import math
+from collections import Counter, defaultdict
+
+from priorflow.stream.engine.checkpoints import Place
+from tests.stream.engine.simulation.world import EPOCH
+
+HALF_LIFE_MS, WINDOW_MS, RETAIN_MS = 700, 300, 3000
+_COMMON = {"topic": "events", "key": "key", "time": "ts", "drift": False}
+_ONCE = _COMMON | {"where": {"repeat": False}}
+_JOIN = {"topic": "rewards", "id": "id", "window": f"{WINDOW_MS}ms", "retain": f"{RETAIN_MS}ms"}
+MODELS = {
+    "rate": _ONCE
+    | {"kind": "binary", "value": "ok", "weight": "weight", "half_life": f"{HALF_LIFE_MS}ms"},
+    "mix": _ONCE | {"kind": "categorical", "value": "colour"},
+    "joined": _COMMON | {"kind": "binary", "join": _JOIN},
+}
+
+
+class Truth:
+    def __init__(self, kafka, models):
+        self._kafka, self._world, self._random = kafka, kafka.world, kafka.world.random
+        self._models, self._events, self._rewards = models, [], defaultdict(list)
+        self._rejections = Counter()
+
+    def send_burst(self):
+        random, now = self._random, int((EPOCH + self._world.now) * 1000)
+        for _ in range(random.randint(1, 8)):
+            event = {
+                "id": len(self._events),
+                "repeat": False,
+                "ts": now - random.randrange(200),
+                "key": random.choice("abcde"),
+                "ok": random.choice([True, True, False, False, "maybe"]),
+                "weight": random.choice([1, 0.5, 3]),
+                "colour": random.choice(["red", "green", "blue", "red", None]),
+            }
+            if random.random() < 0.1:
+                self._rejections[None, *self._send("events", b"{broken")] += 1
+            where = self._send("events", json.dumps(event).encode())
+            self._events.append(event)
+            for model, bad in (("rate", event["ok"] == "maybe"), ("mix", not event["colour"])):
+                self._rejections[model, *where] += bad and model in self._models
+            if "joined" in self._models:
+                self._plan_join(event)
+
+    def check(self, topics):
+        """Compare all that is committed with the count."""
+        last = {}
+        for record in self._published(topics.posteriors):
+            key = record["model"], record["key"]
+            assert record["n"] >= last.get(key, record)["n"], f"n of {key} went down"
+            last[key] = record
+        expected = {
+            (model, key): getattr(self, f"_{model}")([e for e in self._events if e["key"] == key])
+            for model in self._models
+            for key in "abcde"
+        }
+        for key, (n, fields) in expected.items():
+            found = last.get(key, {"n": 0})
+            assert found["n"] <= n, f"{key} counted an event twice"
+            assert found["n"] == n, f"{key} lost an event"
+            found |= {name: each["alpha"] for name, each in found.get("categories", {}).items()}
+            for name, value in fields.items():
+                assert math.isclose(found[name], value, rel_tol=1e-9), f"{key} has the wrong {name}"
+        rejected = self._published(topics.rejected)
+        found = Counter((r["model"], r["partition"], r["offset"]) for r in rejected)
+        assert found == self._rejections, "a rejection was lost or doubled"
+
+    def _rate(self, events):
+        events = [event for event in events if event["ok"] != "maybe"]
+        fields = {"alpha": 1, "beta": 1} if events else {}
+        for event in events:
+            age = max(other["ts"] for other in events) - event["ts"]
+            worth = event["weight"] * 0.5 ** (age / HALF_LIFE_MS)
+            fields["alpha" if event["ok"] else "beta"] += worth
+        return len(events), fields
+
+    def _mix(self, events):
+        counts = Counter(event["colour"] for event in events if event["colour"])
+        return counts.total(), {colour: 1 + count for colour, count in counts.items()}
+
+    def _joined(self, events):
+        wins = sum(any(t <= e["ts"] + WINDOW_MS for t in self._rewards[e["id"]]) for e in events)
+        fields = {"alpha": 1 + wins, "beta": 1 + len(events) - wins, "pending": 0}
+        return len(events), fields if events else {}
+
+    def _plan_join(self, event):
+        """Rewards come twice, ahead of their impression, after its window has closed, or never."""
+        random = self._random
+        for _ in range(random.choice([0, 0, 1, 1, 2])):
+            delay = random.choice([-50, 0, 100, WINDOW_MS, WINDOW_MS + 1])
+            reward = json.dumps({"id": event["id"], "ts": event["ts"] + delay}).encode()
+            self._rewards[event["id"]].append(event["ts"] + delay)
+            wait = 0 if delay <= 0 else random.choice([delay / 1000, 0.6])
+            self._world.later(wait, lambda reward=reward: self._send("rewards", reward))
+        if random.random() < 0.2:  # The impression again. The other models pass over it.
+            repeat = json.dumps(event | {"repeat": True}).encode()
+            self._world.later(random.uniform(0, 0.6), lambda: self._send("events", repeat))
+
+    def _send(self, topic, payload):
+        number = self._random.randrange(self._kafka.partitions[topic])
+        log = self._kafka.logs[Place(topic, number)]
+        log.append(None, payload)
+        return number, log.end - 1
+
+    def _published(self, topic):
+        logs = [self._kafka.logs[Place(topic, n)] for n in range(self._kafka.partitions[topic])]
+        return [json.loads(record[2]) for log in logs for record in log.committed()]

@@ -1,0 +1,113 @@
+"""PRIORFLOW_TEST_SCHEDULES sets how many schedules run. A failure names its seed."""
+
+import contextlib
+import os
+import re
+from collections import Counter
+
+import pytest
+
+from priorflow.stream.engine import rows
+from priorflow.stream.engine.source import Source
+from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.session import Session
+from tests.stream.engine.simulation import schedule
+from tests.stream.engine.simulation.kafka import Kafka
+
+SCHEDULES = int(os.environ.get("PRIORFLOW_TEST_SCHEDULES", 2000))
+STEPS = [
+    "in a rebalance",
+    "in a request",
+    "in a fetch",
+    "while writing",
+    "before the offsets",
+    "before the commit",
+    "with the outcome unknown",
+]
+
+
+def simulate(patch, schedules):
+    schedule.install(patch)
+    happened = Counter()
+    for seed in range(schedules):
+        try:
+            happened.update(schedule.Schedule(seed).run(patch))
+        except Exception as error:
+            error.add_note(f"in the schedule with seed {seed}")
+            raise
+    return happened
+
+
+def test_every_schedule_ends_with_the_plain_count(monkeypatch):
+    happened = simulate(monkeypatch, SCHEDULES)
+    faults = [f"{fault} {step}" for fault in ("crash", "pause", "error") for step in STEPS]
+    rare = ["fenced", "commit by an evicted worker", "transaction timed out", "shuffle trimmed"]
+    for name in [*faults, *rare, "waited for another's transaction", "partition added"]:
+        assert happened[name] >= SCHEDULES / 100, f"the schedules hardly try: {name}"
+
+
+def test_a_seed_always_gives_the_same_schedule(monkeypatch):
+    assert simulate(monkeypatch, 10) == simulate(monkeypatch, 10)
+
+
+def resume_at(shift):
+    def plant(patch):
+        adopt = Source.adopt
+
+        def shifted(self, place, extent, control, accept_loss):
+            for progress in control.get(place, {}).values():
+                if 0 < progress.offset < extent.latest:
+                    progress.offset += shift
+            return adopt(self, place, extent, control, accept_loss)
+
+        patch.setattr(Source, "adopt", shifted)
+
+    return plant
+
+
+def restore_the_first_record_of_a_key(patch):
+    last = rows.last_of_each
+    patch.setattr(rows, "last_of_each", lambda k: len(k) - 1 - last(k.take(slice(None, None, -1))))
+
+
+def go_on_after_a_failed_commit(patch):
+    commit = Session.commit
+
+    def hopeful(self, work):
+        with contextlib.suppress(Setback):
+            commit(self, work)
+
+    patch.setattr(Session, "commit", hopeful)
+
+
+def fence_nobody(patch):
+    send = Kafka.send_offsets
+
+    def unfenced(self, transaction, marks, *_):
+        member = next(iter(self.group.members), None)
+        return send(self, transaction, marks, member, self.group.generation)
+
+    patch.setattr(Kafka, "send_offsets", unfenced)
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        pytest.param(resume_at(-1), "counted an event twice", id="count_twice"),
+        pytest.param(resume_at(+1), "lost an event", id="lose"),
+        (restore_the_first_record_of_a_key, "went down|lost an event"),
+        (go_on_after_a_failed_commit, "lost|was due"),
+        (fence_nobody, "twice|doubled|went down|was due"),
+    ],
+)
+def test_a_planted_fault_is_caught(monkeypatch, plant, symptom):
+    plant(monkeypatch)
+    schedule.install(monkeypatch)
+    for seed in range(500):
+        try:
+            schedule.Schedule(seed).run(monkeypatch)
+        except (AssertionError, Failure) as error:
+            if re.search(symptom, str(error)):
+                return
+    pytest.fail("no schedule showed it")
