@@ -1,6 +1,7 @@
 """Bursts of faults on three brokers and up to three workers, with a recovery after each."""
 
 import logging
+import os
 import random
 import statistics
 import time
@@ -22,7 +23,7 @@ from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
 
 log = logging.getLogger(__name__)
 
-BURST = 8
+BURST = 10
 # How often each kind comes, against the others.
 KINDS = {
     "worker joins": 6,
@@ -31,8 +32,8 @@ KINDS = {
     "worker paused briefly": 3,
     "worker paused past its session": 2,
     "leaders moved": 3,
-    "broker killed and restarted": 1,
-    "broker stopped and restarted": 1,
+    "broker killed and restarted": 0.7,
+    "broker stopped and restarted": 0.7,
 }
 
 
@@ -135,6 +136,8 @@ class Faults:
 
 
 def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figures:
+    # Brokers that restart this often would spend more on the optimising compiler than it saves.
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"
     began, recoveries, amid_work = time.monotonic(), [], 0
     with staged(folder, 3, rate, seed) as stage, ThreadPoolExecutor(BURST) as pool:
         _compact_often(stage)
