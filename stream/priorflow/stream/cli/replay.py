@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+from priorflow.stream.cli import heap
 from priorflow.stream.cli.progress import progress_bar
 from priorflow.stream.cli.table import printable, table
 from priorflow.stream.columns.texts import Texts
@@ -22,6 +23,7 @@ _NAMES = ("posteriors", "alerts", "rejected")
 
 def main(args: Namespace) -> None:
     config = load(args.config)
+    heap.tune()
     with ExitStack() as stack:
         replay = stack.enter_context(Replay(config, args.files, args.encoding))
         # Under other names until the end, so that a failed replay spoils no earlier results.

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from priorflow.stream.cli import heap
 from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.config import load
 
@@ -11,6 +12,7 @@ def main(args: Namespace) -> None:
     on_stop(_leave)  # The import takes a second, and there is nothing to commit yet.
     from priorflow.stream.kafka.worker import Worker
 
+    heap.tune()
     worker = Worker(config, args.until_idle, args.accept_loss)
     on_stop(worker.stop)
     worker.run()

@@ -2,9 +2,9 @@
 
 import io
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -48,7 +48,8 @@ class JsonDecoder:
         unreadable = {}
         # Each payload is decoded by itself, so a bad one cannot shift or spoil its neighbours.
         # After an error, `extend` has kept the earlier events and `decoded` goes on with the next.
-        decoded = map(self._decode, io.BytesIO(payloads.as_lines().data))
+        lines = payloads.as_lines().tobytes()
+        decoded = map(self._decode, io.BytesIO(lines))
         while len(events) < len(payloads):
             try:
                 events.extend(decoded)
@@ -61,8 +62,7 @@ class JsonDecoder:
                 if reason:
                     unreadable[row] = reason
         columns = {path: Column(self._column(events, path)) for path in self._paths}
-        if any(map(attrgetter(_attribute(self._tree, NUMERALS)), events)):
-            tables = self._column(events, NUMERALS)
+        if NUMERALS[0].encode() in lines and any(tables := self._column(events, NUMERALS)):
             columns = {path: _with_numerals(columns[path], path, tables) for path in columns}
         return columns, unreadable
 
@@ -86,7 +86,7 @@ class JsonDecoder:
         return self._event(), reason
 
     def _column(self, events: list[Any], path: str) -> list[Any]:
-        whole = list(map(attrgetter(_attribute(self._tree, path)), events))
+        whole = _picker(_attribute(self._tree, path))(events)
         if "." not in path:
             return whole
         nested, branch = events, self._tree
@@ -108,6 +108,12 @@ def _with_numerals(column: Column, path: str, tables: list[Any]) -> Column:
 
 def _attribute(tree: Tree, name: str) -> str:
     return f"f{list(tree).index(name)}"
+
+
+@cache
+def _picker(attribute: str) -> Callable[[list[Any]], list[Any]]:
+    """Twice as fast as `attrgetter`. The name is from `_attribute`, never from a user."""
+    return eval(f"lambda events: [event.{attribute} for event in events]")  # type: ignore[no-any-return]
 
 
 def _struct(tree: Tree) -> Any:

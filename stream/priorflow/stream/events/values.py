@@ -50,7 +50,11 @@ def missing(column: Column) -> Mask:
 
 def outcomes(column: Column) -> Array:
     """1 for yes, 0 for no, and NEITHER."""
-    return by_distinct(column.numeric, _outcome)
+    try:
+        small = np.frombuffer(bytes(column.values), np.uint8)  # booleans and integers only
+    except (TypeError, ValueError):
+        return by_distinct(column.numeric, _outcome)
+    return column.spread(np.minimum(small, NEITHER))
 
 
 def _outcome(value: Any) -> int:

@@ -12,6 +12,7 @@ from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback, connect
+from priorflow.stream.kafka.adapter.inline import InlineClient
 from priorflow.stream.kafka.adapter.unbatch import Batches
 
 _STALL_SECONDS = 40
@@ -52,6 +53,7 @@ class Reader:
         self._consumer = connect(
             KafkaConsumer,
             settings,
+            kafka_client=InlineClient,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -92,6 +94,7 @@ class Reader:
         parts = [(Place(*partition), part) for partition, found in polled.items() for part in found]
         if any(part.batches.stop < part.stable for _, part in parts):
             self._consumer._fetcher.send_fetches()
+            self._consumer._client.flush()
         for place, part in parts:
             try:
                 messages = part.batches.messages(part.offset)

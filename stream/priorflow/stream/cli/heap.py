@@ -1,0 +1,18 @@
+"""Settings for a process that makes and drops arrays of megabytes all the time."""
+
+import ctypes
+import gc
+import platform
+
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
+
+
+def tune() -> None:
+    """Call it once the imports are done."""
+    gc.freeze()  # The collector need not walk the libraries' own objects again and again.
+    if platform.libc_ver()[0] == "glibc":
+        # By default glibc hands such blocks back to the kernel, which must clear them anew.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_ARENA_MAX, 1)
