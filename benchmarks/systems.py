@@ -119,7 +119,7 @@ class Peer(System):
 
 
 class KafkaStreams(Peer):
-    # The just-in-time compiler takes about half of this.
+    # The just-in-time compiler needs most of its work behind it.
     warm_seconds = 20.0
 
     def __init__(self, title: str, store: str) -> None:
