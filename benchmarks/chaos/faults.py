@@ -48,14 +48,14 @@ class Faults:
 
     def strike(self) -> None:
         """Of the faults that are possible now, the one furthest behind its share, or nearly."""
-        possible: dict[str, Callable[[], object]] = {}
-        while not possible:
-            self._stage.sleep(0.05)
+        while True:
+            self._stage.wait("a worker or a broker to come back", self._possible)
             possible = self._possible()
-        kind = min(possible, key=lambda k: self.done[k] / KINDS[k] + self._random.random())
-        if possible[kind]() is not False:
-            self.done[kind] += 1
-            log.info("fault %d: %s", self.done.total(), kind)
+            kind = min(possible, key=lambda k: self.done[k] / KINDS[k] + self._random.random())
+            if possible[kind]() is not False:
+                break
+        self.done[kind] += 1
+        log.info("fault %d: %s", self.done.total(), kind)
 
     def finished(self) -> bool:
         for future in [future for future in self._unfinished if future.done()]:
@@ -143,12 +143,11 @@ def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figur
         _compact_often(stage)
         source, gaps = Faults(stage, pool, seed), random.Random(seed)
         while source.done.total() < faults or stage.traffic.sent < events:
-            counted, goal = -1, source.done.total() + BURST
-            while source.done.total() < goal:
-                amid_work += stage.watch.counted > counted
-                counted = stage.watch.counted
+            for _ in range(BURST):
+                # Waiting longer would spare the rebalances and restores, which need faults too.
+                amid_work += _publishes_within(stage, 1.5)
+                stage.sleep(gaps.uniform(0, 0.3))
                 source.strike()
-                stage.sleep(gaps.uniform(0, 1))
             recoveries.append(stage.catch_up(time.time()))
             log.info("recovered in %.1f s, at %s events", recoveries[-1], f"{stage.traffic.sent:,}")
         stage.wait("pauses and restarts to end", source.finished)
@@ -167,6 +166,13 @@ def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figur
         **checked,
         "whole run": f"{time.monotonic() - began:.0f} s",
     }
+
+
+def _publishes_within(stage: Stage, seconds: float) -> bool:
+    stage.sleep(0.2)  # for what was committed before the last fault
+    counted, end = stage.watch.counted, time.monotonic() + seconds
+    stage.wait("a posterior", lambda: stage.watch.counted > counted or time.monotonic() > end)
+    return stage.watch.counted > counted
 
 
 def _compact_often(stage: Stage) -> None:

@@ -129,7 +129,16 @@ class Stage:
 
     def catch_up(self, since: float) -> float:
         """Wait until events from after `since` are published everywhere. Gives the time taken."""
-        self.wait("every shard to publish again", lambda: self.watch.reached > since)
+        report = since + 20
+
+        def done() -> bool:
+            nonlocal report
+            if time.time() > report:
+                report += 10
+                log.info("%s; %s events unsent", self.watch.lags(), f"{self.traffic.unsent:,}")
+            return self.watch.reached > since
+
+        self.wait("every shard to publish again", done)
         return time.time() - since
 
     def verify(self) -> Figures:

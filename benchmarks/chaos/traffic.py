@@ -83,6 +83,10 @@ class Traffic:
         self._stop = threading.Event()
         self.thread = threading.Thread(target=self._run, daemon=True)
 
+    @property
+    def unsent(self) -> int:
+        return len(self._producer)
+
     def stop(self) -> None:
         self._stop.set()
 

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from datetime import datetime
 from typing import Any
 
@@ -38,6 +39,11 @@ class Watch:
     def reached(self) -> float:
         """Every shard has published an event this new, and so has every input partition."""
         return min(*self._shards, *self._lanes)
+
+    def lags(self) -> str:
+        now = time.time()
+        shards, lanes = ([round(now - t) for t in each] for each in (self._shards, self._lanes))
+        return f"seconds behind: shards {shards}, partitions {lanes}"
 
     def stop(self) -> None:
         self._stop.set()
