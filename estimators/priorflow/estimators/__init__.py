@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from priorflow.estimators.beta import Beta as Beta
     from priorflow.estimators.classifier import BayesClassifier as BayesClassifier
     from priorflow.estimators.dirichlet import Dirichlet as Dirichlet
+    from priorflow.estimators.fitting import fit_prior as fit_prior
+    from priorflow.estimators.drift import CategoryDrift as CategoryDrift
+    from priorflow.estimators.drift import RateDrift as RateDrift
     from priorflow.estimators.likelihoods import Bernoulli as Bernoulli
     from priorflow.estimators.likelihoods import Binomial as Binomial
     from priorflow.estimators.likelihoods import Categorical as Categorical
     from priorflow.estimators.likelihoods import Multinomial as Multinomial
     from priorflow.estimators.moments import sample_mean as sample_mean
     from priorflow.estimators.moments import sample_variance as sample_variance
+    from priorflow.estimators.offpolicy import evaluate_policy as evaluate_policy
     from priorflow.estimators.predictive import BetaBinomial as BetaBinomial
     from priorflow.estimators.predictive import DirichletMultinomial as DirichletMultinomial
     from priorflow.estimators.shrinkage import gaussian_map as gaussian_map
@@ -34,11 +38,15 @@ _MODULES = {
     "BetaBinomial": "predictive",
     "Binomial": "likelihoods",
     "Categorical": "likelihoods",
+    "CategoryDrift": "drift",
     "Dirichlet": "dirichlet",
     "DirichletMultinomial": "predictive",
     "Multinomial": "likelihoods",
+    "RateDrift": "drift",
     "ThompsonSampling": "thompson",
+    "evaluate_policy": "offpolicy",
     "expected_loss": "best",
+    "fit_prior": "fitting",
     "gaussian_map": "shrinkage",
     "laplace_map": "shrinkage",
     "prob_best": "best",

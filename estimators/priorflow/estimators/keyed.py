@@ -56,13 +56,22 @@ def update_rates(
 ) -> None:  # fmt: skip
     """Add event `i` to `rows[slots[i]]`, which are of the type RATE."""
     for i in range(len(slots)):
-        row = rows[slots[i]]
-        count = trials[i] if len(trials) else 1
-        old, new = advance(row, times[i], half_life) if len(times) else (1.0, 1.0)
-        new *= weights[i] if len(weights) else 1.0
-        row["n"] = min(row["n"] + count, _MOST)
-        row["successes"] = row["successes"] * old + successes[i] * new
-        row["failures"] = row["failures"] * old + (count - successes[i]) * new
+        add_outcome(
+            rows[slots[i]], successes[i], trials[i] if len(trials) else 1,
+            weights[i] if len(weights) else 1.0, times[i] if len(times) else NEVER, half_life,
+        )  # fmt: skip
+
+
+@kernel
+def add_outcome(
+    row: Any, successes: int, trials: int, weight: float, time: int, half_life: float
+) -> None:
+    """One step of `update_rates`. An event with no time has NEVER."""
+    old, new = advance(row, time, half_life) if time != NEVER else (1.0, 1.0)
+    new *= weight
+    row["n"] = min(row["n"] + trials, _MOST)
+    row["successes"] = row["successes"] * old + successes * new
+    row["failures"] = row["failures"] * old + (trials - successes) * new
 
 
 @kernel

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from priorflow.estimators import keyed
-from priorflow.stream.columns import Ints
+from priorflow.estimators import keyed, thresholds
+from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config.alerts import ThresholdSettings
 from priorflow.stream.config.models import BinarySettings
-from priorflow.stream.models import render
+from priorflow.stream.models import rate_watch, render, watch
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.rates import RateModel
 from priorflow.stream.models.table import Table
+from priorflow.stream.models.watch import Alert
 
 _TEMPLATE = b',"alpha":@,"beta":@,' + render.POSTERIOR
 
@@ -19,10 +21,36 @@ class Binary(RateModel):
     settings: BinarySettings
 
     def table(self) -> Table:
-        return Table(self.rate_dtype)
+        return Table(
+            np.dtype([*self.rate_dtype.descr, *thresholds.FIELDS, *rate_watch.fields(self)])
+        )
 
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
-        self.add_evidence(table.rows, slots, events)
+        alerts = rate_watch.alarms(self, table, table.rows, slots, events)
+        for reset, which, part in watch.stretches(slots, events, rate_watch.resets(self, alerts)):
+            rate_watch.drop_evidence(self, table.rows, reset)
+            if self.settings.alert:
+                alerts += self._add_near_line(table.rows, slots, which, part, self.settings.alert)
+            else:
+                rate_watch.add_evidence(self, table.rows, slots[which], part)
+        watch.publish(self, table, slots, events, alerts)
+
+    def _add_near_line(
+        self, rows: Array, slots: Ints, which: Ints, part: Events, line: ThresholdSettings
+    ) -> list[Alert]:
+        """Add evidence, and tell where it crosses the line. Of a join, closed windows count."""
+        outcomes = part.ints("successes"), part.ints("trials")
+        if self.settings.join:
+            self.add_evidence(rows, slots[which], part)
+            rows, outcomes = rate_watch.closed_rows(rows), rate_watch.closed_outcomes(part)
+        crossings = thresholds.update_rates(
+            rows, slots[which], *outcomes, part.floats("weight"), part.ints("time"), self.half_life,
+            self.settings.prior, line.above or line.below or 0.0, line.above is not None,
+        )  # fmt: skip
+        return [
+            Alert(int(which[int(at)]), "threshold" if past else "recovered", {"probability": mean})
+            for at, past, mean in crossings.tolist()
+        ]
 
     def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
         if self.settings.join:

@@ -4,18 +4,20 @@ from typing import cast
 
 import numpy as np
 
-from priorflow.estimators import keyed
+from priorflow.estimators import keyed, mix_changes
 from priorflow.stream import limits
 from priorflow.stream.columns import Floats, Ints, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import CategoricalSettings
 from priorflow.stream.events.reading import Reading
-from priorflow.stream.models import render
+from priorflow.stream.models import mix_watch, render, watch
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.model import Model
 from priorflow.stream.models.table import UNCAPPED, Cells, Table
 
+_KEY = np.dtype([*keyed.MIX.descr, *mix_changes.KEY_FIELDS])
+_CATEGORY = np.dtype([*keyed.CATEGORY.descr, *mix_changes.CATEGORY_FIELDS])
 _TEMPLATE = b'{"alpha":@,' + render.POSTERIOR + b"}"
 
 
@@ -38,7 +40,7 @@ class Categorical(Model):
         return super().largest_record + count * (limits.CATEGORY_BYTES + 400)
 
     def table(self) -> Table:
-        return Table(keyed.MIX, keyed.CATEGORY)
+        return Table(_KEY, _CATEGORY)
 
     def prepare(self, table: Table, slots: Ints) -> None:
         cast(Cells, table.cells).give(slots, self._listed.texts)
@@ -54,11 +56,18 @@ class Categorical(Model):
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
         cells = cast(Cells, table.cells)
         cap = UNCAPPED if self._closed else self.settings.max_categories
+        known, drift = cells.index.size, self.settings.drift
         which = cells.add(slots, events.labels["category"].spread(), cap)
-        keyed.update_mixes(
-            table.rows, slots, cells.rows, which,
-            events.floats("weight"), events.ints("time"), self.half_life,
-        )  # fmt: skip
+        alerts = mix_watch.alarms(self, table, slots, which, events, known)
+        resets = watch.events_of(alerts if drift and drift.reset else [], "drift")
+        for reset, turn, part in watch.stretches(slots, events, resets):
+            if len(reset):
+                table.rows["unseen"][reset] = cells.rows["evidence"][cells.of(reset)[0]] = 0
+            keyed.update_mixes(
+                table.rows, slots[turn], cells.rows, which[turn],
+                part.floats("weight"), part.ints("time"), self.half_life,
+            )  # fmt: skip
+        watch.publish(self, table, slots, events, alerts)
 
     def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
         cells = cast(Cells, table.cells)

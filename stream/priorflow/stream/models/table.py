@@ -23,6 +23,11 @@ class Cells:
         self._newest = np.zeros(0, np.int64)  # by slot: the start of a chain through its cells
         self._older = np.zeros(0, np.int64)  # by cell
 
+    @property
+    def chains(self) -> tuple[Ints, Ints, Ints]:
+        """For kernels: by slot, the count of cells and the newest; by cell, the next older one."""
+        return self.counts, self._newest, self._older
+
     def reserve(self, slots: int) -> None:
         self.counts, self._newest = grown(self.counts, slots), grown(self._newest, slots)
 

@@ -1,0 +1,94 @@
+"""Drift of rates, whether their rows are keys or arms, and evidence that it may reset."""
+
+from typing import Any
+
+import numpy as np
+
+from priorflow.estimators import changes, keyed
+from priorflow.stream.columns import Array, Ints
+from priorflow.stream.models import watch
+from priorflow.stream.models.events import Events
+from priorflow.stream.models.rates import RateModel
+from priorflow.stream.models.table import Table
+from priorflow.stream.models.watch import Alert
+
+_CLOSED = "closed_"
+
+
+def fields(model: RateModel) -> list[Any]:
+    """What a row needs beside its evidence."""
+    closed = [(_CLOSED + name, keyed.RATE[name]) for name in keyed.RATE.names or ()]
+    return [
+        *(closed if model.settings.join else ()),
+        *(changes.WEIGHED_FIELDS if model.settings.weight else ()),
+        *changes.FIELDS,
+    ]
+
+
+def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Events) -> list[Alert]:
+    """Watch the outcomes among the events, of which number `i` belongs to `rows[ids[i]]`."""
+    if not (drift := model.settings.drift):
+        return []
+    successes: Array = events.ints("successes")
+    trials: Array = events.ints("trials")
+    which, times, weights = None, events.ints("time"), events.floats("weight")
+    if model.settings.join:
+        which, successes, trials = model.outcomes(events)
+        ids, times, weights = ids[which], times[which], weights[which] if len(weights) else weights
+    with watch.terms(model, drift, table, trials, times, len(ids)) as terms:
+        if model.settings.weight:
+            successes, trials = changes.weigh(
+                rows, ids, successes, trials, weights, times, terms[2]
+            )
+        found = changes.watch_rates(rows, ids, successes, trials, *terms)
+    return [
+        Alert(
+            int(event if which is None else which[int(event)]),
+            "drift",
+            {"direction": "up" if after > before else "down", "before": before, "after": after},
+        )
+        for event, _, _, before, after, _ in found.tolist()
+    ]
+
+
+def resets(model: RateModel, found: list[Alert]) -> Ints:
+    """The events before which evidence is to be dropped."""
+    drift = model.settings.drift
+    return watch.events_of(found if drift and drift.reset else [], "drift")
+
+
+def closed_rows(rows: Array) -> Array:
+    """A view of a join's rows, with the evidence of closed windows in place of all evidence."""
+    places = dict(rows.dtype.fields or {})
+    places |= {name: places.pop(_CLOSED + name) for name in keyed.RATE.names or ()}
+    kinds, offsets = zip(*(place[:2] for place in places.values()), strict=True)
+    layout = {"names": list(places), "formats": kinds, "offsets": offsets}
+    return rows.view(np.dtype({**layout, "itemsize": rows.itemsize}))  # type: ignore[call-overload]
+
+
+def closed_outcomes(events: Events) -> tuple[Ints, Ints]:
+    """The changes to the successes and trials of closed windows. A late reward has no trial."""
+    closed, late = events.ints("closed"), events.ints("successes") > events.ints("trials")
+    return ((closed == 2) | late).astype(np.int64), np.minimum(closed, 1)
+
+
+def add_evidence(model: RateModel, rows: Array, ids: Ints, events: Events) -> None:
+    model.add_evidence(rows, ids, events)
+    if model.settings.join:
+        keyed.update_rates(
+            closed_rows(rows), ids, *closed_outcomes(events), events.floats("weight"),
+            events.ints("time"), model.half_life,
+        )  # fmt: skip
+
+
+def drop_evidence(model: RateModel, rows: Array, ids: Ints) -> None:
+    """A join keeps the successes of open windows, since the failures beside them are to come."""
+    if not len(ids):
+        return
+    kept: Array | float = 0.0
+    if model.settings.join:
+        closed = closed_rows(rows)
+        model.fade(closed, ids, rows["time"][ids])
+        kept = np.maximum(rows["successes"][ids] - closed["successes"][ids], 0)
+        closed["successes"][ids] = closed["failures"][ids] = 0
+    rows["successes"][ids], rows["failures"][ids] = kept, 0
