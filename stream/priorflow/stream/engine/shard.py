@@ -78,9 +78,12 @@ class Shard:
                 raise error.within(state) from None
         parked = {key: block for key, block in self._parked.items() if block is not None}
         self._parked = dict.fromkeys(parked)
-        offsets = np.array([msgspec.json.decode(key[len(PARKED) :])[1] for key in parked], np.int64)
-        order = np.argsort(offsets)
-        self._accept(offsets[order].tolist(), Texts.of(list(parked.values())).take(order))
+        try:
+            keys = [msgspec.json.decode(key[len(PARKED) :], type=tuple[str, int]) for key in parked]
+        except ValueError:
+            raise Unreadable().within(state) from None
+        ordered = sorted(zip((offset for _, offset in keys), parked.values(), strict=True))
+        self._accept([offset for offset, _ in ordered], Texts.of([block for _, block in ordered]))
         self.moved = True  # The first commit claims the shard, and mends the group's offset.
 
     def receive(self, fetch: Fetch) -> None:
