@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from priorflow.estimators.beta import Beta as Beta
     from priorflow.estimators.classifier import BayesClassifier as BayesClassifier
     from priorflow.estimators.dirichlet import Dirichlet as Dirichlet
-    from priorflow.estimators.fitting import fit_prior as fit_prior
     from priorflow.estimators.drift import CategoryDrift as CategoryDrift
     from priorflow.estimators.drift import RateDrift as RateDrift
+    from priorflow.estimators.fitting import fit_prior as fit_prior
     from priorflow.estimators.likelihoods import Bernoulli as Bernoulli
     from priorflow.estimators.likelihoods import Binomial as Binomial
     from priorflow.estimators.likelihoods import Categorical as Categorical
