@@ -18,7 +18,6 @@ from priorflow.stream.engine.join import joiner
 from priorflow.stream.engine.join.windows import Windows
 from priorflow.stream.engine.seal import VERSION, Unreadable, check_version, pack, unpack
 from priorflow.stream.errors import Failure
-from priorflow.stream.events.times import EARLIEST
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.table import Table
@@ -213,20 +212,21 @@ def _rows(states: list[Fields], dtype: np.dtype[Any]) -> Array:
         raise ValueError(f"the state of this kind has the fields {', '.join(names)}")
     for name in names if states else ():
         values = np.array([state[name] for state in states])
-        fits = values.shape == rows[name].shape and np.can_cast(
-            values.dtype, rows[name].dtype, "same_kind"
-        )
-        if not fits or (abs(values) > (2**62 if values.dtype.kind != "f" else 1e38)).any():
+        if values.shape != rows[name].shape or not _fits(values, rows[name].dtype):
             raise ValueError(f"{name} is not a number of the right kind and size")
         if name in _AMOUNTS and (values < 0).any():
             raise ValueError(f"{name} is below 0")
-        if (
-            name == "time"
-            and not ((values == NEVER) | ((values >= EARLIEST) & (values < 2e17))).all()
-        ):
+        if name == "time" and not blocks.datable(values):
             raise ValueError("time is not in microseconds since 1970")
         rows[name] = values
     return rows
+
+
+def _fits(values: Array, dtype: np.dtype[Any]) -> bool:
+    if dtype.kind == "f":
+        return values.dtype.kind in "if" and bool((abs(values) <= np.finfo(dtype).max / 2).all())
+    low, high = max(np.iinfo(dtype).min, NEVER), min(np.iinfo(dtype).max, -NEVER)
+    return values.dtype.kind == "i" and bool(((values >= low) & (values <= high)).all())
 
 
 def _key(model: Model, key: str | list[str] | None) -> bytes:
