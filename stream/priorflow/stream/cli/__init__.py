@@ -81,7 +81,18 @@ def _parser() -> argparse.ArgumentParser:
     send.add_argument("topic", metavar="TOPIC")
     send.add_argument("file", metavar="FILE")
 
-    for reader in (replay, send):
+    fit = command("fit-prior", "fit a Beta prior to rows of counts", config=False)
+    evaluate = command("evaluate", "estimate what another policy would have earned", config=False)
+    for reader, names in ((fit, "successes trials"), (evaluate, "arm reward propensity")):
+        reader.add_argument("file", metavar="FILE")
+        for name in names.split():
+            reader.add_argument(f"--{name}", required=True, metavar="COL", help="a column or path")
+        reader.add_argument("--json", action="store_true", help="print the result as JSON")
+    evaluate.add_argument(
+        "--policy", required=True, metavar="P", help="uniform, arm:NAME or a JSON file of shares"
+    )
+
+    for reader in (replay, send, fit, evaluate):
         reader.add_argument("--encoding", default="utf-8", help="of the files; default utf-8")
 
     show = command("show", "print the current posteriors")

@@ -74,6 +74,12 @@ class Reading:
         self.refuse(found != np.floor(found), path, "is not a whole number")
         return found.astype(np.int64)
 
+    def successes_in(self, value: str, trials: str) -> tuple[Ints, Ints]:
+        """A count of successes, and the count of trials that it is part of."""
+        successes, count = self.counts(value), self.counts(trials)
+        self.refuse(successes > count, value, f'is above field "{trials}"')
+        return successes, count
+
     def times(self, path: str | None, time_format: str | None, now: int) -> Ints | None:
         """Event times, none later than `now`. None for a file with no time field."""
         if path is not None:

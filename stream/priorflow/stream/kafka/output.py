@@ -1,16 +1,18 @@
 """Reading the published posteriors."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Self
 
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.murmur import partition_of
-from priorflow.stream.columns.texts import Texts
+from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.client import Setback
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.restore import Archive
 
@@ -22,13 +24,13 @@ class Output:
     """The records whose message keys begin with `prefix`. `whole` says that it is a whole key."""
 
     def __init__(self, config: Config, prefix: bytes = b"", whole: bool = False) -> None:
-        self._prefix = prefix
+        self._prefix, topic = prefix, config.topics.posteriors
         with ExitStack() as stack:
-            admin = stack.enter_context(closing(Admin(config.kafka)))
-            self._places = admin.places([config.topics.posteriors])
-            if not self._places:
-                topic = config.topics.posteriors
+            admin = self._admin = stack.enter_context(closing(Admin(config.kafka)))
+            self._found = admin.topics([topic])
+            if not self._found:
                 raise Failure(f"the topic {topic} does not exist yet; `priorflow run` makes it")
+            self._places = [Place(topic, n) for n in range(self._found[topic].partitions)]
             if whole:
                 self._places = [
                     self._places[partition_of(Texts.of([prefix]), len(self._places))[0]]
@@ -50,6 +52,25 @@ class Output:
     def changes(self, seconds: float) -> Changes:
         """What was published since `current` or the last call, waiting up to `seconds` for any."""
         return self._latest(self._reader.poll(seconds))
+
+    def rewind(self) -> None:
+        """Make `poll` start from the beginning."""
+        self._reader.read_from(self._admin.beginnings(self._places))
+
+    def poll(self, seconds: float) -> Iterator[Records]:
+        """The next records of every model, in the order of each partition."""
+        return (fetch.records for fetch in self._reader.poll(seconds))
+
+    def ends(self) -> dict[Place, int]:
+        """How far `poll` has to come for all that is published by now."""
+        found = self._admin.topics(self._found)
+        # Fetches go by name, so they would read on in a topic that was deleted and made again.
+        if [info[:2] for info in found.values()] != [info[:2] for info in self._found.values()]:
+            raise Setback(f"the topic {self._places[0].topic} was deleted or got more partitions")
+        return self._admin.ends(self._places)
+
+    def has_reached(self, ends: Mapping[Place, int]) -> bool:
+        return all(self._reader.positions[place] >= end for place, end in ends.items())
 
     def _latest(self, fetches: Iterator[Fetch]) -> Changes:
         found: Changes = {}

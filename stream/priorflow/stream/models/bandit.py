@@ -8,7 +8,7 @@ import numpy as np
 from priorflow.estimators import keyed, shares, winner
 from priorflow.estimators.compiled import kernel
 from priorflow.stream import limits
-from priorflow.stream.columns import Array, Floats, Ints, bounds_of
+from priorflow.stream.columns import Array, Floats, Ints, Mask, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.config.models import BanditSettings
@@ -82,6 +82,11 @@ class Bandit(RateModel):
             times[rows] if counted and self.settings.time else _NONE,
         )  # fmt: skip
         decided = np.flatnonzero(named != winner.NOBODY)
+        if self.settings.weight:
+            # The rule counts trials as they come, and the weights may put another arm first.
+            agreed = _leads(cells.rows, *cells.of(keys[decided]))
+            self.withdraw(table, keys[decided[~agreed]])
+            decided = decided[agreed]
         names = _winners(cells, *cells.of(keys[decided]))
         for row, name in zip(rows[named[decided]].tolist(), names, strict=True):
             time = int(times[row]) if len(times) else keyed.NEVER
@@ -138,6 +143,17 @@ def _winners(cells: Cells, members: Ints, bounds: Ints) -> Texts:
     found = _winning_cells(cells.rows, members, bounds)
     named = found != winner.NOBODY
     return render.or_null(concat(cells.index.texts.take(found[named])), named)
+
+
+def _leads(arms: Array, members: Ints, bounds: Ints) -> Mask:
+    """Whether each key's winner has the highest rate by the weighted evidence too."""
+    rates = _rates(arms[members]) * (arms["retired"][members] == 0)
+    winners = arms[_winning_cells(arms, members, bounds)]
+    return np.asarray(_rates(winners) >= np.maximum.reduceat(rates, bounds[:-1]))
+
+
+def _rates(arms: Array) -> Floats:
+    return np.asarray(arms["successes"] / np.maximum(arms["successes"] + arms["failures"], 1e-300))
 
 
 def _by_key(slots: Ints) -> tuple[Ints, Ints, Ints]:

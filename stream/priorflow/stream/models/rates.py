@@ -76,8 +76,7 @@ class RateModel(Model):
         if trials is None:
             events.numbers["successes"] = reading.outcomes(value, self.settings.success)
             return
-        successes, count = reading.counts(value), reading.counts(trials)
-        reading.refuse(successes > count, value, f'is above field "{trials}"')
+        successes, count = reading.successes_in(value, trials)
         events.numbers.update(successes=successes, trials=count)
 
 

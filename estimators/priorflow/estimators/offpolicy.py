@@ -1,0 +1,67 @@
+"""What another policy would have earned on a log of choices."""
+
+from typing import NamedTuple
+
+from scipy import special
+
+from priorflow.estimators import columns
+from priorflow.estimators.columns import Floats
+
+LEAST_PROPENSITY = 1e-100  # so that squared weights stay finite
+_TAIL = 0.025
+
+
+class Evaluation(NamedTuple):
+    ips: float
+    """Σ w·reward / rows, where w is the policy's share over the logged propensity. Unbiased."""
+    snips: float
+    """Σ w·reward / Σ w. Slightly biased, and steadier."""
+    interval: tuple[float, float]
+    """A 95% interval for the policy's rate."""
+    effective_sample_size: float
+    """(Σ w)² / Σ w²: how many rows of the policy's own would be as informative."""
+
+
+def evaluate_policy(
+    rewards: columns.Column, propensities: columns.Column, shares: columns.Column
+) -> Evaluation:
+    """Each row has a reward of 0 or 1, and its arm's probability as logged and under the policy.
+
+    >>> evaluate_policy([1, 0, 0, 1], [0.5, 0.5, 0.5, 0.5], [1, 1, 0, 0])[:2]
+    (0.5, 0.5)
+    """
+    won, logged = columns.numbers("rewards", rewards), columns.numbers("propensities", propensities)
+    wanted = columns.numbers("shares", shares)
+    if not len(won) == len(logged) == len(wanted):
+        raise ValueError("each row needs a reward, a propensity and a share")
+    if ((won != 0) & (won != 1)).any():
+        raise ValueError("a reward must be 0 or 1")
+    if ((logged < LEAST_PROPENSITY) | (logged > 1) | (wanted < 0) | (wanted > 1)).any():
+        raise ValueError("a propensity must be above 0, a share at least 0, and both at most 1")
+    if not wanted.any():
+        raise ValueError("the policy would have chosen none of the logged arms")
+    weights = wanted / logged
+    heaviest = float(weights.max())
+    weights /= heaviest
+    yes, no = weights[won == 1], weights[won == 0]
+    ips = heaviest * float(yes.sum()) / len(won)
+    # The two estimates part where the weights don't average 1, and then neither can be ruled out.
+    low, high = min(_lower_bound(yes, no), ips), max(1.0 - _lower_bound(no, yes), min(ips, 1.0))
+    size = float(weights.sum() ** 2 / (weights @ weights))
+    return Evaluation(ips, float(yes.sum() / weights.sum()), (low, high), size)
+
+
+def _lower_bound(yes: Floats, no: Floats) -> float:
+    """Of Σ yes / (Σ yes + Σ no), for weights of at most 1.
+
+    With rare rewards the variance of the sample says little: the heavy row that would have raised
+    it has just not come. So each sum is taken as a gamma variate with its mean and variance, and
+    the other side is granted one more row of the heaviest weight. With equal weights, this is
+    Clopper and Pearson's exact bound.
+    """
+    if not yes @ yes:
+        return 0.0
+    mine, other = yes.sum(), no.sum() + 1.0
+    my_scale, other_scale = yes @ yes / mine, (no @ no + 1.0) / other
+    part = special.betaincinv(mine / my_scale, other / other_scale, _TAIL)
+    return float(my_scale * part / (my_scale * part + other_scale * (1.0 - part)))

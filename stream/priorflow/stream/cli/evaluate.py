@@ -1,0 +1,94 @@
+"""`priorflow evaluate`"""
+
+import json
+import sys
+from argparse import Namespace
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+
+from priorflow.estimators.offpolicy import LEAST_PROPENSITY, Evaluation, evaluate_policy
+from priorflow.stream import limits
+from priorflow.stream.cli.rows import read_rows
+from priorflow.stream.cli.table import columns, printable
+from priorflow.stream.columns import Array
+from priorflow.stream.columns.index import Index
+from priorflow.stream.errors import UsageError
+from priorflow.stream.events.reading import Reading
+
+_Shares = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]]
+_ROUNDING = 0.0101  # Three shares of 0.33 are a policy.
+
+
+def main(args: Namespace) -> None:
+    policy, arms = _policy(args.policy), Index()
+
+    def read(reading: Reading) -> list[Array]:
+        names, codes = reading.labels(args.arm, limits.CATEGORY_BYTES)
+        rewards, chances = reading.outcomes(args.reward), reading.amounts(args.propensity)
+        bad = (chances < LEAST_PROPENSITY) | (chances > 1)
+        reading.refuse(bad, args.propensity, "is not a probability above 0")
+        return [arms.add(names)[codes], rewards, chances]
+
+    shown, rewards, chances = read_rows(args, (args.arm, args.reward, args.propensity), read)
+    logged = {msgspec.json.decode(arms.texts[code]): code for code in np.unique(shown).tolist()}
+    shares = np.zeros(arms.size)
+    for arm, share in (policy or dict.fromkeys(logged, 1 / len(logged))).items():
+        if arm not in logged:
+            raise UsageError(
+                f'the log never shows the arm "{printable(arm)}", so it cannot judge it'
+            )
+        shares[logged[arm]] = share
+    result = evaluate_policy(rewards, chances, shares[shown])
+    _warn(result, len(shown), float(np.mean(shares[shown] / chances)))
+    print(json.dumps(result._asdict()) if args.json else _table(result))
+
+
+def _policy(text: str) -> dict[str, float] | None:
+    """The share of each arm that has one. None is uniform."""
+    if text == "uniform":
+        return None
+    if text.startswith("arm:"):
+        return {text.removeprefix("arm:"): 1.0}
+    try:
+        shares = msgspec.json.decode(Path(text).read_text("utf-8-sig"), type=_Shares)
+    except OSError as error:
+        raise UsageError(
+            f"--policy is uniform, arm:NAME or a JSON file; cannot read {text}: {error.strerror}"
+        ) from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f'{text} must hold shares like {{"a": 0.8, "b": 0.2}}: {error}') from None
+    total = sum(shares.values())
+    if abs(total - 1) > _ROUNDING:
+        raise UsageError(f"the shares in {text} sum to {total:g}, and must sum to 1")
+    return {arm: share / total for arm, share in shares.items() if share}
+
+
+def _warn(result: Evaluation, rows: int, mean_weight: float) -> None:
+    size = result.effective_sample_size
+    if size < max(100, min(rows / 10, 10_000)):
+        print(
+            f"warning: the effective sample is small, {size:,.0f} of {rows:,} rows, "
+            "so go by the interval and not by the estimates",
+            file=sys.stderr,
+        )
+    # True propensities make the weights average 1, with a relative error of about 1 / √size.
+    if abs(np.log(mean_weight)) > 0.1 + 4 / np.sqrt(size):
+        print(
+            f"warning: the weights average {mean_weight:.3g} and should average 1; the "
+            "propensities are wrong, or some arms were not always on offer",
+            file=sys.stderr,
+        )
+
+
+def _table(result: Evaluation) -> str:
+    return columns(
+        [
+            ["IPS", f"{result.ips:.6g}"],
+            ["SNIPS", f"{result.snips:.6g}"],
+            ["95% interval", "{:.6g} to {:.6g}".format(*result.interval)],
+            ["effective sample size", f"{result.effective_sample_size:,.2f}"],
+        ]
+    )

@@ -1,0 +1,30 @@
+"""`priorflow fit-prior`"""
+
+import json
+import sys
+from argparse import Namespace
+
+from priorflow.estimators.fitting import fit_prior
+from priorflow.stream.cli.rows import read_rows
+from priorflow.stream.errors import Failure
+
+_LIMITS = {
+    "strongest": "the rows show no spread beyond chance, so the strength is capped at {:,.0f}",
+    "weakest": "nearly every row is all successes or all failures, so the strength is held at {:g}",
+}
+
+
+def main(args: Namespace) -> None:
+    paths = args.successes, args.trials
+    successes, trials = read_rows(args, paths, lambda reading: reading.successes_in(*paths))
+    try:
+        alpha, beta, limit = fit_prior(successes, trials)
+    except ValueError as error:
+        raise Failure(f"{args.file}: {error}") from None
+    if limit:
+        print(_LIMITS[limit].format(alpha + beta), file=sys.stderr)
+    if args.json:
+        print(json.dumps({"alpha": alpha, "beta": beta}))
+    else:
+        print(f"# A rate of {alpha / (alpha + beta):.4g}, worth {alpha + beta:,.6g} trials")
+        print(f"prior = [{alpha:.6g}, {beta:.6g}]")

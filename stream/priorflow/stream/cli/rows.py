@@ -1,0 +1,40 @@
+"""Reading some columns of one file, for the commands that take no config."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from priorflow.stream.cli.table import printable
+from priorflow.stream.columns import Array
+from priorflow.stream.errors import Failure, UsageError
+from priorflow.stream.events.files import EventFile
+from priorflow.stream.events.reading import Reading
+
+
+def read_rows(
+    args: Namespace, paths: Sequence[str], read: Callable[[Reading], Sequence[Array]]
+) -> list[Array]:
+    """The columns that `read` makes, without the rows that it refuses. Those are reported."""
+    if not all(paths):
+        raise UsageError("a column's name cannot be empty")
+    parts, rejected, first = [], 0, ""
+    with EventFile(args.file, args.encoding) as file:
+        for batch in filter(None, file.batches(sorted(set(paths)))):
+            reading = Reading(batch, np.arange(len(batch)))
+            columns = read(reading)
+            reasons = reading.reasons | batch.unreadable
+            reading.good[list(reasons)] = False
+            parts.append([column[reading.good] for column in columns])
+            rejected += len(reasons)
+            if reasons and not first:
+                first = f"line {batch.positions[min(reasons)]}: {printable(reasons[min(reasons)])}"
+    counted = sum(len(part[0]) for part in parts)
+    if rejected > counted:
+        raise Failure(f"{args.file}: most rows were rejected; the first is {first}")
+    if not counted:
+        raise Failure(f"{args.file} has no rows")
+    if rejected:
+        print(f"{counted:,} counted, {rejected:,} rejected; the first is {first}", file=sys.stderr)
+    return [np.concatenate(column) for column in zip(*parts, strict=True)]
