@@ -11,7 +11,17 @@ from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.kafka import maintenance
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.export import export
+from priorflow.stream.kafka.maintenance import Sequel
 from priorflow.stream.models import models_of
+
+_SEQUELS = {
+    Sequel.RESUMES: "it reads on from where the export was taken",
+    Sequel.SKIPS: (
+        "it has read on since the export, and these keys now lack those events.\n"
+        "To count them again, run `priorflow state reset` and then import once more."
+    ),
+    Sequel.UNRELATED: "the export is from other topics, so its place in the input is unchanged",
+}
 
 
 def main(args: Namespace) -> None:
@@ -42,12 +52,9 @@ def _import(config: Config, path: Path) -> None:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except Failure as failure:
         raise Failure(f"cannot import {path}: {failure}") from None
-    resumed = maintenance.load(config, exported)
+    sequels = maintenance.load(config, exported)
     for name, each in exported.items():
         count = sum(table.keys.size for table in each.tables)
-        start = (
-            "reads on from where the export was taken"
-            if name in resumed
-            else "keeps its own positions"
+        print(
+            f"model {name!r}: imported {count:,} keys; {_SEQUELS[sequels[name]]}", file=sys.stderr
         )
-        print(f"model {name!r}: imported {count:,} keys; it {start}", file=sys.stderr)

@@ -38,6 +38,7 @@ class Source:
     def __init__(self, config: Config, topic: str, models: list[Model]) -> None:
         self.topic, self.models = topic, models
         self.checkpoints = Control()
+        self.awaited = False
         self.tallies = {model.name: Tally() for model in models}
         self._topics, self._shards = config.topics, config.kafka.shards
         self._decoder = MessageDecoder(config.paths(topic))
@@ -57,6 +58,7 @@ class Source:
             if model.name not in stored:
                 begun = [other.partitions for other in control.of(model.name).values()]
                 first = min(begun, default=extent.partitions)
+                first = 0 if self.awaited else first
                 skip = model.settings.start == "latest" and place.partition < first
                 offset = extent.latest if skip else extent.earliest
                 sent = [0] * self._shards

@@ -29,6 +29,8 @@ class Tasks:
         self.config, self.models = config, models
         self.sources: dict[str, Source] = {}
         self.shards: dict[Place, Shard] = {}
+        self.awaited: set[str] = set()
+        """Input topics that were missing at the start, so that nothing in them is history."""
 
     def adopt_sources(
         self, extents: dict[Place, Extent], control: Control, accept_loss: bool = False
@@ -41,6 +43,7 @@ class Tasks:
             if place.topic not in self.sources:
                 models = [m for m in self.models.values() if place.topic in m.settings.paths]
                 self.sources[place.topic] = Source(self.config, place.topic, models)
+                self.sources[place.topic].awaited = place.topic in self.awaited
             losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
         return losses
 

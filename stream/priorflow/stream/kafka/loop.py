@@ -65,6 +65,7 @@ class Loop:
         places = session.join()
         session.restore_shards(places)
         control = session.archive.control()
+        session.verify(control)
         extents = session.admin.extents(p for p in places if p not in self._tasks.shards)
         for loss in self._tasks.adopt_sources(extents, control, self.accept_loss):
             log.warning("%s", loss)

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from enum import Enum, auto
 from itertools import chain
 from typing import cast
 
@@ -29,6 +30,14 @@ from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
 
 _TRANSACTION_SECONDS = 120
+
+
+class Sequel(Enum):
+    """How a model's reading goes on after an import."""
+
+    RESUMES = auto()
+    SKIPS = auto()
+    UNRELATED = auto()
 
 
 def reset_model(config: Config, name: str) -> None:
@@ -73,12 +82,12 @@ def reset_key(config: Config, model: Model, key: bytes) -> int:
         return count
 
 
-def load(config: Config, exported: dict[str, Exported]) -> list[str]:
-    """Replace the exported keys. Returns the models that also take the export's positions."""
+def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
+    """Replace the exported keys. A model that has read nothing takes the export's positions."""
     with _exclusive(config, {name: each.model for name, each in exported.items()}) as session:
         control, shards = session.archive.control(), session.tasks.shards
         present = session.admin.topics(config.inputs)
-        changed, resumed = Control(), []
+        changed, sequels = Control(), {}
         for model, positions, tables, _ in exported.values():
             if model.settings.join:
                 _reopen(session, control, exported[model.name])
@@ -93,8 +102,14 @@ def load(config: Config, exported: dict[str, Exported]) -> list[str]:
                 for at in positions
                 if at.topic in present and present[at.topic].id == at.topic_id
             ]
-            if same and not control.of(model.name):
-                resumed.append(model.name)
+            own = {place: progress.offset for place, progress in control.of(model.name).items()}
+            theirs = {Place(at.topic, at.partition): at.offset for at in same}
+            if not same:
+                sequels[model.name] = Sequel.UNRELATED
+            elif own:
+                sequels[model.name] = Sequel.RESUMES if own == theirs else Sequel.SKIPS
+            else:
+                sequels[model.name] = Sequel.RESUMES
                 for at in same:
                     place = Place(at.topic, at.partition)
                     changed[place] = control.setdefault(place, {})
@@ -104,7 +119,7 @@ def load(config: Config, exported: dict[str, Exported]) -> list[str]:
                     )
         _commit(session, [Write(config.topics.control, 0, changed.records())])
         _drain(session)
-        return resumed
+        return sequels
 
 
 def _reopen(session: Session, control: Control, exported: Exported) -> None:

@@ -10,6 +10,7 @@ from typing import Self
 
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.tasks import Commit, Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import topics
@@ -40,6 +41,7 @@ class Session:
         self.tasks, self.config, self._stop = tasks, tasks.config, stop
         self._tokens: dict[Place, str | None] = {}
         """The token of the last commit that each shard in memory includes."""
+        self._aside: dict[Place, Shard] = {}
         kafka = self.config.kafka
         with ExitStack() as stack:
             self.admin = stack.enter_context(closing(Admin(kafka)))
@@ -48,7 +50,7 @@ class Session:
             self.reader = stack.enter_context(closing(Reader(kafka, max_wait=0.4)))
             self.side_reader = stack.enter_context(closing(Reader(kafka)))
             # Before joining, so that a worker with a wrong config disturbs no other.
-            self._verify(Archive(self.config, self.admin, self.side_reader, self._awake).control())
+            self.verify(Archive(self.config, self.admin, self.side_reader, self._awake).control())
             subscribed = [self.config.topics.shuffle, *self.config.inputs]
             self.member = stack.enter_context(closing(Member(kafka, self.config.name, subscribed)))
             self.archive = Archive(self.config, self.admin, self.side_reader, self.check)
@@ -62,14 +64,18 @@ class Session:
 
     def join(self) -> list[Place]:
         """Rebalance, and wait out the last owners' transactions. Commit everything first."""
+        # Kafka takes any partition's offset from a current member. So if this is cut short, no
+        # shard may be left in the tasks, to be committed after it has gone to another worker.
+        self._aside |= self.tasks.shards
+        self.tasks.shards.clear()
         places = self.member.join(self._awake)
         # A former owner that has not sent its offsets yet is fenced. One that has, we wait for.
         marks = self.member.committed(places, self.check)
         tokens = {place: marks[place].token if place in marks else None for place in places}
-        for place in list(self.tasks.shards):
-            if place not in tokens or tokens[place] != self._tokens[place]:
-                del self.tasks.shards[place]
-        self._tokens = tokens
+        for place, shard in self._aside.items():
+            if place in tokens and tokens[place] == self._tokens[place]:
+                self.tasks.shards[place] = shard
+        self._tokens, self._aside = tokens, {}
         return places
 
     def restore_shards(self, places: Iterable[Place]) -> None:
@@ -110,7 +116,8 @@ class Session:
         if self._stop.is_set():
             raise Stopped
 
-    def _verify(self, control: Control) -> None:
+    def verify(self, control: Control) -> None:
+        """Raise if the config, or the input topics, are not those that were learned from."""
         config: Config = self.config
         present = self.admin.topics(config.inputs)
         for name, model in self.tasks.models.items():

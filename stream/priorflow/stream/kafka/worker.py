@@ -26,9 +26,7 @@ _LONGEST_TRANSACTION_SECONDS = 48
 
 
 class Worker:
-    """
-    `run` blocks until another thread, or a signal handler, calls `stop`.
-    """
+    """`run` blocks until another thread, or a signal handler, calls `stop`."""
 
     def __init__(self, config: Config, until_idle: bool = False, accept_loss: bool = False) -> None:
         self._config, self._until_idle, self._accept_loss = config, until_idle, accept_loss
@@ -37,6 +35,7 @@ class Worker:
         # The same in every session, so that each one aborts what the last left open.
         self._transactional_id = f"{config.name}.{uuid.uuid4().hex[:12]}"
         self._timeout = TRANSACTION_SECONDS
+        self._awaited: set[str] = set()
 
     def stop(self) -> None:
         """Commit what is in hand, leave the group and return from `run`."""
@@ -65,7 +64,8 @@ class Worker:
         """Only this first contact fails where Kafka is away. Later outages are waited out."""
         with reported(), closing(Admin(self._config.kafka)) as admin:
             places = admin.places(self._config.inputs)
-            for topic in sorted(set(self._config.inputs) - {place.topic for place in places}):
+            self._awaited = set(self._config.inputs) - {place.topic for place in places}
+            for topic in sorted(self._awaited):
                 if self._until_idle and not places:
                     raise Failure(f"the topic {topic} does not exist; `priorflow send` makes it")
                 log.warning("the topic %s does not exist; it will be read once it does", topic)
@@ -73,6 +73,7 @@ class Worker:
 
     def _session(self, ends: dict[Place, int] | None) -> None:
         tasks = Tasks(self._config, self._models)
+        tasks.awaited = self._awaited
         with Session(tasks, self._transactional_id, self._timeout, self._stop) as session:
             loop = Loop(session, self._stop, self._accept_loss)
             try:

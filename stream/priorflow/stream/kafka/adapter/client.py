@@ -37,6 +37,12 @@ _REFUSALS = (
 
 
 class NetClient(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **configs: Any) -> None:
+        super().__init__(**configs)
+        # The clients take this option and never pass it on. The broker would then make a missing
+        # or deleted topic again, with one partition and no compaction.
+        self.cluster.config["allow_auto_create_topics"] = False
+
     def await_ready(self, node_id: Any, timeout_ms: float = 30000) -> bool:
         # The producer expects False here. On an exception it drops the request that it was about
         # to send, and whoever waits for the answer waits for ever.
