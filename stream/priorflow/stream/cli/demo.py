@@ -15,15 +15,17 @@ from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.cli.table import table
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import load, parse
-from priorflow.stream.demo import shop
+from priorflow.stream.demo import payments, shop
 from priorflow.stream.demo.services import InMemory, OnKafka, Service
 from priorflow.stream.errors import UsageError
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.sender import Sender
 
 _SECONDS = 10
+_FEED_SPELL = 60  # seconds between changes of the error rate, in a feed with no end
 _TICK = 0.1
 _EVENTS = 1000  # for each topic and tick
+_MODELS = shop.MODELS | {payments.MODEL: payments.SETTINGS}
 
 
 def main(args: Namespace) -> None:
@@ -31,31 +33,42 @@ def main(args: Namespace) -> None:
         raise UsageError("--feed and -c CONFIG go together")
     stop = threading.Event()
     on_stop(stop.set)
+    seconds = args.seconds or (math.inf if args.feed else _SECONDS)
+    spell = seconds / 2 if seconds < math.inf else _FEED_SPELL
+    errors = payments.Payments(math.ceil(spell / _TICK))
+
+    def true_rate(model: str, key: str, part: str | None) -> float | None:
+        return errors.rate if model == payments.MODEL else shop.true_rate(model, key, part)
+
     with reported(), ExitStack() as stack:
         if args.feed:
-            topics = {model["topic"] for model in shop.MODELS.values()}
+            topics = {model["topic"] for model in _MODELS.values()}
             sender = stack.enter_context(closing(Sender(load(args.config), topics)))
-            for _ in _ticks(sender.send, args.seconds or math.inf, stop):
+            for _ in _ticks(sender.send, errors, seconds, stop):
                 pass
             return
         print("Starting. The first run compiles, which takes a little longer.", file=sys.stderr)
-        config = parse({"name": "demo", "models": shop.MODELS})
+        config = parse({"name": "demo", "models": _MODELS})
         service: Service = OnKafka(config, stack) if args.kafka else InMemory(config)
         with Live(auto_refresh=False, transient=True) as live:
-            for _ in _ticks(service.send, args.seconds or _SECONDS, stop):
-                live.update(Text(table(service.posteriors())), refresh=True)
+            for _ in _ticks(service.send, errors, seconds, stop):
+                shown = table(service.posteriors()) + payments.describe(service.alerts())
+                live.update(Text(shown), refresh=True)
         service.finish()
-        print(table(service.posteriors(), shop.true_rate))
+        print(table(service.posteriors(), true_rate) + payments.describe(service.alerts()))
 
 
 def _ticks(
-    send: Callable[[str, Texts], None], seconds: float, stop: threading.Event
+    send: Callable[[str, Texts], None],
+    errors: payments.Payments,
+    seconds: float,
+    stop: threading.Event,
 ) -> Iterator[None]:
     """Counts ticks, not the clock, so that compiling takes no traffic away."""
     traffic, ticks = shop.Shop(), 0
     while ticks * _TICK < seconds and not stop.is_set():
         began = time.monotonic()
-        for topic, payloads in traffic.traffic(_EVENTS):
+        for topic, payloads in (*traffic.traffic(_EVENTS), *errors.traffic(_EVENTS)):
             send(topic, payloads)
         yield
         ticks += 1

@@ -33,14 +33,14 @@ class Shop:
         items = self._random.choice(list(CLICK_RATES), count).tolist()
         clicks = (self._random.random(count) < [CLICK_RATES[item] for item in items]).tolist()
         pairs = zip(items, clicks, strict=True)
-        yield "impressions", _json([{"item": {"id": item}, "clicked": c} for item, c in pairs])
+        yield "impressions", as_json([{"item": {"id": item}, "clicked": c} for item, c in pairs])
         requests = [
             {"service": service, "status": int(status)}
             for service, rates in STATUS_RATES.items()
             for status in self._random.choice(list(rates), count // 2, p=list(rates.values()))
         ]
-        yield "requests", _json(requests)
+        yield "requests", as_json(requests)
 
 
-def _json(events: list[Any]) -> Texts:
+def as_json(events: list[Any]) -> Texts:
     return Texts.split(msgspec.json.Encoder().encode_lines(events))

@@ -1,0 +1,44 @@
+"""A payment provider whose error rate changes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.demo.shop import as_json
+
+MODEL = "errors"
+SETTINGS: dict[str, Any] = {
+    "kind": "binary",
+    "topic": "payments",
+    "key": "provider",
+    "value": "failed",
+    "drift": {"reset": True},
+}
+_RATES = (0.02, 0.15)
+
+
+class Payments:
+    """The rate switches after every `spell` calls of `traffic`."""
+
+    def __init__(self, spell: int, seed: int | None = None) -> None:
+        self._spell, self._calls, self._random = spell, 0, np.random.default_rng(seed)
+        self.rate = _RATES[0]
+
+    def traffic(self, count: int) -> Iterator[tuple[str, Texts]]:
+        self.rate = _RATES[self._calls // self._spell % 2]
+        self._calls += 1
+        failures = (self._random.random(count) < self.rate).tolist()
+        yield "payments", as_json([{"provider": "cards", "failed": each} for each in failures])
+
+
+def describe(alerts: Iterable[bytes]) -> str:
+    """A line for each change of a rate among these alerts."""
+    return "".join(
+        f"\nalert: {alert['model']} {alert['key']} went {alert['direction']} "
+        f"from {alert['before']:.4f} to {alert['after']:.4f}, found at n = {alert['n']:,}"
+        for alert in map(msgspec.json.decode, alerts)
+        if "direction" in alert
+    )
