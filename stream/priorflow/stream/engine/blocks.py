@@ -6,14 +6,17 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct, field
 
+from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns import Array, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.engine.seal import Unreadable
 from priorflow.stream.events.labels import Labels
+from priorflow.stream.events.times import EARLIEST
 from priorflow.stream.models.events import Events
 
 MOST_EVENTS = 1 << 15
 MOST_BYTES = 800_000
+_LATEST = 2 * 10**17
 
 
 class Numbers(Struct, array_like=True):
@@ -83,7 +86,14 @@ def decode(columns: Columns) -> Events:
             raise Unreadable
     except (KeyError, ValueError, OverflowError):
         raise Unreadable from None
+    if "time" in events.numbers and not datable(events.numbers["time"]):
+        raise Unreadable
     return events
+
+
+def datable(times: Array) -> bool:
+    """Whether these stored times can be published."""
+    return bool(((times == NEVER) | ((times >= EARLIEST) & (times < _LATEST))).all())
 
 
 def _narrow(column: Array) -> Numbers:

@@ -6,6 +6,7 @@ from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Array, Bytes, Ints
 from priorflow.stream.columns.index import ABSENT, last_of_each
 from priorflow.stream.columns.texts import Records, Texts, concat
+from priorflow.stream.engine.blocks import datable
 from priorflow.stream.engine.seal import Unreadable, seal, unseal
 from priorflow.stream.models.table import Table
 
@@ -46,7 +47,10 @@ def load(table: Table, records: Records) -> None:
 
 
 def _rows_at(data: Bytes, starts: Ints, like: Array) -> Array:
-    return concat(Texts(data, starts, starts + like.itemsize)).data.view(like.dtype)
+    rows = concat(Texts(data, starts, starts + like.itemsize)).data.view(like.dtype)
+    if not datable(rows["time"]):
+        raise Unreadable
+    return rows
 
 
 @kernel
