@@ -71,6 +71,17 @@ def restore_the_first_record_of_a_key(patch):
     patch.setattr(rows, "last_of_each", lambda k: len(k) - 1 - last(k.take(slice(None, None, -1))))
 
 
+def forget_the_detectors(patch):
+    load = rows.load
+
+    def forgetful(table, records):
+        load(table, records)
+        for name in {"calm_successes", "calm_failures"} & set(table.rows.dtype.names):
+            table.rows[name] = 0
+
+    patch.setattr(rows, "load", forgetful)
+
+
 def go_on_after_a_failed_commit(patch):
     commit = Session.commit
 
@@ -97,6 +108,7 @@ def fence_nobody(patch):
         pytest.param(resume_at(-1), "counted an event twice", id="count_twice"),
         pytest.param(resume_at(+1), "lost an event", id="lose"),
         (restore_the_first_record_of_a_key, "went down|lost an event"),
+        (forget_the_detectors, "an alert was lost or doubled"),
         (go_on_after_a_failed_commit, "lost|was due"),
         (fence_nobody, "twice|doubled|went down|was due"),
     ],

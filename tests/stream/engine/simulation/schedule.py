@@ -77,6 +77,7 @@ class Schedule:
             world.sleep(random.uniform(0.05, 0.35))
             self._compact()
         self._risk = 0
+        self._truth.send_rest()
         for each, _ in self._workers:
             each.stop()
         world.sleep(3)  # Windows end, and whoever was paused wakes up.

@@ -8,14 +8,18 @@ from priorflow.stream.engine.checkpoints import Place
 from tests.stream.engine.simulation.world import EPOCH
 
 HALF_LIFE_MS, WINDOW_MS, RETAIN_MS = 700, 300, 3000
-_COMMON = {"topic": "events", "key": "key", "time": "ts", "drift": False}
+_TRIALS, _ALERT_DELAY = 1000, 3
+_COMMON = {"topic": "events", "key": "key", "time": "ts"}
 _ONCE = _COMMON | {"where": {"repeat": False}}
 _JOIN = {"topic": "rewards", "id": "id", "window": f"{WINDOW_MS}ms", "retain": f"{RETAIN_MS}ms"}
 MODELS = {
     "rate": _ONCE
     | {"kind": "binary", "value": "ok", "weight": "weight", "half_life": f"{HALF_LIFE_MS}ms"},
     "mix": _ONCE | {"kind": "categorical", "value": "colour"},
-    "joined": _COMMON | {"kind": "binary", "join": _JOIN},
+    "joined": _COMMON | {"kind": "binary", "join": _JOIN, "where": {"id": {"min": 0}}},
+    "watched": _COMMON
+    | {"kind": "binary", "key": "gauge"}
+    | {"value": "hits", "trials": "of", "where": {"of": _TRIALS}, "alert": {"above": 0.3}},
 }
 
 
@@ -24,6 +28,9 @@ class Truth:
         self._kafka, self._world, self._random = kafka, kafka.world, kafka.world.random
         self._models, self._events, self._rewards = models, [], defaultdict(list)
         self._rejections = Counter()
+        # Each gauge's rate steps from 0.1 to 0.9, after so many readings.
+        self._steps = {gauge: self._random.randint(20, 60) for gauge in "xy"}
+        self._readings = 0
 
     def send_burst(self):
         random, now = self._random, int((EPOCH + self._world.now) * 1000)
@@ -45,6 +52,10 @@ class Truth:
                 self._rejections[model, *where] += bad and model in self._models
             if "joined" in self._models:
                 self._plan_join(event)
+        self._send_readings(random.randint(10, 30))
+
+    def send_rest(self):
+        self._send_readings(max(100 - self._readings, 0))
 
     def check(self, topics):
         """Compare all that is committed with the count."""
@@ -55,10 +66,12 @@ class Truth:
             last[key] = record
         expected = {
             (model, key): getattr(self, f"_{model}")([e for e in self._events if e["key"] == key])
-            for model in self._models
+            for model in set(self._models) - {"watched"}
             for key in "abcde"
         }
-        for key, (n, fields) in expected.items():
+        if "watched" in self._models:
+            expected |= {("watched", key): (self._readings * _TRIALS, {}) for key in self._steps}
+        for key, (n, fields) in sorted(expected.items()):
             found = last.get(key, {"n": 0})
             assert found["n"] <= n, f"{key} counted an event twice"
             assert found["n"] == n, f"{key} lost an event"
@@ -68,6 +81,21 @@ class Truth:
         rejected = self._published(topics.rejected)
         found = Counter((r["model"], r["partition"], r["offset"]) for r in rejected)
         assert found == self._rejections, "a rejection was lost or doubled"
+        if "watched" in self._models:
+            self._check_alerts(
+                [a for a in self._published(topics.alerts) if a["model"] == "watched"]
+            )
+
+    def _check_alerts(self, alerts):
+        """One alert of each type for each step, in the place that the arithmetic allows."""
+        found = sorted((alert["key"], alert["type"]) for alert in alerts)
+        wanted = [(key, kind) for key in self._steps for kind in ("drift", "threshold")]
+        assert found == wanted, f"an alert was lost or doubled: {found}"
+        for alert in alerts:
+            step, at = self._steps[alert["key"]], alert["n"] / _TRIALS
+            # The mean passes 0.3 once a quarter of the readings are high.
+            earliest = step if alert["type"] == "drift" else step * 4 / 3
+            assert earliest < at <= earliest + _ALERT_DELAY, f"an alert is out of place: {alert}"
 
     def _rate(self, events):
         events = [event for event in events if event["ok"] != "maybe"]
@@ -100,8 +128,20 @@ class Truth:
             repeat = json.dumps(event | {"repeat": True}).encode()
             self._world.later(random.uniform(0, 0.6), lambda: self._send("events", repeat))
 
-    def _send(self, topic, payload):
-        number = self._random.randrange(self._kafka.partitions[topic])
+    def _send_readings(self, count):
+        """All to one partition, since alerts depend on the order of arrival."""
+        if "watched" not in self._models:
+            return
+        for reading in range(self._readings, self._readings + count):
+            for gauge, step in self._steps.items():
+                hits = _TRIALS // 10 * (1 if reading < step else 9)
+                event = {"ts": EPOCH * 1000 + reading, "gauge": gauge, "hits": hits, "of": _TRIALS}
+                self._send("events", json.dumps(event).encode(), 0)
+        self._readings += count
+
+    def _send(self, topic, payload, number=None):
+        if number is None:
+            number = self._random.randrange(self._kafka.partitions[topic])
         log = self._kafka.logs[Place(topic, number)]
         log.append(None, payload)
         return number, log.end - 1
