@@ -16,6 +16,10 @@ A moving rate adds at most 32 times its total rise to D. V is Fan, Grama and Liu
 
 Rows of counts: a round has one row of each arm, and c is the arm's share of its trials. Given S, s
 is hypergeometric, so Bennett's inequality holds with its variance.
+
+A lead over arms that have since been beaten says nothing about the arms that are left, and would
+take as long to lose as it took to win. So a test starts with a `stake` of 0.8, and when the field
+changes it may start again with part of the rest. The stakes of all its starts sum to under 1.
 """
 
 import math
@@ -28,19 +32,21 @@ from priorflow.estimators.keyed import Ints, Rows
 
 CONTEST = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("past_trials", "<f8"),
-    ("past_successes", "<f8"), ("period", "<i8"), ("periodic", "i1"),
+    ("past_successes", "<f8"), ("period", "<i8"), ("lone_rows", "i1"), ("field", "<i2"),
 ]  # fmt: skip
-"""The fields of a key. It is `periodic` once two arms' rows of counts have shared a time."""
+"""The fields of a key. `field` is how many arms stood after the last round."""
 
 CONTENDER = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("last_share", "<f8"), ("deficit", "<f8"),
-    ("spread", "<f8"), ("beaten", "i1"), ("retired", "i1"),
+    ("spread", "<f8"), ("stake", "<f8"), ("spent", "<f8"), ("beaten", "i1"), ("retired", "i1"),
 ]  # fmt: skip
-"""The fields of an arm."""
+"""The fields of an arm. `stake` is 0 until its test starts again, and `spent` sums those stakes."""
 
 NOBODY = -1
 _ROUND = 32
 _LEVEL = 40.0
+_FIRST_STAKE, _RESERVE = 0.8, 0.2
+_LONE_ROWS = 16
 # λ is about the relative gap that it finds soonest. Small gaps take so many pulls anyway that a
 # low weight costs them little.
 _BETS = np.array([0.6, 0.35, 0.2, 0.1, 0.05, 0.025, 0.012, 0.005, 0.002])
@@ -96,10 +102,11 @@ def winner(arms: Rows, members: Ints) -> int:
 def restart(key: Any, arms: Rows, members: Ints) -> None:
     """Withdraw the winner, and forget all that spoke for or against each arm."""
     key["round_trials"] = key["round_successes"] = key["past_trials"] = key["past_successes"] = 0.0
+    key["field"] = 0
     for member in members:
         arm = arms[member]
         arm["round_trials"] = arm["round_successes"] = arm["last_share"] = 0.0
-        arm["deficit"] = arm["spread"] = 0.0
+        arm["deficit"] = arm["spread"] = arm["stake"] = arm["spent"] = 0.0
         arm["beaten"] = 0
 
 
@@ -122,11 +129,13 @@ def _is_over(key: Any, arms: Rows, members: Ints, shown: Ints, times: Ints, i: i
         return present > 1 and _is_full(key)
     over = arms[shown[i]]["round_trials"] > 0
     if len(times):
-        # Without this, one missing row would pair each period with the next from then on.
+        # A round is one period, or a missing row would pair each period with the next from then on.
+        # Only where the first rows all have times of their own are there taken to be no periods.
         if times[i] != key["period"]:
-            over |= key["periodic"] != 0
+            over |= key["lone_rows"] < _LONE_ROWS
+            key["lone_rows"] += 0 <= key["lone_rows"] < _LONE_ROWS
         elif key["round_trials"] and not over:
-            key["periodic"] = 1
+            key["lone_rows"] = -1
         key["period"] = times[i]
     return bool(over) and _is_full(key)
 
@@ -148,7 +157,7 @@ def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
             else:
                 mine = _squares(own, arm["round_trials"], centre)
                 arm["spread"] += c * c * (squares - mine) + (1.0 - c) ** 2 * mine
-            arm["beaten"] = _is_beaten(arm["deficit"], arm["spread"])
+            arm["beaten"] = _is_beaten(arm)
         arm["round_trials"], arm["round_successes"], arm["last_share"] = 0.0, 0.0, share
         beaten += arm["beaten"]
         standing += not (arm["beaten"] or arm["retired"])
@@ -157,6 +166,10 @@ def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
     key["past_successes"] += won
     if not standing:
         restart(key, arms, members)
+    elif standing != key["field"] and standing > 1:
+        for member in members:
+            _reconsider(arms[member], standing)
+    key["field"] = standing
     return standing == 1 and beaten > 0
 
 
@@ -166,11 +179,22 @@ def _squares(successes: float, trials: float, centre: float) -> float:
 
 
 @kernel
-def _is_beaten(deficit: float, spread: float) -> bool:
+def _reconsider(arm: Any, standing: int) -> None:
+    """Start an arm's test again if it was well ahead of the old field."""
+    if arm["deficit"] < -2.0 * math.sqrt(arm["spread"]):
+        # Most of the reserve is kept for the last rivals, and it never runs out.
+        stake = 2.0 * (_RESERVE - arm["spent"]) ** 2 / (_RESERVE * standing**2)
+        arm["deficit"] = arm["spread"] = arm["last_share"] = 0.0
+        arm["stake"] = stake
+        arm["spent"] += stake
+
+
+@kernel
+def _is_beaten(arm: Any) -> bool:
     # No bet can reach the level sooner, as ψ(λ) ≥ λ²/2. This spares most rounds the exponentials.
-    if deficit <= 0.0 or deficit * deficit < 2.0 * spread * math.log(_LEVEL):
+    if arm["deficit"] <= 0.0 or arm["deficit"] ** 2 < 2.0 * arm["spread"] * math.log(_LEVEL):
         return False
-    wealth = 0.0
+    mixture, stake = 0.0, arm["stake"] if arm["stake"] else _FIRST_STAKE
     for k in range(len(_BETS)):
-        wealth += _WEIGHTS[k] * math.exp(_BETS[k] * deficit - _PSI[k] * spread)
-    return wealth >= _LEVEL
+        mixture += _WEIGHTS[k] * math.exp(_BETS[k] * arm["deficit"] - _PSI[k] * arm["spread"])
+    return bool(stake * mixture >= _LEVEL)

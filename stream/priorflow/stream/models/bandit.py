@@ -45,6 +45,7 @@ class Bandit(RateModel):
 
     def prepare(self, table: Table, slots: Ints) -> None:
         cast(Cells, table.cells).give(slots, self._listed)
+        self._arms(table, slots)
 
     def withdraw(self, table: Table, slots: Ints) -> None:
         """Withdraw these keys' winners, and start the evidence for a winner afresh."""
@@ -57,7 +58,11 @@ class Bandit(RateModel):
 
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
         cells = cast(Cells, table.cells)
+        first = cells.index.size
         shown = cells.add(slots, events.labels["arm"].spread(), self.settings.max_arms)
+        # An arm that is retired when it first appears was never anyone's rival.
+        new = slice(first, cells.index.size)
+        cells.rows["retired"][new] = self._retired.find(cells.index.texts.take(new)) != ABSENT
         counts = _count(table.rows, slots, shown, events.ints("trials"), events.ints("time"))
         if not (kept := shown != ABSENT).all():
             slots, shown, counts, events = slots[kept], shown[kept], counts[kept], events.take(kept)
@@ -101,7 +106,7 @@ class Bandit(RateModel):
             retired = self._retired.find(cells.index.texts.take(members)) != ABSENT
             cells.rows["retired"][members] = retired
             # The others may have been beaten by this arm alone, unless it was beaten itself.
-            rival = (cells.rows["beaten"][members] == 0) & (cells.rows["spread"][members] > 0)
+            rival = (cells.rows["beaten"][members] == 0) & (cells.rows["n"][members] > 0)
             leaving = np.diff(bounds_of(retired & ~was & rival)[bounds])
             self.withdraw(table, slots[leaving > 0])
         return members, bounds
