@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Ints
 
@@ -25,6 +27,8 @@ class Column(NamedTuple):
 
     def take(self, rows: Ints) -> "Column":
         if self.codes is None and self.numerals is None:
+            if len(rows) and (np.diff(rows) == 1).all():
+                return Column(self.values[rows[0] : rows[-1] + 1])
             return Column(list(map(self.values.__getitem__, rows.tolist())))
         return self._replace(codes=rows if self.codes is None else self.codes[rows])
 
