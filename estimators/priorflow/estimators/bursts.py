@@ -32,9 +32,11 @@ HEAVIEST = POOL.index("heaviest")
 
 _MEMORY, _POOL_MEMORY = 255, 4096  # pairs
 _CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the temperature.
+# An excess of about √(this / pairs) counts half. A change inflates long pairs before it is found.
+_DOUBTS = (16.0, 80.0)
 _GUESS = 3.0  # φ before any data
 _WOBBLE = 0.02  # and the squared relative spread of the rates of large rows
-_GAIN = 2.5  # Bursts have heavier tails than their variance shows.
+_GAIN = 3.0  # Bursts have heavier tails than their variance shows.
 
 
 @kernel
@@ -66,7 +68,7 @@ def temperature(state: Any, pool: Floats) -> float:
     guess = max(short, _blend(pool[3], pool[4], pool[5], short))
     long_pairs = float(state["long_pairs"])
     long = _blend(blocks[6 + _SEEN], blocks[6 + _DUE], long_pairs, guess)
-    return 1 + _GAIN * max(_excess(short, pairs), _excess(long, long_pairs))
+    return 1 + _GAIN * max(_excess(short, pairs, _DOUBTS[0]), _excess(long, long_pairs, _DOUBTS[1]))
 
 
 @kernel
@@ -88,10 +90,10 @@ def _blend(seen: float, due: float, pairs: float, guess: float) -> float:
 
 
 @kernel
-def _excess(dispersion: float, pairs: float) -> float:
+def _excess(dispersion: float, pairs: float, doubt: float) -> float:
     """φ − 1, shrunk where chance could explain it."""
     excess = max(dispersion - 1, 0.0)
-    return excess**5 / (excess**4 + (16 / (pairs + 12)) ** 2)
+    return excess**5 / (excess**4 + (doubt / (pairs + 12)) ** 2)
 
 
 @kernel

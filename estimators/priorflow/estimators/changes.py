@@ -22,7 +22,7 @@ STREAM = [
     ("windows", "<f4", (12,)),  # successes and failures: three windows for a rise, three for a fall
     *bursts.FIELDS,
 ]
-FIELDS = [("round_successes", "i1"), ("round_failures", "i1"), *STREAM]
+FIELDS = [("held_successes", "i1"), ("held_failures", "i1"), *STREAM]
 """What a row needs to be watched. It starts as zeros."""
 
 WEIGHED_FIELDS = [("weighed", "<f8", (2,)), ("weighed_events", "<i4"), ("weighed_time", "<i8")]
@@ -36,9 +36,9 @@ EVENT, ROW, SCORE, BEFORE, AFTER, SPAN = range(6)
 
 _ODDS = (1.0, 1.3, 2.5)  # the windows' lines, as odds ratios beyond the least effect
 _ROUND = 4  # trials that are gathered before the windows move, which is most of the cost
-_SLACK = 3.7  # nats, for trying windows of every length at every event
+_SLACK = 4.2  # nats, for trying windows of every length at every event
 # Windows of fewer trials have a higher bar still, since a few more nats cost them few events.
-_BRIEF, _BREVITY = 300.0, 0.6
+_BRIEF, _BREVITY = 250.0, 1.0
 _BEYOND = 0.6  # the share of the bar that the change beyond the least effect must reach
 _LONGEST = 2.0**23  # steps in a window, past which float32 would stop counting
 
@@ -56,13 +56,13 @@ def watch_rates(
     lowest = lowest_bar(rarity, least)
     for i in range(len(ids)):
         state = rows[ids[i]]
-        hits = state["round_successes"] + successes[i]
-        misses = state["round_failures"] + (trials[i] if len(trials) else 1) - successes[i]
+        hits = state["held_successes"] + successes[i]
+        misses = state["held_failures"] + (trials[i] if len(trials) else 1) - successes[i]
         if hits + misses < _ROUND:
-            state["round_successes"], state["round_failures"] = hits, misses
+            state["held_successes"], state["held_failures"] = hits, misses
             continue
         s, f = float(hits), float(misses)
-        state["round_successes"] = state["round_failures"] = 0
+        state["held_successes"] = state["held_failures"] = 0
         if step(state, s, f, min_effect, lowest):
             score, before, after, span = judge(state, rarity[i], 1.0, min_effect, pool, least)
             if score >= least:

@@ -82,7 +82,7 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
         counts = np.array([[successes], [trials]], np.int64)
         found = changes.watch_rates(self._rows, _FIRST, counts[0], counts[1], *self._terms)
         state = self._rows[0]
-        stepped = trials > 0 and not (state["round_successes"] or state["round_failures"])
+        stepped = trials > 0 and not (state["held_successes"] or state["held_failures"])
         self._conclude(found, stepped)
         if self._drift_detected:
             self.before, self.after = found[0, [changes.BEFORE, changes.AFTER]].tolist()

@@ -28,9 +28,11 @@ NEWCOMER = -1.0
 """The score of a finding that is a surprising first sight of a category."""
 
 _ROUND = 8  # events, at least
+_OVERLAP = 3  # categories that err as often as one rate: they are linked, and judged less often
 _RARE = 500  # A newcomer is surprising where fewer than one in this many events should bring one.
 _FLOOD = 10  # categories met only once, past which newcomers in a row are not surprising
-_MOVED = 0.2  # the score at which a category is named beside the one that raised the alarm
+_MOVED = 0.45  # the score at which a category is named beside the one that raised the alarm
+_BALANCING = 0.12  # and for the one that best explains where its share came from or went
 
 
 def largest_first(found: Floats) -> Floats:
@@ -86,7 +88,7 @@ def _end_round(
     event: int,
 ) -> int:  # fmt: skip
     """Step a key's categories and note what moved. Gives the new size of `found`."""
-    total, rivals = row["round_weight"], max(row["kinds"] / 2, 1.0)  # Two categories are one test.
+    total, rivals = row["round_weight"], max(row["kinds"] / _OVERLAP, 1.0)
     row["calm"], row["round"], row["round_weight"] = row["calm"] + total, 0, 0.0
     cell, leader, top = newest, -1, (0.0, 0.0, 0.0, 0.0)
     for _ in range(count):
@@ -101,20 +103,25 @@ def _end_round(
         cell = older[cell]
     if top[0] < least:
         return size
-    cell = newest
+    changes.note(found, size, event, leader, top)
+    cell, size, partner, opposite = newest, size + 1, -1, (_BALANCING, 0.0, 0.0, 0.0)
     for _ in range(count):
-        score, before, after, span = top
-        if cell != leader:
-            state = categories[cell]
-            score, before, after, span = changes.judge(state, rarity, rivals, min_effect, pool, 0.0)
+        verdict = changes.judge(categories[cell], rarity, rivals, min_effect, pool, 0.0)
+        score, before, after, span = verdict
         # A window of a far other length tells of something else.
-        if score >= _MOVED and top[3] / 4 <= span <= top[3] * 4:
-            changes.note(found, size, event, cell, (top[0], before, after, span))
-            size += 1
+        if cell != leader and top[3] / 4 <= span <= top[3] * 4:
+            if score >= _MOVED:
+                changes.note(found, size, event, cell, (top[0], before, after, span))
+                size += 1
+            if score > opposite[0] and (before - after) / (top[2] - top[1]) > 1 / 3:
+                partner, opposite = cell, verdict
         if top[0] >= 1:
             changes.restart(categories[cell])
             row["calm"] = 0.0
         cell = older[cell]
+    if partner >= 0 and opposite[0] < _MOVED:
+        changes.note(found, size, event, partner, (top[0], opposite[1], opposite[2], opposite[3]))
+        size += 1
     return size
 
 

@@ -212,12 +212,36 @@ def test_a_surge_of_joined_traffic_raises_nothing():
 
 
 def test_a_joined_reset_keeps_the_successes_of_open_windows():
-    events = flips((0.05, 4000), (0.4, 1500)) + [{"v": True, "k": "clock", "ts": START + 9000}]
+    events = [*flips((0.05, 4000), (0.4, 1500)), {"v": True, "k": "clock", "ts": START + 9000}]
     alerts, records = run(events, 100, **JOIN, drift={"reset": True}, alert={"above": 0.2})
     assert types(alerts) == ["drift", "threshold"]
     at = int(np.datetime64(alerts[0]["time"][:-1], "s").astype(int)) - START
     kept = [event["v"] for event in events[at:-1]]
     assert (records[0]["alpha"], records[0]["beta"]) == (1 + sum(kept), 1 + len(kept) - sum(kept))
+
+
+@pytest.mark.parametrize("reset", [False, True])
+@pytest.mark.parametrize("outcome", [{}, JOIN], ids=["value", "join"])
+def test_an_arm_that_changes_alerts_and_loses_its_win(outcome, reset):
+    steady, falling = flips((0.2, 5000), arm="b", seed=1), flips((0.5, 3000), (0.2, 2000), arm="a")
+    events = [event for pair in zip(steady, falling, strict=True) for event in pair]
+    settings = {"kind": "bandit", "arm": "arm", "drift": MILLION | {"reset": reset}, **outcome}
+    (won, fell), [record] = run(events, 2000, **settings)
+    assert (won["type"], won["arm"]) == ("winner", "a")
+    assert (fell["type"], fell["arm"], fell["direction"]) == ("drift", "a", "down")
+    assert 6000 < fell["n"] < 7000
+    assert record["winner"] is None
+    assert record["arms"]["a"]["ml"] == pytest.approx(0.2 if reset else 0.39, abs=0.06)
+    other = record["arms"]["b"]
+    assert other["alpha"] - record["prior"][0] == pytest.approx(sum(e["v"] for e in steady))
+
+
+def test_a_mix_alert_names_both_categories_of_a_swap_and_seldom_another():
+    mix = {"a": 0.44, "b": 0.3, "c": 0.2, "d": 0.05, "e": 0.01}
+    spells = [(mix, 5000), (mix | {"b": 0.2, "c": 0.3}, 5000)] * 6
+    alerts, _ = run(draws(*spells), kind="categorical")
+    assert len(alerts) == 11
+    assert sum(set(alert["categories"]) == {"b", "c"} for alert in alerts) >= 8
 
 
 @pytest.mark.parametrize("kind", ["binary", "categorical"])

@@ -13,7 +13,7 @@ from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.config.models import BanditSettings
 from priorflow.stream.events.reading import Reading
-from priorflow.stream.models import render
+from priorflow.stream.models import rate_watch, render, watch
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.rates import RateModel
 from priorflow.stream.models.table import Cells, Table
@@ -41,7 +41,8 @@ class Bandit(RateModel):
         return super().largest_record + (count + 1) * (limits.CATEGORY_BYTES + 600)
 
     def table(self) -> Table:
-        return Table(_KEY, np.dtype([*self.rate_dtype.descr, *winner.CONTENDER]))
+        arm = [*self.rate_dtype.descr, *winner.CONTENDER, *rate_watch.fields(self)]
+        return Table(_KEY, np.dtype(arm))
 
     def prepare(self, table: Table, slots: Ints) -> None:
         cast(Cells, table.cells).give(slots, self._listed)
@@ -66,8 +67,19 @@ class Bandit(RateModel):
         counts = _count(table.rows, slots, shown, events.ints("trials"), events.ints("time"))
         if not (kept := shown != ABSENT).all():
             slots, shown, counts, events = slots[kept], shown[kept], counts[kept], events.take(kept)
-        self.add_evidence(cells.rows, shown, events)
-        self._contest(table, slots, shown, counts, events)
+        alarms = rate_watch.alarms(self, table, cells.rows, shown, events)
+        changes, times = {alarm.event: alarm.fields for alarm in alarms}, events.ints("time")
+        # A winner must not rest on outcomes from before an alarm of any of its key's arms.
+        for cuts, which, part in watch.stretches(slots, events, watch.events_of(alarms, "drift")):
+            for at in cuts.tolist():
+                arm = msgspec.Raw(cells.index.texts[shown[at]])
+                time = int(times[at]) if len(times) else keyed.NEVER
+                self.alert(table, slots[at], time, int(counts[at]), "drift", arm=arm, **changes[at])
+            self.withdraw(table, slots[cuts])
+            if self.settings.drift and self.settings.drift.reset:
+                rate_watch.drop_evidence(self, cells.rows, shown[cuts])
+            rate_watch.add_evidence(self, cells.rows, shown[which], part)
+            self._contest(table, slots[which], shown[which], counts[which], part)
 
     def _contest(
         self, table: Table, slots: Ints, shown: Ints, counts: Ints, events: Events

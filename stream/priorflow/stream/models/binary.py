@@ -27,8 +27,8 @@ class Binary(RateModel):
 
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
         alerts = rate_watch.alarms(self, table, table.rows, slots, events)
-        for reset, which, part in watch.stretches(slots, events, rate_watch.resets(self, alerts)):
-            rate_watch.drop_evidence(self, table.rows, reset)
+        for cuts, which, part in watch.stretches(slots, events, watch.resets(self, alerts)):
+            rate_watch.drop_evidence(self, table.rows, slots[cuts])
             if self.settings.alert:
                 alerts += self._add_near_line(table.rows, slots, which, part, self.settings.alert)
             else:

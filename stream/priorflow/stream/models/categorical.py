@@ -56,12 +56,11 @@ class Categorical(Model):
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
         cells = cast(Cells, table.cells)
         cap = UNCAPPED if self._closed else self.settings.max_categories
-        known, drift = cells.index.size, self.settings.drift
+        known = cells.index.size
         which = cells.add(slots, events.labels["category"].spread(), cap)
         alerts = mix_watch.alarms(self, table, slots, which, events, known)
-        resets = watch.events_of(alerts if drift and drift.reset else [], "drift")
-        for reset, turn, part in watch.stretches(slots, events, resets):
-            if len(reset):
+        for cuts, turn, part in watch.stretches(slots, events, watch.resets(self, alerts)):
+            if len(reset := slots[cuts]):
                 table.rows["unseen"][reset] = cells.rows["evidence"][cells.of(reset)[0]] = 0
             keyed.update_mixes(
                 table.rows, slots[turn], cells.rows, which[turn],

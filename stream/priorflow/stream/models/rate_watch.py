@@ -51,12 +51,6 @@ def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Event
     ]
 
 
-def resets(model: RateModel, found: list[Alert]) -> Ints:
-    """The events before which evidence is to be dropped."""
-    drift = model.settings.drift
-    return watch.events_of(found if drift and drift.reset else [], "drift")
-
-
 def closed_rows(rows: Array) -> Array:
     """A view of a join's rows, with the evidence of closed windows in place of all evidence."""
     places = dict(rows.dtype.fields or {})

@@ -45,10 +45,17 @@ def publish(model: Model, table: Table, slots: Ints, events: Events, alerts: lis
         model.alert(table, slots[event], time, n, kind, **fields)
 
 
+def resets(model: Model, alerts: list[Alert]) -> Ints:
+    """The events before which evidence is to be dropped."""
+    drift = model.settings.drift
+    return events_of(alerts if drift and drift.reset else [], "drift")
+
+
 def stretches(ids: Ints, events: Events, cuts: Ints) -> Iterator[tuple[Ints, Ints, Events]]:
     """The events in turns, such that no row has events on both sides of a cut in one turn.
 
-    A turn has the ids that are cut just before it, its events' numbers, and those events.
+    A turn has the numbers of the events that cuts stand before, those of all its events,
+    and those events.
     """
     if not len(cuts):
         yield cuts, np.arange(len(ids)), events
@@ -60,7 +67,7 @@ def stretches(ids: Ints, events: Events, cuts: Ints) -> Iterator[tuple[Ints, Int
     turns[own] = so_far[1:] - so_far[np.searchsorted(ids[own], ids[own])]
     order = np.argsort(turns, kind="stable")
     for part in np.split(order, np.searchsorted(turns[order], np.arange(turns.max()) + 1)):
-        yield ids[part[is_cut[part]]], part, events.take(part)
+        yield part[is_cut[part]], part, events.take(part)
 
 
 def _grouped(ids: Ints, chosen: Ints) -> tuple[Ints, Ints]:

@@ -1,0 +1,43 @@
+"""Each detector as a function from a stream to the events at which it alarms."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.drift.streams import NONE, Stream
+from priorflow.estimators import bursts, changes, mix_changes
+
+Detector = Callable[[Stream], Iterator[int]]
+
+
+def priorflow(stream: Stream, rarity: float = 1e6) -> Iterator[int]:
+    size, kinds = len(stream.values), stream.kinds
+    keys = stream.keys if len(stream.keys) else np.zeros(size, np.int64)
+    count = keys.max() + 1
+    settings = np.full(size, rarity), 0.05, np.zeros(len(bursts.POOL)), 1.0
+    if kinds:
+        cells = np.arange(count * kinds)
+        found = mix_changes.watch_mixes(
+            np.zeros(count, mix_changes.KEY_FIELDS), keys,
+            np.zeros(len(cells), mix_changes.CATEGORY_FIELDS), keys * kinds + stream.values,
+            (np.full(count, kinds), cells[kinds - 1 :: kinds].copy(), cells - 1),
+            np.zeros(0), NONE, *settings,
+        )  # fmt: skip
+    else:
+        rows = np.zeros(count, changes.FIELDS)
+        found = changes.watch_rates(rows, keys, stream.values, stream.trials, *settings)
+    alarms = found[found[:, changes.SCORE] >= 1, changes.EVENT]
+    return iter(np.unique(alarms).astype(int).tolist())
+
+
+def river(make: Callable[[], Any], stream: Stream) -> Iterator[int]:
+    """One detector for a rate, or one for each category of a mix."""
+    watched = [(make(), value) for value in (range(stream.kinds) if stream.kinds else [1])]
+    for event, value in enumerate(stream.values.tolist()):
+        alarm = False
+        for detector, own in watched:
+            detector.update(float(value == own))
+            alarm |= detector.drift_detected
+        if alarm:
+            yield event
