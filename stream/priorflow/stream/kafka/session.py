@@ -4,6 +4,7 @@ import logging
 import threading
 import time
 import uuid
+import zlib
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
 from typing import Self
@@ -45,7 +46,10 @@ class Session:
         kafka = self.config.kafka
         with ExitStack() as stack:
             self.admin = stack.enter_context(closing(Admin(kafka)))
-            topics.prepare(self.admin, self.config)
+            output = topics.prepare(self.admin, self.config)[self.config.topics.posteriors]
+            for model in tasks.models.values():
+                # An output topic that is new, or was made again, gets every key.
+                model.look["output"] = zlib.crc32(output.id.encode())
             self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
             self.reader = stack.enter_context(closing(Reader(kafka, max_wait=0.4)))
             self.side_reader = stack.enter_context(closing(Reader(kafka)))

@@ -28,7 +28,7 @@ def wanted(config: Config) -> dict[str, NewTopic]:
     }
 
 
-def prepare(admin: Admin, config: Config) -> None:
+def prepare(admin: Admin, config: Config) -> dict[str, TopicInfo]:
     """Create the topics that are missing, and refuse to work with any that would lose data."""
     topics = wanted(config)
     found = admin.topics(topics)
@@ -36,8 +36,10 @@ def prepare(admin: Admin, config: Config) -> None:
         raise Failure(problem)
     if missing := {name: topic for name, topic in topics.items() if name not in found}:
         admin.create(missing)
-        for problem in problems(admin, config, admin.topics(topics)):
+        found = patiently(lambda: _all(admin, list(topics)))
+        for problem in problems(admin, config, found):
             raise Failure(problem)  # Another worker, or the broker, made it differently.
+    return found
 
 
 def problems(admin: Admin, config: Config, found: dict[str, TopicInfo]) -> Iterator[str]:
@@ -66,6 +68,13 @@ def problems(admin: Admin, config: Config, found: dict[str, TopicInfo]) -> Itera
         size = largest if name in (topics.posteriors, topics.state) else BATCH_BYTES
         if int(settings["max.message.bytes"]) < size + 1024:
             yield f"{name} needs max.message.bytes of at least {size + 1024}. Raise it."
+
+
+def _all(admin: Admin, names: list[str]) -> dict[str, TopicInfo]:
+    found = admin.topics(names)
+    if len(found) < len(names):
+        raise Setback("a new topic is not known to every broker yet")
+    return found
 
 
 def _settings(admin: Admin, names: list[str]) -> dict[str, dict[str, str]]:
