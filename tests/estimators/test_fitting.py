@@ -37,7 +37,7 @@ def test_it_finds_scipys_maximum(alpha, beta, most):
 def test_rows_with_no_spread_get_the_strength_of_their_trials(successes, trials, mean):
     alpha, beta, limit = fit_prior(successes, trials)
     assert limit == "strongest"
-    assert (alpha + beta, alpha / (alpha + beta)) == pytest.approx((sum(trials), mean), rel=0.01)
+    assert (alpha + beta, alpha / (alpha + beta)) == pytest.approx((sum(trials), mean))
 
 
 def test_rows_of_all_or_nothing_get_the_weakest_prior():

@@ -38,12 +38,12 @@ def fit_prior(successes: columns.Column, trials: columns.Column) -> FittedPrior:
         raise ValueError("there are no trials to fit a prior to")
     total, wins = float(tried.sum()), float(won.sum())
     cap = min(max(total, 2.0), _STRONGEST)
-    if wins in (0.0, total):  # The likeliest rate is 0 or 1, which no Beta has.
-        mean, rest = (wins + 0.5) / (total + 1.0), (total - wins + 0.5) / (total + 1.0)
-        return FittedPrior(cap * mean, cap * rest, "strongest")
+    half = 0.5 * (wins in (0.0, total))  # No Beta has a mean of 0 or 1.
+    scale = cap / (total + 2 * half)
+    capped = FittedPrior(scale * (wins + half), scale * (total - wins + half), "strongest")
+    if half or tried.max() <= 1:  # Single trials say nothing of the spread.
+        return capped
     rows = _Likelihood(won, tried)
-    if tried.max() <= 1:  # Single trials say nothing of the spread.
-        return FittedPrior(*rows.prior(math.log(cap)), "strongest")
     # The likelihood can have several peaks, so look along the whole range.
     grid = np.linspace(math.log(_WEAKEST), math.log(cap), 48).tolist()
     slopes = [rows.slope(at) for at in grid]
@@ -54,8 +54,9 @@ def fit_prior(successes: columns.Column, trials: columns.Column) -> FittedPrior:
     ]
     ends = [grid[0]] * (slopes[0] <= 0) + [grid[-1]] * (slopes[-1] > 0)
     best = max([*peaks, *ends], key=rows.height)
-    limit = "strongest" if best == grid[-1] else "weakest" if best == grid[0] else None
-    return FittedPrior(*rows.prior(best), limit)  # type: ignore[arg-type]
+    if best == grid[-1]:
+        return capped
+    return FittedPrior(*rows.prior(best), "weakest" if best == grid[0] else None)
 
 
 class _Counts:

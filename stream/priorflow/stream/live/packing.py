@@ -52,7 +52,9 @@ def _pack(words: Bytes, edges: Ints, data: Bytes, starts: Ints, ends: Ints) -> t
             halves[size] = _HALVES[byte]
             if _HALVES[byte] != _BYTE:
                 at, size = at + 1, size + 1
-            elif (word := _word_at(words, edges, data, at, end)) >= 0:
+                continue
+            word = _word_at(words, edges, data, at, end)
+            if word >= 0:
                 halves[size], halves[size + 1] = _WORD + (word >> 4), word & 15
                 at, size = at + edges[word + 1] - edges[word], size + 2
             else:

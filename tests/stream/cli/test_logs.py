@@ -1,0 +1,119 @@
+"""`fit-prior` and `evaluate`."""
+
+import json
+import tomllib
+
+import pytest
+
+from priorflow.stream.cli import main
+
+LOG = "arm,r,p\na,1,0.5\na,0,0.5\nb,yes,0.25\n007,no,0.25\n"
+COLUMNS = ("--arm", "arm", "--reward", "r", "--propensity", "p")
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, file, *arguments):
+        if isinstance(file, str | bytes):
+            (tmp_path / "in").write_bytes(file.encode() if isinstance(file, str) else file)
+            file = "in"
+        return main([command, str(file), *arguments]), *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "successes", "trials", "alpha", "beta"),
+    [
+        ("upworthy_arms.csv", "clicks", "impressions", 2.07456, 129.672),
+        ("rat-tumors.csv", "y", "K", 2.34161, 14.1148),
+    ],
+)
+def test_public_data_has_its_known_prior(run, public_data, name, successes, trials, alpha, beta):
+    call = "fit-prior", public_data / name, "--successes", successes, "--trials", trials
+    status, out, err = run(*call, "--json")
+    assert (status, err) == (0, "")
+    assert json.loads(out) == pytest.approx({"alpha": alpha, "beta": beta}, rel=5e-6)
+    assert tomllib.loads(run(*call)[1]) == {"prior": [alpha, beta]}
+
+
+def test_a_capped_prior_and_a_bad_row_are_reported(run):
+    rows = "é;n\n10;100\n101;100\n10;100\n".encode("cp1252")
+    options = "--successes", "é", "--trials", "n", "--encoding", "cp1252", "--json"
+    status, out, err = run("fit-prior", rows, *options)
+    assert (status, json.loads(out)) == (0, pytest.approx({"alpha": 20, "beta": 180}))
+    assert '1 rejected; the first is line 3: field "é" is above field "n"' in err
+    assert "capped at 200" in err
+
+
+@pytest.mark.parametrize(
+    ("rows", "status", "cause"),
+    [
+        ("s,n\n", 1, "no rows"),
+        ("s,n\n0,0\n", 1, "no trials"),
+        ("s,n\n0.1,10\n", 1, "whole number"),
+        ('{"s": 1}\n', 1, '"n" is missing'),
+        ("s,m\n1,2\n", 2, "no column 'n'"),
+    ],
+)
+def test_a_file_with_nothing_to_fit_fails(run, rows, status, cause):
+    found, out, err = run("fit-prior", rows, "--successes", "s", "--trials", "n")
+    assert (found, out) == (status, "")
+    assert cause in err
+
+
+def test_a_public_log_has_its_known_value(run, public_data):
+    options = "--arm", "item_id", "--reward", "click", "--propensity", "propensity_score", "--json"
+    _, out, err = run("evaluate", public_data / "obd_bts_men.csv", *options, "--policy", "uniform")
+    result = json.loads(out)
+    low, high = result.pop("interval")
+    known = {"ips": 0.00300863, "snips": 0.00318942, "effective_sample_size": 655.71}
+    assert result == pytest.approx(known, rel=1e-5)
+    assert 0 < low < 46 / 10_000 < high  # what the uniform policy did earn
+    assert "effective sample is small" in err
+
+    random = "evaluate", public_data / "obd_random_men.csv", *options, "--policy"
+    assert run(*random, "uniform")[2] == ""
+    result = json.loads(run(*random, "arm:5")[1])
+    assert result["interval"] == pytest.approx([0, 1 - 0.025 ** (1 / 313)])
+
+
+@pytest.mark.parametrize(
+    ("policy", "ips", "snips"),
+    [("uniform", 1 / 2, 1 / 2), ("arm:b", 1, 1), ("arm:007", 0, 0), ("shares.json", 5 / 8, 5 / 8)],
+)
+def test_each_form_of_policy(run, tmp_path, policy, ips, snips):
+    (tmp_path / "shares.json").write_text('{"a": 0.75, "b": 0.25, "unlogged": 0}', "utf-8-sig")
+    result = json.loads(run("evaluate", LOG, *COLUMNS, "--policy", policy, "--json")[1])
+    assert (result["ips"], result["snips"]) == pytest.approx((ips, snips))
+
+
+def test_rows_with_no_true_propensity_take_no_part(run):
+    bad = LOG + "c,1,0\nc,1,25\nc,maybe,0.5\n"
+    status, out, err = run("evaluate", bad, *COLUMNS, "--policy", "uniform")
+    assert (status, out) == run("evaluate", LOG, *COLUMNS, "--policy", "uniform")[:2]
+    assert '3 rejected; the first is line 6: field "p"' in err
+
+
+def test_propensities_that_cannot_be_true_are_noticed(run):
+    rows = "arm,r,p\n" + "a,1,0.1\nb,0,0.1\n" * 200
+    assert "weights average 5" in run("evaluate", rows, *COLUMNS, "--policy", "uniform")[2]
+
+
+@pytest.mark.parametrize(
+    ("policy", "shares", "cause"),
+    [
+        ("arm:7", "", "never shows"),
+        ("unifrom", "", "uniform, arm:NAME"),
+        ("shares.json", '{"a": 0.5}', "sum to 0.5"),
+        ("shares.json", '{"a": 2, "b": -1}', "must hold shares"),
+        ("shares.json", "[", "must hold shares"),
+    ],
+)
+def test_a_bad_policy_is_a_wrong_call(run, tmp_path, policy, shares, cause):
+    (tmp_path / "shares.json").write_text(shares)
+    status, out, err = run("evaluate", LOG, *COLUMNS, "--policy", policy)
+    assert (status, out) == (2, "")
+    assert cause in err
