@@ -4,6 +4,7 @@ import functools
 from types import SimpleNamespace
 
 from priorflow.stream.config.file import parse
+from priorflow.stream.engine import blocks, learner
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.kafka import clock, idle, loop, session, topics, worker
 from priorflow.stream.models import models_of
@@ -13,11 +14,23 @@ from tests.stream.engine.simulation.truth import MODELS, Truth
 from tests.stream.engine.simulation.world import World
 
 _MODELS_OF = {}
+# With these, a few events are enough to split blocks, pause the sources and republish in parts.
+_LIMITS = [
+    (module, name, getattr(module, name), small)
+    for module, name, small in [
+        (blocks, "MOST_EVENTS", 12),
+        (learner, "_SLICE", 1),
+        (learner, "_REPUBLISHED", 1),
+        (loop, "_SHUFFLE_LAG", 1),
+    ]
+]
 
 
 @functools.cache
-def _config(models, shards):
+def _config(models, shards, other_prior=False):
     chosen = {name: MODELS[name] for name in models}
+    for name in models if other_prior else ():
+        chosen[name] = chosen[name] | ({"concentration": 2} if name == "mix" else {"prior": [2, 2]})
     config = parse({"name": "sim", "kafka": {"shards": shards}, "models": chosen})
     _MODELS_OF[id(config)] = models_of(config)
     return config
@@ -28,13 +41,14 @@ def install(patch):
         for name in ("Admin", "Member", "Reader", "Writer"):
             if hasattr(module, name):
                 patch.setattr(module, name, getattr(clients, name))
-    patch.setattr(topics, "prepare", lambda *_: None)
+    patch.setattr(topics, "prepare", lambda admin, config: admin.topics(config.topics))
     patch.setattr(loop, "_PURGE_SECONDS", 0.2)
     # These only cost time.
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
     patch.setattr(worker, "rehearse", lambda _: None)
     patch.setattr(worker, "gc", SimpleNamespace(collect=lambda: None))
-    patch.setattr(worker.log, "disabled", True)
+    for module in (loop, worker):
+        patch.setattr(module.log, "disabled", True)
 
 
 class Schedule:
@@ -43,8 +57,12 @@ class Schedule:
         random = self._random = self.world.random
         models = tuple(random.sample(sorted(MODELS), random.choice([1, 1, 1, 2])))
         shards = random.choice([1, 2, 2, 3])
-        # Workers with the first model alone come and go until the end of the storm.
-        self._configs = [_config(models[:1], shards), _config(models, shards)]
+        # Workers with an older config come and go until the end of the storm. It has only the first
+        # model, and perhaps another prior.
+        self._configs = [
+            _config(models[:1], shards, random.random() < 0.3),
+            _config(models, shards),
+        ]
         self._topics = self._configs[0].topics
         partitions = dict.fromkeys(self._topics, 1) | {"events": random.randint(1, 2), "rewards": 1}
         partitions |= dict.fromkeys([self._topics.shuffle, self._topics.state], shards)
@@ -57,6 +75,9 @@ class Schedule:
         """Gives what happened, or raises where the guarantee was broken."""
         for module in (clock, loop, worker):
             patch.setattr(module, "time", self.world)
+        tiny = self._random.random() < 0.3
+        for module, name, usual, small in _LIMITS:
+            patch.setattr(module, name, small if tiny else usual)
         self.world.run(self._script, 60)
         self._truth.check(self._topics)
         return self.world.happened
