@@ -48,7 +48,8 @@ def test_numbers_and_booleans_name_categories_as_events_do(read):
 
 def test_a_secret_comes_from_the_environment_and_is_never_shown(read, monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", "hunter2")
-    config = read(BINARY + '[kafka.client]\nsasl_plain_password = "${SHOP_PASSWORD}"')
+    sasl = 'security_protocol = "SASL_SSL"\nsasl_mechanism = "PLAIN"\nsasl_plain_username = "u"\n'
+    config = read(BINARY + "[kafka.client]\n" + sasl + 'sasl_plain_password = "${SHOP_PASSWORD}"')
     assert config.kafka.client.options()["sasl_plain_password"] == "hunter2"
     assert "hunter2" not in repr(config)
     with pytest.raises(UsageError, match="security_protocol") as caught:

@@ -1,6 +1,7 @@
 """The limits on events and configs. Sources enforce them, so nothing later can fail on an event."""
 
 PAYLOAD_BYTES = 16 << 20
+AVRO_BYTES = 4 << 20  # A byte of Avro can become a Python object.
 KEY_BYTES = 4096  # for each part of a key
 KEY_PARTS = 16
 CATEGORY_BYTES = 1024

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from priorflow.stream.cli.terminal import LogFormat, inert_lines
 from priorflow.stream.errors import Failure
 
 
@@ -20,20 +21,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.WARNING)
+    handler = logging.StreamHandler()
+    handler.setFormatter(LogFormat("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("priorflow").setLevel(logging.INFO)
     # kafka-python logs every retry. What it cannot mend reaches us as an exception.
-    logging.getLogger("kafka").setLevel(logging.DEBUG if args.debug else logging.CRITICAL + 1)
+    # Its DEBUG level would show passwords and payloads.
+    logging.getLogger("kafka").setLevel(logging.INFO if args.debug else logging.CRITICAL + 1)
     try:
         importlib.import_module(f"{__name__}.{args.command.replace('-', '_')}").main(args)
     except Failure as failure:
-        print(f"priorflow: {failure}", file=sys.stderr)
+        print(inert_lines(f"priorflow: {failure}"), file=sys.stderr)
         return failure.status
     except BrokenPipeError:
         # The reader, such as `head`, has what it wanted. Python would fail again on its last flush.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        print(f"priorflow: {error}", file=sys.stderr)
+        print(inert_lines(f"priorflow: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
@@ -92,7 +96,10 @@ def _parser() -> argparse.ArgumentParser:
         "--policy", required=True, metavar="P", help="uniform, arm:NAME or a JSON file of shares"
     )
 
-    for reader in (replay, send, fit, evaluate):
+    check = command("check", "try the config on a sample, or else on the cluster; changes nothing")
+    check.add_argument("files", nargs="*", metavar="FILE", help="a file, or TOPIC=FILE")
+
+    for reader in (replay, check, send, fit, evaluate):
         reader.add_argument("--encoding", default="utf-8", help="of the files; default utf-8")
 
     show = command("show", "print the current posteriors")
@@ -100,8 +107,6 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("key", nargs="*", metavar="KEY", help="one for each path of the model's key")
     show.add_argument("--json", action="store_true", help="one record a line")
     show.add_argument("--follow", action="store_true", help="go on as posteriors change")
-
-    command("check", "check the config and the cluster; changes nothing")
 
     state = command("state", "export, import or reset what was learned", config=False)
     actions = state.add_subparsers(dest="action", required=True, metavar="ACTION")

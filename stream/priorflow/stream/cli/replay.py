@@ -64,11 +64,16 @@ def _write(file: BinaryIO, columns: Iterable[Texts]) -> None:
 
 def _report(tallies: dict[str, Tally], rejected: Path) -> None:
     for name, tally in tallies.items():
-        counts = (
-            f"{tally.counted:,} counted, {tally.passed:,} passed over, {tally.rejected:,} rejected"
-        )
-        print(f"{name}: {counts}", file=sys.stderr)
+        print(f"{name}: {counts(tally)}", file=sys.stderr)
+    refuse_if_most_rejected(tallies, f"See {rejected}.")
+
+
+def counts(tally: Tally) -> str:
+    return f"{tally.counted:,} counted, {tally.passed:,} passed over, {tally.rejected:,} rejected"
+
+
+def refuse_if_most_rejected(tallies: dict[str, Tally], advice: str) -> None:
     for name, tally in tallies.items():
         if tally.rejected > tally.counted + tally.passed:
             reason = printable(tally.reasons.most_common(1)[0][0])
-            raise Failure(f"model {name!r} rejected most rows: {reason}.\nSee {rejected}.")
+            raise Failure(f"model {name!r} rejected most rows: {reason}.\n{advice}")

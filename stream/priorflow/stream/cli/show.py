@@ -10,6 +10,7 @@ import msgspec
 from priorflow.stream.cli.arguments import key_of, model_named
 from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.cli.table import table
+from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import load
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.output import Output
@@ -33,7 +34,7 @@ def main(args: Namespace) -> None:
 def _show(found: Mapping[bytes, bytes | None], as_json: bool) -> bool:
     records = [record for key in sorted(found, key=_order) if (record := found[key])]
     if as_json:
-        sys.stdout.buffer.writelines(record + b"\n" for record in records)
+        sys.stdout.buffer.writelines(inert_json(record) + b"\n" for record in records)
     elif records:
         print(table(records))
     sys.stdout.flush()

@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from priorflow.stream.cli.arguments import key_of, model_named
+from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import Config, load
 from priorflow.stream.engine import exports
 from priorflow.stream.errors import Failure, UsageError
@@ -31,7 +32,7 @@ def main(args: Namespace) -> None:
             models = (
                 {args.model: model_named(config, args.model)} if args.model else models_of(config)
             )
-            sys.stdout.buffer.writelines(export(config, models))
+            sys.stdout.buffer.writelines(map(inert_json, export(config, models)))
         elif args.action == "import":
             _import(config, args.file)
         elif args.key:

@@ -1,10 +1,11 @@
 """The settings of the service as a whole."""
 
 import re
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from priorflow.stream.config.access import ClientSettings, RegistrySettings
 from priorflow.stream.config.models import AnySettings
 from priorflow.stream.config.types import Count, Duration, Section, Topic
 
@@ -24,27 +25,6 @@ def _model_name(name: str) -> str:
     return name
 
 
-class ClientSettings(Section):
-    """TLS and SASL, under kafka-python's names."""
-
-    security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    ssl_check_hostname: bool = True
-    ssl_cafile: str | None = None
-    ssl_certfile: str | None = None
-    ssl_keyfile: str | None = None
-    ssl_password: SecretStr | None = None
-    ssl_crlfile: str | None = None
-    sasl_mechanism: str | None = None
-    sasl_plain_username: str | None = None
-    sasl_plain_password: SecretStr | None = None
-
-    def options(self) -> dict[str, Any]:
-        return {
-            name: value.get_secret_value() if isinstance(value, SecretStr) else value
-            for name, value in self
-        }
-
-
 class KafkaSettings(Section):
     bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = Field(
         default=["localhost:9092"]
@@ -56,6 +36,7 @@ class KafkaSettings(Section):
     max_commit_interval: Annotated[Duration, Field(le=60)] = 1.0
     shards: Annotated[Count, Field(le=1024)] = 12
     client: ClientSettings = Field(default_factory=ClientSettings)
+    schema_registry: RegistrySettings | None = None
 
 
 class Topics(NamedTuple):

@@ -14,6 +14,7 @@ from priorflow.stream.engine.checkpoints import Control, Place, Progress
 from priorflow.stream.engine.messages import Extent, Fetch, Write
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.messages import MessageDecoder
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Pile
@@ -35,13 +36,15 @@ class Tally:
 class Source:
     """The partitions of one input topic that this worker owns. Each payload is decoded once."""
 
-    def __init__(self, config: Config, topic: str, models: list[Model]) -> None:
+    def __init__(
+        self, config: Config, topic: str, models: list[Model], registry: Registry | None = None
+    ) -> None:
         self.topic, self.models = topic, models
         self.checkpoints = Control()
         self.awaited = False
         self.tallies = {model.name: Tally() for model in models}
         self._topics, self._shards = config.topics, config.kafka.shards
-        self._decoder = MessageDecoder(config.paths(topic))
+        self._decoder = MessageDecoder(config.paths(topic), registry)
         self._partitions = 0
         self._piles = {model.name: Pile() for model in models}
         self._rejected: list[bytes] = []

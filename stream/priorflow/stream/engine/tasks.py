@@ -9,6 +9,7 @@ from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch, Write
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
+from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import Model
 
 _MOST_LOAD = 128 << 20
@@ -25,8 +26,10 @@ class Commit(NamedTuple):
 class Tasks:
     """After a commit that may have failed, the only way on is a new `Tasks`, restored."""
 
-    def __init__(self, config: Config, models: dict[str, Model]) -> None:
-        self.config, self.models = config, models
+    def __init__(
+        self, config: Config, models: dict[str, Model], registry: Registry | None = None
+    ) -> None:
+        self.config, self.models, self._registry = config, models, registry
         self.sources: dict[str, Source] = {}
         self.shards: dict[Place, Shard] = {}
         self.awaited: set[str] = set()
@@ -42,7 +45,7 @@ class Tasks:
         for place, extent in extents.items():
             if place.topic not in self.sources:
                 models = [m for m in self.models.values() if place.topic in m.settings.paths]
-                self.sources[place.topic] = Source(self.config, place.topic, models)
+                self.sources[place.topic] = Source(self.config, place.topic, models, self._registry)
                 self.sources[place.topic].awaited = place.topic in self.awaited
             losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
         return losses

@@ -16,6 +16,7 @@ from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import SETBACKS, describe, refusal, reported
 from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
 from priorflow.stream.kafka.loop import Loop
+from priorflow.stream.kafka.registry import Outage, SchemaRegistry
 from priorflow.stream.kafka.session import Session, Stopped
 from priorflow.stream.models import models_of
 
@@ -31,6 +32,8 @@ class Worker:
     def __init__(self, config: Config, until_idle: bool = False, accept_loss: bool = False) -> None:
         self._config, self._until_idle, self._accept_loss = config, until_idle, accept_loss
         self._models = models_of(config)
+        registry = config.kafka.schema_registry
+        self._registry = SchemaRegistry(registry) if registry else None
         self._stop = threading.Event()
         # The same in every session, so that each one aborts what the last left open.
         self._transactional_id = f"{config.name}.{uuid.uuid4().hex[:12]}"
@@ -52,6 +55,9 @@ class Worker:
                 with suppress(Stopped):
                     self._session(ends)
                 return
+            except Outage as outage:
+                assert self._registry
+                self._registry.wait_out(outage, self._stop)
             except SETBACKS as error:
                 if failure := refusal(error):
                     raise failure from None
@@ -72,7 +78,7 @@ class Worker:
             return admin.ends(places) if self._until_idle else None
 
     def _session(self, ends: dict[Place, int] | None) -> None:
-        tasks = Tasks(self._config, self._models)
+        tasks = Tasks(self._config, self._models, self._registry)
         tasks.awaited = self._awaited
         with Session(tasks, self._transactional_id, self._timeout, self._stop) as session:
             loop = Loop(session, self._stop, self._accept_loss)

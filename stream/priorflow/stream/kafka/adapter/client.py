@@ -1,5 +1,6 @@
 """What all the clients share: their settings, and what their errors mean."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,12 +11,18 @@ from kafka.net.compat import KafkaNetClient
 
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.contact import SECTION, Contact
+from priorflow.stream.kafka.tls import certificate_fault, tls_context
 
 T = TypeVar("T")
 
 REQUEST_SECONDS = 10
 BOOTSTRAP_SECONDS = 4
 _PATIENCE_SECONDS = 15
+
+# At that level they log every request and response, with passwords and payloads.
+for _logger in ("kafka.protocol.parser", "kafka.net.connection"):
+    logging.getLogger(_logger).addFilter(lambda record: record.levelno > logging.DEBUG)
 
 
 class Setback(Exception):
@@ -55,10 +62,14 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
 def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -> T:
     """A kafka-python client that has reached the cluster."""
     made: list[NetClient] = []
+    contacts: list[Contact] = []
+    if settings.client.tls:
+        options["ssl_context"] = tls_context(settings.client, SECTION)
     kind = options.pop("kafka_client", NetClient)
 
     def net_client(**configs: Any) -> NetClient:
         made.append(kind(**configs))
+        contacts.append(Contact(made[0]._manager, settings.client))
         return made[0]
 
     try:
@@ -78,9 +89,15 @@ def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -
         for net in made:
             net._net.stop()
             net.close()
-        if isinstance(error, errors.KafkaTimeoutError):
-            raise Unreachable(f"no answer from {','.join(settings.bootstrap_servers)}") from None
-        raise
+        if not isinstance(error, errors.KafkaTimeoutError):
+            raise
+        if contacts[0].fault:
+            raise Failure(contacts[0].fault) from None
+        silence = f"no answer from {','.join(settings.bootstrap_servers)}"
+        raise Unreachable("; ".join(filter(None, (silence, contacts[0].suspicion)))) from None
+    finally:
+        for contact in contacts:
+            contact.end()
 
 
 class Unreachable(Setback):
@@ -93,14 +110,17 @@ def patiently(call: Callable[[], T]) -> T:
     while True:
         try:
             return call()
-        except (errors.RetriableError, errors.UnknownTopicOrPartitionError, Setback):
-            if time.monotonic() > deadline:
+        except (errors.RetriableError, errors.UnknownTopicOrPartitionError, Setback) as error:
+            if time.monotonic() > deadline or refusal(error):
                 raise
             time.sleep(0.05)
 
 
 def refusal(error: BaseException) -> Failure | None:
     """The failure to report, where trying again would not help."""
+    # The brokers that the cluster names may have other certificates than the first one.
+    if fault := certificate_fault(error, "a Kafka broker", SECTION):
+        return Failure(fault)
     for cause in (error, *error.args):
         if isinstance(cause, _REFUSALS):
             return Failure(

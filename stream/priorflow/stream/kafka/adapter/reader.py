@@ -13,7 +13,7 @@ from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback, connect
 from priorflow.stream.kafka.adapter.inline import InlineClient
-from priorflow.stream.kafka.adapter.unbatch import Batches
+from priorflow.stream.kafka.adapter.unbatch import Batches, Messages
 
 _STALL_SECONDS = 40
 
@@ -65,6 +65,7 @@ class Reader:
         )
         self._consumer._fetcher.__class__ = _RawFetcher
         self.positions: dict[Place, int] = {}
+        self._unfinished: dict[Place, tuple[int, Iterator[tuple[int, Messages]]]] = {}
         self.lags: dict[Place, int] = {}
         """How many more offsets each partition's last fetch could have had."""
 
@@ -72,7 +73,7 @@ class Reader:
         """Read these partitions and no others."""
         if offsets.keys() != self.positions.keys():
             self._consumer.assign([TopicPartition(*place) for place in offsets])
-            self.positions = {}
+            self.positions, self._unfinished = {}, {}
         for place, offset in offsets.items():
             if self.positions.get(place) != offset:
                 self._consumer.seek(TopicPartition(*place), offset)
@@ -97,14 +98,25 @@ class Reader:
             self._consumer._client.flush()
         for place, part in parts:
             try:
-                messages = part.batches.messages(part.offset)
+                stop, messages = self._piece(place, part)
             except Failure as failure:
                 raise Failure(
                     f"cannot read {place} after offset {part.offset}: {failure}"
                 ) from None
-            self.positions[place] = part.batches.stop
-            self.lags[place] = max(part.stable - part.batches.stop, 0)
-            yield Fetch(place, part.offset, part.batches.stop, *messages)
+            self.positions[place] = stop
+            self.lags[place] = max(part.stable - stop, 0)
+            yield Fetch(place, part.offset, stop, *messages)
+
+    def _piece(self, place: Place, part: _Part) -> tuple[int, Messages]:
+        """One piece for each fetch, so that a pause or a commit can come between two."""
+        offset, pieces = self._unfinished.pop(place, (None, iter(())))
+        if offset != part.offset or not (piece := next(pieces, None)):
+            pieces = part.batches.pieces(part.offset)
+            piece = next(pieces)
+        if piece[0] != part.batches.stop:
+            self._consumer.seek(TopicPartition(*place), piece[0])
+            self._unfinished[place] = piece[0], pieces
+        return piece
 
     def until(
         self, ends: Mapping[Place, int], check: Callable[[], None] = lambda: None

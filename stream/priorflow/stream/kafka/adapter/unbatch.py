@@ -1,31 +1,26 @@
 """Kafka's record batches (format 2) to columns, a whole fetch at a time."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import crc32c
 import numpy as np
-from kafka import codec
 
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Ints, Mask, bounds_of, memory
 from priorflow.stream.columns.texts import Records, Texts, view
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.expand import OVERRUN, PIECE_BYTES, expand, varint
 
 HEADER_BYTES = 61
 _CRC_AT, _CHECKED_FROM = 17, 21
 _CODEC, _LOG_APPEND_TIME, _TRANSACTIONAL, _CONTROL = 0x07, 0x08, 0x10, 0x20
-_DECOMPRESS = {
-    0: bytes,
-    1: codec.gzip_decode,
-    2: codec.snappy_decode,
-    3: codec.lz4_decode,
-    4: codec.zstd_decode,
-}
 
 # The columns of a table of batches.
 _START, _END, _MAGIC, _FLAGS, _FIRST, _LAST, _TIME, _MAX_TIME, _PRODUCER, _COUNT, _EPOCH = range(11)
+
+Messages = tuple[Ints, Ints, Records]
+"""Offsets, timestamps and records."""
 
 
 class Batches:
@@ -50,26 +45,29 @@ class Batches:
     def leader_epoch(self) -> int:
         return int(self._table[-1, _EPOCH])
 
-    def messages(self, start: int) -> tuple[Ints, Ints, Records]:
-        """The offsets, timestamps and records of the committed messages from `start` on."""
+    def pieces(self, start: int) -> Iterator[tuple[int, Messages]]:
+        """The committed messages from `start` on, each time with the next offset to read.
+
+        They come in one piece, unless compressed batches expand to too much to hold at once.
+        """
         if crc32c.crc32c(_checksum_input(self._data, self._table).data, 0xFFFFFFFF) != 0xFFFFFFFF:
             raise Setback("a fetched batch failed its checksum")
         data, table = self._data, self._table[self._committed()]
         table[:, _START] += HEADER_BYTES
-        if (table[:, _FLAGS] & _CODEC).any():
-            bodies = [
-                _decompress(flags & _CODEC, data[first:end].tobytes())
-                for first, end, flags in table[:, [_START, _END, _FLAGS]].tolist()
-            ]
-            data, bounds = view(b"".join(bodies)), bounds_of(np.array(list(map(len, bodies))))
-            table[:, _START], table[:, _END] = bounds[:-1], bounds[1:]
-        if (table[:, _COUNT] > table[:, _END] - table[:, _START]).any():
-            raise Failure("a batch is damaged: it claims more records than it has bytes")
-        columns, whole = _split(data, table, start)
-        if not whole:
-            raise Failure("a batch is damaged: a record overruns it")
-        offsets, timestamps, *spans = columns
-        return offsets, timestamps, Records(Texts(data, *spans[:2]), Texts(data, *spans[2:]))
+        if not (table[:, _FLAGS] & _CODEC).any():
+            yield self.stop, _messages(data, table, start)
+            return
+        runs: list[tuple[bytes, int, int]] = []
+        size, batches = 0, table[:, [_START, _END, _FLAGS, _COUNT]].tolist()
+        for row, (first, end, flags, count) in enumerate(batches):
+            for body, records in expand(flags & _CODEC, data[first:end].tobytes(), count):
+                if size > PIECE_BYTES:
+                    messages, runs, size = _expanded(runs, table, start), [], 0
+                    if len(messages[0]):
+                        yield int(messages[0][-1]) + 1, messages
+                runs.append((body, records, row))
+                size += len(body)
+        yield self.stop, _expanded(runs, table, start)
 
     def _committed(self) -> Mask:
         flags = self._table[:, _FLAGS]
@@ -88,11 +86,22 @@ class Batches:
         return np.asarray(keep)
 
 
-def _decompress(number: int, body: bytes) -> Any:
-    try:
-        return _DECOMPRESS[number](body)
-    except Exception as error:  # Each library has errors of its own.
-        raise Failure(f"a batch with codec {number} cannot be decompressed: {error}") from None
+def _expanded(runs: list[tuple[bytes, int, int]], table: Ints, start: int) -> Messages:
+    """Each run has its records, their count, and its batch's row in the table."""
+    bodies, counts, rows = zip(*runs, strict=True)
+    table, bounds = table[list(rows)], bounds_of(np.array(list(map(len, bodies))))
+    table[:, _START], table[:, _END], table[:, _COUNT] = bounds[:-1], bounds[1:], counts
+    return _messages(view(b"".join(bodies)), table, start)
+
+
+def _messages(data: Bytes, table: Ints, start: int) -> Messages:
+    if (table[:, _COUNT] > table[:, _END] - table[:, _START]).any():
+        raise Failure("a batch is damaged: it claims more records than it has bytes")
+    columns, whole = _split(data, table, start)
+    if not whole:
+        raise Failure(OVERRUN)
+    offsets, timestamps, *spans = columns
+    return offsets, timestamps, Records(Texts(data, *spans[:2]), Texts(data, *spans[2:]))
 
 
 @kernel
@@ -146,20 +155,6 @@ def _checksum_input(data: Bytes, table: Ints) -> Bytes:
 
 
 @kernel
-def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag number and where it ends: beyond `end` if it is cut off."""
-    bits, shift = np.uint64(0), 0
-    while at < end and shift < 64:
-        byte = data[np.uint64(at)]
-        at += 1
-        bits |= np.uint64(byte & 0x7F) << np.uint64(shift)
-        if byte < 0x80:
-            return np.int64(bits >> np.uint64(1)) ^ -np.int64(bits & np.uint64(1)), at  # type: ignore[return-value]
-        shift += 7
-    return 0, end + 1
-
-
-@kernel
 def _split(data: Bytes, table: Ints, start: int) -> tuple[Ints, bool]:
     """Rows of offsets, timestamps, and the starts and ends of keys and of values."""
     out, size = np.empty((6, table[:, _COUNT].sum()), np.int64), 0
@@ -167,14 +162,14 @@ def _split(data: Bytes, table: Ints, start: int) -> tuple[Ints, bool]:
         at, end = table[batch, _START], table[batch, _END]
         appended = table[batch, _FLAGS] & _LOG_APPEND_TIME
         for _ in range(table[batch, _COUNT]):
-            length, at = _varint(data, at, end)
+            length, at = varint(data, at, end)
             if not 0 <= length <= end - at:
                 return out[:, :0], False
             stop = at + length
-            delay, at = _varint(data, at + 1, stop)
-            step, at = _varint(data, at, stop)
+            delay, at = varint(data, at + 1, stop)
+            step, at = varint(data, at, stop)
             for part in (2, 4):
-                length, at = _varint(data, at, stop)
+                length, at = varint(data, at, stop)
                 if at > stop or not -1 <= length <= stop - at:
                     return out[:, :0], False
                 out[part, size], out[part + 1, size] = at, at + length

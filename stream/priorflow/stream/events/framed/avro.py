@@ -1,0 +1,129 @@
+"""Avro, read with the schema that it was written with."""
+
+import io
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import fastavro
+from fastavro import _read_py
+
+from priorflow.stream import limits
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.events.batch import Column
+from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, shortest
+
+fastavro.read.LOGICAL_READERS["float-priorflow"] = shortest
+
+_PLAIN = {str, int, float, bool, type(None)}
+_DAMAGED = "the payload does not fit its Avro schema"
+
+
+class AvroDecoder:
+    def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
+        self._paths = paths
+        self._leaves = {path.rpartition(".")[2] for path in paths}
+        self._named: dict[str, Any] = {}
+        for text in (*schema.references.values(), schema.text):
+            self._schema = fastavro.parse_schema(self._prepared(json.loads(text)), self._named)
+        if not isinstance(self._schema, dict) or "__named_schemas" not in self._schema:
+            # Only a parsed record carries its named types, so anything else goes inside one.
+            field = {"name": "value", "type": self._schema}
+            holder = {"type": "record", "name": "priorflow.Holder", "fields": [field]}
+            self._schema, self._held = fastavro.parse_schema(holder, self._named), True
+        else:
+            self._held = False
+        self._recursive = self._endless = False
+        self._survey(self._schema, {})
+        # The compiled reader has no limit on its depth, and would overflow the stack.
+        self._read = (_read_py if self._recursive else fastavro).schemaless_reader
+
+    def decode(self, payloads: Texts) -> Decoded:
+        columns: dict[str, list[Any]] = {path: [] for path in self._paths}
+        unreadable = {}
+        # A few at a time, since whole events take far more memory than their bytes.
+        sizes = payloads.sizes.tolist()
+        events: list[Any] = []
+        held = 0
+        for row, (start, size) in enumerate(zip(payloads.starts.tolist(), sizes, strict=True)):
+            try:
+                event = self.value(payloads.data.data[start : start + size])
+                if type(event) is not dict:
+                    raise ValueError("the payload is not an Avro record")
+            except ValueError as error:
+                event, unreadable[row] = None, str(error)
+            events.append(event)
+            held += size
+            if held > 1 << 16 or row == len(sizes) - 1:
+                for path, column in columns.items():
+                    column += _column(events, path)
+                events, held = [], 0
+        return {path: Column(values) for path, values in columns.items()}, unreadable
+
+    def value(self, payload: bytes | memoryview) -> Any:
+        """Raises `ValueError`, with a reason that quotes nothing of the payload."""
+        if len(payload) > limits.AVRO_BYTES:
+            raise ValueError(f"the payload is over {limits.AVRO_BYTES >> 20} MiB of Avro")
+        if self._endless:
+            raise ValueError("the payload's Avro schema has a list of items that take no bytes")
+        stream = io.BytesIO(payload)
+        try:
+            value: Any = self._read(stream, self._schema)
+        except RecursionError:
+            raise ValueError("the payload is nested too deeply") from None
+        except Exception:  # What damaged bytes raise depends on where they lead the reader.
+            raise ValueError(_DAMAGED) from None
+        if stream.tell() != len(payload):
+            raise ValueError(_DAMAGED)
+        return value["value"] if self._held else value
+
+    def _prepared(self, node: Any, read: bool = True) -> Any:
+        """Logical types only where a model may read them.
+
+        Elsewhere they cost time, and a date past the year 9999 would spoil a good event.
+        """
+        if isinstance(node, list):
+            return [self._prepared(branch, read) for branch in node]
+        if node == "float" and read:
+            return {"type": "float", "logicalType": "priorflow"}
+        if not isinstance(node, dict) or node["type"] in ("fixed", "enum"):
+            return node
+        if "fields" in node:
+            fields = [
+                {"name": f["name"], "type": self._prepared(f["type"], f["name"] in self._leaves)}
+                for f in node["fields"]
+            ]
+            return node | {"fields": fields}
+        if "items" in node:
+            return node | {"items": self._prepared(node["items"], False)}
+        if "values" in node:
+            return node | {"values": self._prepared(node["values"])}
+        return node if read and "logicalType" in node else self._prepared(node["type"], read)
+
+    def _survey(self, node: Any, records: dict[str, bool | None]) -> bool:
+        """Notes what would let a few bytes take endless work. Tells whether a value has bytes."""
+        if isinstance(node, str):
+            node = self._named.get(node, {"type": node})
+        if isinstance(node, list):
+            for branch in node:
+                self._survey(branch, records)
+        elif "fields" in node:
+            if node["name"] not in records:
+                records[node["name"]] = None
+                sized = [self._survey(field["type"], records) for field in node["fields"]]
+                records[node["name"]] = any(sized)
+            self._recursive |= records[node["name"]] is None
+            return records[node["name"]] is not False
+        elif "items" in node:
+            if not self._survey(node["items"], records):
+                self._endless = True
+        elif "values" in node:
+            self._survey(node["values"], records)
+        else:
+            return bool(node["type"] != "null" and node.get("size") != 0)
+        return True
+
+
+def _column(events: list[Any], path: str) -> list[Any]:
+    values = descend(events, path.split("."))
+    return values if set(map(type, values)) <= _PLAIN else list(map(plain, values))

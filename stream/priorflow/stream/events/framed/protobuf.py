@@ -1,0 +1,173 @@
+"""Protobuf. After the schema's id, a list of indexes says which of its messages this is."""
+
+import base64
+import importlib
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format, message_factory
+from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message import DecodeError
+
+from priorflow.estimators.compiled import kernel
+from priorflow.stream.columns import Bytes, Ints
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.events.batch import Column
+from priorflow.stream.events.framed.schemas import (
+    Decoded,
+    Schema,
+    descend,
+    gather,
+    groups,
+    plain,
+    refused,
+    shortest,
+)
+
+_DAMAGED = "the payload does not fit its Protobuf schema"
+_DEEPEST = 64
+_DECIMAL = "confluent.type.Decimal"
+
+
+class ProtobufDecoder:
+    def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
+        self._paths, self._pool = paths, DescriptorPool()
+        self._added: set[str] = set()
+        for name, text in (*schema.references.items(), ("(top)", schema.text)):
+            self._file = FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
+            self._file.name = name
+            self._add(self._file)
+
+    def decode(self, payloads: Texts) -> Decoded:
+        ends = _index_ends(payloads.data, payloads.starts, payloads.ends)
+        bodies = Texts(payloads.data, ends, payloads.ends)
+        indexes = groups(Texts(payloads.data, payloads.starts, ends))
+        return gather([(rows, self._read(index, bodies.take(rows))) for index, rows in indexes])
+
+    def _read(self, index: bytes, bodies: Texts) -> Decoded:
+        try:
+            descriptor = self._message(index)
+        except IndexError:
+            return refused(self._paths, len(bodies), _DAMAGED)
+        spans = map(slice, bodies.starts.tolist(), bodies.ends.tolist())
+        parse = message_factory.GetMessageClass(descriptor).FromString
+        parsed = map(parse, map(bodies.data.data.__getitem__, spans))  # type: ignore[arg-type]
+        messages: list[Any] = []
+        unreadable = {}
+        while len(messages) < len(bodies):
+            try:
+                messages.extend(parsed)
+            except DecodeError:
+                unreadable[len(messages)] = _DAMAGED
+                messages.append(None)
+        columns = {p: Column(_inside(descriptor, messages, p.split("."))) for p in self._paths}
+        return columns, unreadable
+
+    def _message(self, index: bytes) -> Any:
+        numbers, bits, shift = [], 0, 0
+        for byte in index:
+            bits, shift = bits | (byte & 0x7F) << shift, shift + 7
+            if byte < 0x80:
+                numbers.append(bits >> 1)
+                bits = shift = 0
+        names, choices = [self._file.package], self._file.message_type
+        for number in numbers[1:] or [numbers[0]]:  # A lone 0 stands for the first message.
+            names.append(choices[number].name)
+            choices = choices[number].nested_type
+        return self._pool.FindMessageTypeByName(".".join(filter(None, names)))
+
+    def _add(self, file: FileDescriptorProto) -> None:
+        if file.name not in self._added:
+            self._added.add(file.name)
+            for name in set(file.dependency) - self._added:
+                self._add(_built_in(name))
+            self._pool.Add(file)
+
+
+def _built_in(name: str) -> FileDescriptorProto:
+    """A file that schemas import with no reference to it."""
+    if re.fullmatch(r"google/(protobuf|type)/[a-z_]+\.proto", name):
+        module = importlib.import_module(name.replace("/", ".").removesuffix(".proto") + "_pb2")
+        return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+    file = FileDescriptorProto(name=name, syntax="proto3")  # Enough for a file of options.
+    if re.fullmatch(r"confluent/types?/decimal\.proto", name):
+        file.package, _, short = _DECIMAL.rpartition(".")
+        fields = file.message_type.add(name=short).field
+        fields.add(name="value", number=1, type=FieldDescriptorProto.TYPE_BYTES)
+        fields.add(name="scale", number=3, type=FieldDescriptorProto.TYPE_INT32)
+    return file
+
+
+def _inside(descriptor: Any, messages: list[Any], names: list[str]) -> list[Any]:
+    """What the rest of a path reads in each message. None stands for one that is absent."""
+    if descriptor.file.name == "google/protobuf/wrappers.proto" and not names:
+        names = ["value"]
+    elif descriptor.file.name == "google/protobuf/struct.proto" or not names:
+        return descend(_each(partial(_whole, descriptor.full_name), messages), names)
+    spellings = {field.json_name: field for field in descriptor.fields}
+    field = descriptor.fields_by_name.get(names[0]) or spellings.get(names[0])
+    if field is None:
+        return [None] * len(messages)
+    name, rest = field.name, names[1:]
+    # Where a field has no presence, its `false`, 0 or "" is left off the wire, and is still meant.
+    asked = field.has_presence and not field.has_default_value
+    values = [
+        None if each is None or (asked and not each.HasField(name)) else getattr(each, name)
+        for each in messages
+    ]
+    if field.message_type and field.message_type.GetOptions().map_entry and rest:
+        field, key = field.message_type.fields_by_name["value"], rest.pop(0)
+        values = _each(lambda entries: {str(k): v for k, v in entries.items()}.get(key), values)
+    elif field.is_repeated:
+        return descend(_each(lambda _: [], values), rest)
+    if field.message_type:
+        return _inside(field.message_type, values, rest)
+    return descend(_scalars(field, values), rest)
+
+
+def _scalars(field: Any, values: list[Any]) -> list[Any]:
+    if field.enum_type:
+        names = {value.number: value.name for value in reversed(field.enum_type.values)}
+        return list(map(names.get, values, values))
+    if field.type == field.TYPE_FLOAT:
+        return _each(shortest, values)
+    # In proto2, a string that is not UTF-8 comes as bytes too.
+    return _each(plain, values) if bytes in set(map(type, values)) else values
+
+
+def _whole(kind: str, message: Any) -> Any:
+    """A well-known message as the value that it stands for. Any other is an object."""
+    try:
+        if kind == "google.protobuf.Timestamp":
+            return message.ToJsonString()
+        if kind == _DECIMAL and len(message.value) <= 400:
+            return plain(Decimal(f"{int.from_bytes(message.value, signed=True)}e{-message.scale}"))
+        if kind in ("google.protobuf.Struct", "google.protobuf.Value"):
+            return json_format.MessageToDict(message)
+    except (ValueError, json_format.Error):
+        pass
+    return {}
+
+
+def _each(rule: Any, values: list[Any]) -> list[Any]:
+    return [None if value is None else rule(value) for value in values]
+
+
+@kernel
+def _index_ends(data: Bytes, starts: Ints, ends: Ints) -> Ints:
+    """Where each list of zigzag numbers ends, or its start if it is cut off or too long."""
+    out = np.empty(len(starts), np.int64)
+    for row in range(len(starts)):
+        at, left = starts[row] + 1, -1
+        if starts[row] < ends[row] and data[starts[row]] & 0x81 == 0:
+            left = data[starts[row]] >> 1
+        while left > 0 and at < min(ends[row], starts[row] + _DEEPEST):
+            left -= data[at] < 0x80
+            at += 1
+        out[row] = at if left == 0 else starts[row]
+    return out

@@ -1,0 +1,89 @@
+"""What the decoders need of a Schema Registry, and what they hand back."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+import numpy as np
+
+from priorflow.stream.columns import Ints
+from priorflow.stream.columns.index import Index
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.events.batch import Column
+
+
+class Schema(NamedTuple):
+    kind: str
+    """AVRO, PROTOBUF or JSON."""
+    text: str
+    """For Protobuf, a serialized file descriptor in base64."""
+    references: Mapping[str, str]
+    """The text of every schema that it needs, by name, each after those that it needs in turn."""
+
+
+Registry = Callable[[int], Schema | None]
+"""A schema by its id, or None for an id that is unknown. It raises where it cannot tell."""
+
+Decoded = tuple[dict[str, Column], dict[int, str]]
+"""A column for each path, and the reason for each row that could not be read."""
+
+
+class Decoder(Protocol):
+    def decode(self, payloads: Texts) -> Decoded: ...
+
+
+def refused(paths: Iterable[str], count: int, reason: str) -> Decoded:
+    return {path: Column([None] * count) for path in paths}, dict.fromkeys(range(count), reason)
+
+
+def groups(prefixes: Texts) -> Iterator[tuple[bytes, Ints]]:
+    """Each distinct text, and the rows that have it."""
+    distinct = Index()
+    codes = distinct.add(prefixes)
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return zip(distinct.texts, rows, strict=False)
+
+
+def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
+    """One result from several, each for some of the rows."""
+    if len(parts) == 1:
+        return parts[0][1]
+    order = np.argsort(np.concatenate([rows for rows, _ in parts]))
+    columns = {}
+    for path in parts[0][1][0]:
+        pieces = [found[path] for _, (found, _) in parts]
+        values = Column([value for piece in pieces for value in piece.values]).take(order)
+        if any(piece.numerals for piece in pieces):
+            numerals = Column([value for piece in pieces for value in piece.numeric.values])
+            values = values._replace(numerals=numerals.take(order).values)
+        columns[path] = values
+    reasons = {int(rows[row]): why for rows, (_, bad) in parts for row, why in bad.items()}
+    return columns, dict(sorted(reasons.items()))
+
+
+def descend(values: list[Any], names: Iterable[str]) -> list[Any]:
+    """A nested field of each value, or None."""
+    for name in names:
+        values = [value.get(name) if type(value) is dict else None for value in values]
+    return values
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON would have it. No rule looks inside a list or an object.
+
+    >>> plain(Decimal("7.00")), plain(Decimal("1.50")), plain(b"abc")
+    (7, 1.5, 'abc')
+    """
+    if isinstance(value, Decimal):
+        # Python refuses to write integers of thousands of digits.
+        whole = value.adjusted() < 1000 and value == value.to_integral_value()
+        return int(value) if whole else float(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return [] if isinstance(value, list | dict) else msgspec.to_builtins(value)
+
+
+def shortest(single: float, *_: object) -> float:
+    """A 32-bit float by way of its shortest decimal, so that 0.1 stays 0.1."""
+    return float(str(np.float32(single)))

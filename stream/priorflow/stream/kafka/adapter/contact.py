@@ -1,0 +1,70 @@
+"""Why a first contact with the cluster fails. kafka-python tries on, and then reports a timeout."""
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from kafka import errors
+
+from priorflow.stream.config.access import ClientSettings
+from priorflow.stream.kafka.tls import certificate_fault
+
+SECTION = "kafka.client"
+
+_HANG_UPS = ("socket disconnected", "EOF", "reset by peer", "Broken pipe")
+_ENOUGH = 4
+
+
+class Contact:
+    """Watches a client's bootstrap, and ends it once the cause of its failure is plain."""
+
+    def __init__(self, manager: Any, settings: ClientSettings) -> None:
+        self._manager, self._settings = manager, settings
+        self._hang_ups: Counter[str] = Counter()
+        self.fault: str | None = None
+        """A cause that trying again will not mend."""
+        self._connect, manager.get_connection = manager.get_connection, self._watched
+
+    def end(self) -> None:
+        del self._manager.get_connection
+
+    @property
+    def suspicion(self) -> str | None:
+        """A broker hangs up on the wrong protocol, but so does a proxy whose broker is away."""
+        brokers = self._manager.cluster.bootstrap_brokers()
+        if any(self._hang_ups[broker.node_id] < _ENOUGH for broker in brokers):
+            return None
+        protocol = self._settings.security_protocol
+        return f"it hangs up, as it would if security_protocol were wrong ({protocol})"
+
+    def _watched(self, node_id: Any, *args: Any, **options: Any) -> Any:
+        if not self._manager.cluster.is_bootstrap(node_id):
+            return self._connect(node_id, *args, **options)
+        if self.fault or self.suspicion:
+            raise errors.KafkaTimeoutError
+        known = node_id in self._manager._conns
+        connection = self._connect(node_id, *args, **options)
+        if not known:
+            connection.close_future.add_errback(partial(self._lost, node_id))
+        return connection
+
+    def _lost(self, node_id: str, error: Exception) -> None:
+        self.fault = self.fault or self._diagnose(error)
+        self._hang_ups[node_id] += any(words in str(error) for words in _HANG_UPS)
+
+    def _diagnose(self, error: Exception) -> str | None:
+        settings, protocol = self._settings, f"{SECTION}.security_protocol"
+        if isinstance(error, errors.SaslAuthenticationFailedError):
+            return (
+                f"Kafka refused the username or password ({settings.sasl_mechanism}).\n"
+                f"Check {SECTION}.sasl_plain_username and sasl_plain_password."
+            )
+        if isinstance(error, errors.UnsupportedSaslMechanismError):
+            return f"Kafka does not offer {settings.sasl_mechanism}; check {SECTION}.sasl_mechanism"
+        if isinstance(error, errors.IllegalSaslStateError):
+            plain = "SSL" if settings.tls else "PLAINTEXT"
+            return f'Kafka takes no SASL on this port; set {protocol} = "{plain}"'
+        # The first bytes of a TLS alert, taken for the length of a response.
+        if isinstance(error, errors.InvalidReceiveError) and str(0x15030300) in str(error):
+            return f'Kafka speaks TLS on this port; set {protocol} = "SSL" or "SASL_SSL"'
+        return certificate_fault(error, "the Kafka broker", SECTION)
