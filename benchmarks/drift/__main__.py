@@ -18,7 +18,7 @@ PEERS: dict[str, Detector] = {
 }
 MILLION = 1_000_000
 STEADY, CHANGED = 20_000, 60_000
-FIRST_SEED = 1000  # The detector's constants were chosen on lower ones.
+FIRST_SEED = 2000  # The detector's constants were chosen on lower ones.
 
 
 def false_alarms(makers: Mapping[str, Maker], runs: int) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.drift.streams import NONE, Stream
+from benchmarks.drift.streams import Stream
 from priorflow.estimators import bursts, changes, mix_changes
 
 Detector = Callable[[Stream], Iterator[int]]
@@ -22,7 +22,7 @@ def priorflow(stream: Stream, rarity: float = 1e6) -> Iterator[int]:
             np.zeros(count, mix_changes.KEY_FIELDS), keys,
             np.zeros(len(cells), mix_changes.CATEGORY_FIELDS), keys * kinds + stream.values,
             (np.full(count, kinds), cells[kinds - 1 :: kinds].copy(), cells - 1),
-            np.zeros(0), NONE, *settings,
+            stream.trials.astype(float), np.arange(size) // kinds, *settings,
         )  # fmt: skip
     else:
         rows = np.zeros(count, changes.FIELDS)

@@ -97,6 +97,13 @@ def mix_markov(correlation: float, shares: Sequence[float], random: Generator, s
     return Stream(mix(shares, random, run[-1] + 1).values[run], kinds=len(shares))
 
 
+def mix_rows(trials: int, shares: Sequence[float], random: Generator, size: int) -> Stream:
+    """Tallies: an event for each category in turn, with its count as the weight."""
+    rates = random.dirichlet(1000 * np.array(shares), size // trials)
+    counts, kinds = random.multinomial(trials, rates).ravel(), len(shares)
+    return Stream(np.arange(len(counts)) % kinds, counts, kinds=kinds)
+
+
 def young_mixes(random: Generator, size: int) -> Stream:
     return mix(MIX, random, size)._replace(keys=young(random, size).keys)
 
@@ -113,6 +120,7 @@ TUNED: dict[str, Maker] = {
     "mix, runs of 20": partial(mix_runs, 20, MIX),
     "mix, runs of 200": partial(mix_runs, 200, MIX),
     "mix, Markov, correlation 0.7": partial(mix_markov, 0.7, MIX),
+    "mix, rows of 1,000": partial(mix_rows, 1000, MIX),
     "mix, 100,000 young keys": young_mixes,
 }
 """The detector's constants were chosen on these."""

@@ -32,6 +32,8 @@ HEAVIEST = POOL.index("heaviest")
 
 _MEMORY, _POOL_MEMORY = 255, 4096  # pairs
 _CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the temperature.
+# A calm stream has the benefit of the doubt, a lower cap, while a change stands out this far.
+_CALM, _UNDER_WAY, _BENEFIT = 2.5, 12.0, 0.2
 # An excess of about √(this / pairs) counts half. A change inflates long pairs before it is found.
 _DOUBTS = (16.0, 80.0)
 _GUESS = 3.0  # φ before any data
@@ -40,12 +42,12 @@ _GAIN = 3.0  # Bursts have heavier tails than their variance shows.
 
 
 @kernel
-def observe(state: Any, successes: float, failures: float, pool: Floats) -> None:
+def fill(state: Any, successes: float, failures: float) -> bool:
+    """Add outcomes to the open block. Gives whether it is to be closed."""
     blocks = state["blocks"]
     blocks[_S] += successes
     blocks[_F] += failures
-    if blocks[_S] + blocks[_F] >= SHORT:
-        _close_blocks(state, pool)
+    return bool(blocks[_S] + blocks[_F] >= SHORT)
 
 
 @kernel
@@ -97,8 +99,11 @@ def _excess(dispersion: float, pairs: float, doubt: float) -> float:
 
 
 @kernel
-def _close_blocks(state: Any, pool: Floats) -> None:
+def close(state: Any, pool: Floats, change: float) -> None:
+    """`change` is the χ² of a change that may be under way, and must not pass for a burst."""
     blocks, heat = state["blocks"], temperature(state, pool)
+    if heat < _CALM and change > _UNDER_WAY * heat:
+        heat *= _BENEFIT
     blocks[6 + _S] += blocks[_S]
     blocks[6 + _F] += blocks[_F]
     state["phase"] = (state["phase"] + 1) % LONG

@@ -70,7 +70,7 @@ def watch_rates(
                 size += 1
             if score >= 1:
                 restart(state)
-        bursts.observe(state, s, f, pool)
+        observe(state, s, f, pool)
     return found[:size]
 
 
@@ -123,6 +123,26 @@ def step(state: Any, s: float, f: float, min_effect: float, lowest: float) -> bo
 
 
 @kernel
+def observe(state: Any, s: float, f: float, pool: Floats) -> None:
+    """Learn about bursts from outcomes that have been judged."""
+    if bursts.fill(state, s, f):
+        strongest = 0.0
+        for k in range(6):
+            strongest = max(strongest, _pearson(state, k))
+        bursts.close(state, pool, strongest)
+
+
+@kernel
+def _pearson(state: Any, window: int) -> float:
+    all_s, all_f, windows = state["calm_successes"], state["calm_failures"], state["windows"]
+    s, f = np.float64(windows[2 * window]), np.float64(windows[2 * window + 1])
+    n, total = s + f, all_s + all_f
+    if n < 1 or total - n < 1:
+        return 0.0
+    return float((s * all_f - f * all_s) ** 2 * total / (all_s * all_f * n * (total - n)))
+
+
+@kernel
 def judge(
     state: Any, rarity: float, rivals: float, min_effect: float, pool: Floats, least: float
 ) -> tuple[float, float, float, float]:
@@ -133,13 +153,13 @@ def judge(
     all_s, all_f, windows = state["calm_successes"], state["calm_failures"], state["windows"]
     total, heat = all_s + all_f, bursts.temperature(state, pool)
     best = (0.0, 0.0, 0.0, 0.0)
-    lowest = least * heat * _bar(rarity, math.inf) * all_s * all_f
+    lowest = least * heat * _bar(rarity, math.inf)
     for k in range(6):
+        if not _pearson(state, k) > lowest:
+            continue
         s, f = np.float64(windows[2 * k]), np.float64(windows[2 * k + 1])
         old_s, old_f = max(all_s - s, 0.0), max(all_f - f, 0.0)
         n, old_n = s + f, old_s + old_f
-        if n < 1 or old_n < 1 or (s * all_f - f * all_s) ** 2 * total <= lowest * n * old_n:
-            continue
         before, after = old_s / old_n, s / n
         beyond = max(1 - min_effect * min(before, 1 - before) / abs(after - before), 0.0)
         p, q = all_s / total, all_f / total

@@ -99,7 +99,7 @@ def _end_round(
                 verdict = changes.judge(state, rarity, rivals, min_effect, pool, least)
                 if verdict[0] > top[0]:
                     leader, top = cell, verdict
-            bursts.observe(state, s, total - s, pool)
+            changes.observe(state, s, total - s, pool)
         cell = older[cell]
     if top[0] < least:
         return size
