@@ -1,0 +1,1 @@
+"""Seeded simulations of bandits: python -m benchmarks.bandits"""
