@@ -32,8 +32,8 @@ HEAVIEST = POOL.index("heaviest")
 
 _MEMORY, _POOL_MEMORY = 255, 4096  # pairs
 _CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the temperature.
-# A calm stream has the benefit of the doubt, a lower cap, while a change stands out this far.
-_CALM, _UNDER_WAY, _BENEFIT = 2.5, 12.0, 0.2
+# A calm stream has the benefit of the doubt, lower caps, while a change stands out this far.
+_CALM, _UNDER_WAY, _LOW_CAPS = 2.5, 12.0, (3.0, 4.0)
 # An excess of about √(this / pairs) counts half. A change inflates long pairs before it is found.
 _DOUBTS = (16.0, 80.0)
 _GUESS = 3.0  # φ before any data
@@ -102,8 +102,7 @@ def _excess(dispersion: float, pairs: float, doubt: float) -> float:
 def close(state: Any, pool: Floats, change: float) -> None:
     """`change` is the χ² of a change that may be under way, and must not pass for a burst."""
     blocks, heat = state["blocks"], temperature(state, pool)
-    if heat < _CALM and change > _UNDER_WAY * heat:
-        heat *= _BENEFIT
+    caps = _LOW_CAPS if heat < _CALM and change > _UNDER_WAY * heat else _CAPS
     blocks[6 + _S] += blocks[_S]
     blocks[6 + _F] += blocks[_F]
     state["phase"] = (state["phase"] + 1) % LONG
@@ -116,7 +115,7 @@ def close(state: Any, pool: Floats, change: float) -> None:
         due = (s + last_s) * (f + last_f) / (n + last_n) ** 2
         if not (last_n > 0 and n > 0 and 0 < due < math.inf):
             continue  # Blocks that don't vary say nothing about bursts.
-        seen = min((s / n - last_s / last_n) ** 2 / (1 / n + 1 / last_n), _CAPS[size] * heat * due)
+        seen = min((s / n - last_s / last_n) ** 2 / (1 / n + 1 / last_n), caps[size] * heat * due)
         blocks[at + _SEEN] += seen - blocks[at + _SEEN] / _MEMORY
         blocks[at + _DUE] += due - blocks[at + _DUE] / _MEMORY
         pool[3 * size] += seen - pool[3 * size] / _POOL_MEMORY

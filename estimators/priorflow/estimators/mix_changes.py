@@ -28,7 +28,7 @@ NEWCOMER = -1.0
 """The score of a finding that is a surprising first sight of a category."""
 
 _ROUND = 8  # events, at least
-_OVERLAP = 3  # categories that err as often as one rate: they are linked, and judged less often
+_OVERLAP = 2.2  # categories that err as often as one rate: they are linked, and judged less often
 _RARE = 500  # A newcomer is surprising where fewer than one in this many events should bring one.
 _FLOOD = 10  # categories met only once, past which newcomers in a row are not surprising
 _MOVED = 0.45  # the score at which a category is named beside the one that raised the alarm
