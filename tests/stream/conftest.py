@@ -9,3 +9,12 @@ def service(bootstrap, tmp_path):
 
     with Service(bootstrap, tmp_path) as service:
         yield service
+
+
+@pytest.fixture
+def registry():
+    from tests.stream.kafka.mock_registry import MockRegistry
+
+    mock = MockRegistry()
+    yield mock
+    mock.close()

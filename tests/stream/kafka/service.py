@@ -60,7 +60,7 @@ class Service(ExitStack):
         self.models = {"rate": self.rate}
         self.kafka = {"bootstrap_servers": address, "shards": 2}
         self.trials, self.successes = Counter(), Counter()
-        self._random, self._workers = random.Random(1), []
+        self._random, self._workers, self._processes = random.Random(1), [], []
         self.peer.create(self.input, partitions)
         self._producer = self.peer.producer()
 
@@ -134,6 +134,7 @@ class Service(ExitStack):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         process = self.enter_context(subprocess.Popen(command, **pipes))
         self.callback(process.kill)
+        self._processes.append(process)
         return process
 
     def cli(self, command, *arguments):
@@ -163,12 +164,14 @@ class Service(ExitStack):
         }
 
     def until(self, condition):
-        """Ends early, with its error, if a worker thread fails."""
+        """Ends early, with its error, if a worker fails."""
 
         def holds():
             for worker in self._workers:
                 if worker.result.done():
                     worker.wait()
+            for process in self._processes:
+                assert process.poll() != 1, process.stderr.read()
             return condition()
 
         return wait_for(holds)

@@ -120,7 +120,7 @@ def test_a_shard_that_moves_twice_waits_for_its_first_owners_commit(service, cap
     service.feed()
     service.caught_up()
     trapped = proxy.trap_commit(service.topic("posteriors"), END_TXN)
-    service.feed()
+    service.feed(1)  # With more, a source might share the commit, and keep workers from starting.
     trap = trapped.result(PATIENCE)
     first.worker.stop()
     service.peer.evict(service.name)
@@ -187,7 +187,7 @@ def test_a_join_that_is_cut_short_leaves_no_shard_to_commit(service, monkeypatch
 def test_compacted_state_that_ends_in_markers_is_restored_whole(hasty):
     hasty.drain()
     topics = [hasty.topic("state"), hasty.topic("control")]
-    eager = {"segment.ms": "50", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0"}
+    eager = {"segment.ms": "50", "delete.retention.ms": "0", "min.cleanable.dirty.ratio": "0.0"}
     for topic in topics:
         hasty.peer.alter(topic, eager)
     worker = hasty.start()
