@@ -56,7 +56,7 @@ class ProtobufDecoder:
             return refused(self._paths, len(bodies), _DAMAGED)
         spans = map(slice, bodies.starts.tolist(), bodies.ends.tolist())
         parse = message_factory.GetMessageClass(descriptor).FromString
-        parsed = map(parse, map(bodies.data.data.__getitem__, spans))  # type: ignore[arg-type]
+        parsed = map(parse, map(bodies.data.data.__getitem__, spans))
         messages: list[Any] = []
         unreadable = {}
         while len(messages) < len(bodies):

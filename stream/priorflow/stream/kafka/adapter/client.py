@@ -15,6 +15,7 @@ from priorflow.stream.kafka.adapter.contact import SECTION, Contact
 from priorflow.stream.kafka.tls import certificate_fault, tls_context
 
 T = TypeVar("T")
+Received = tuple[bytes, Exception | None]
 
 REQUEST_SECONDS = 10
 BOOTSTRAP_SECONDS = 4
@@ -49,6 +50,27 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
         # The clients take this option and never pass it on. The broker would then make a missing
         # or deleted topic again, with one partition and no compaction.
         self.cluster.config["allow_auto_create_topics"] = False
+        build = self._manager._build_transport
+
+        async def build_transport(*args: Any, **options: Any) -> Any:
+            transport = await build(*args, **options)
+            transport._sock_recv = self._receiver(transport)
+            return transport
+
+        self._manager._build_transport = build_transport
+
+    def _receiver(self, transport: Any) -> Callable[[], Received]:
+        # kafka-python drops the bytes that it reads together with a hang-up, and a broker hangs
+        # up as soon as it has said why it refuses a login.
+        read, held = transport._sock_recv, list[Exception]()
+
+        def receive() -> Received:
+            data, error = (b"", held[0]) if held else read()
+            if data and error:
+                held.append(error)
+            return data, None if data else error
+
+        return receive
 
     def await_ready(self, node_id: Any, timeout_ms: float = 30000) -> bool:
         # The producer expects False here. On an exception it drops the request that it was about

@@ -46,7 +46,13 @@ class Contact:
         connection = self._connect(node_id, *args, **options)
         if not known:
             connection.close_future.add_errback(partial(self._lost, node_id))
+            connection.close = partial(self._closing, connection.close)
         return connection
+
+    def _closing(self, close: Any, error: Exception | None = None) -> None:
+        """A refused login comes this way, even where the hang-up after it was noticed first."""
+        self.fault = self.fault or (self._diagnose(error) if error else None)
+        close(error)
 
     def _lost(self, node_id: str, error: Exception) -> None:
         self.fault = self.fault or self._diagnose(error)

@@ -1,13 +1,14 @@
 """A network client for bulk reads, which runs in its caller's thread."""
 
 import ssl
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from kafka import errors
 from kafka.protocol.frame import KafkaBytes
 
-from priorflow.stream.kafka.adapter.client import NetClient
+from priorflow.stream.kafka.adapter.client import NetClient, Received
 
 _READ_BYTES = 64 << 10  # more than a TLS record, so that none stays behind where select is blind
 
@@ -21,14 +22,9 @@ class InlineClient(NetClient):
     def __init__(self, **configs: Any) -> None:
         super().__init__(**configs)
         self._net.start = lambda: None
-        build = self._manager._build_transport
 
-        async def build_transport(*args: Any, **options: Any) -> Any:
-            transport = await build(*args, **options)
-            transport._sock_recv = partial(_receive, transport)
-            return transport
-
-        self._manager._build_transport = build_transport
+    def _receiver(self, transport: Any) -> Callable[[], Received]:
+        return partial(_receive, transport)
 
     def flush(self) -> None:
         """Send what is queued: one turn of the loop starts the write, and the next makes it."""
@@ -42,7 +38,7 @@ class _Frame(KafkaBytes):  # type: ignore[misc]
         return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
 
 
-def _receive(transport: Any) -> tuple[bytes, Exception | None]:
+def _receive(transport: Any) -> Received:
     """Read straight into the response under way. Its last byte goes the usual way, to end it."""
     frame = transport._protocol.parser._rbuffer
     try:

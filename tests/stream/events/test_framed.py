@@ -1,0 +1,300 @@
+"""Bytes from confluent-kafka's serializers must teach what the same events do as JSON."""
+
+import json
+import random
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.schema_registry.confluent import meta_pb2
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2
+from google.protobuf import (
+    json_format,
+    message_factory,
+    struct_pb2,
+    text_format,
+    timestamp_pb2,
+    wrappers_pb2,
+)
+from google.protobuf.descriptor_pb2 import DESCRIPTOR, FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+
+from priorflow.stream import limits
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.config import parse
+from priorflow.stream.embedded.service import Embedded
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.errors import Failure
+from priorflow.stream.events.messages import MessageDecoder
+
+CONFIG = parse(
+    {
+        "name": "x",
+        "models": {
+            "ctr": {"kind": "binary", "topic": "t", "key": "item.id", "value": "clicked"}
+            | {"time": "ts", "half_life": "1h", "weight": "weight"},
+            "mix": {"kind": "categorical", "topic": "t", "key": "shelf", "value": "colour"}
+            | {"time": "ts", "where": {"share": 0.1}},
+            "paid": {"kind": "binary", "topic": "t", "key": "note", "value": "paid", "time": "ts"},
+        },
+    }
+)
+
+
+def record(name, **fields):
+    return {
+        "type": "record",
+        "name": name,
+        "fields": [{"name": n, "type": t} for n, t in fields.items()],
+    }
+
+
+AVRO = record(
+    "Event",
+    item=["null", record("Item", id="long")],
+    clicked="boolean",
+    ts={"type": "long", "logicalType": "timestamp-micros"},
+    weight={"type": "bytes", "logicalType": "decimal", "precision": 9, "scale": 2},
+    shelf=["int", "string"],
+    colour={"type": "enum", "name": "Colour", "symbols": ["RED", "GREEN"]},
+    share="float",
+    note=["null", "string"],
+    paid=["null", "boolean"],
+)
+ITEM = """name: "item.proto" package: "shop" syntax: "proto3"
+message_type { name: "Item" field { name: "id" number: 1 type: TYPE_INT64 } }"""
+EVENT = """name: "event.proto" package: "shop" syntax: "proto3"
+dependency: ["item.proto", "google/protobuf/timestamp.proto", "google/protobuf/wrappers.proto",
+             "google/protobuf/struct.proto", "confluent/type/decimal.proto"]
+enum_type { name: "Colour" value { name: "RED" number: 0 } value { name: "GREEN" number: 1 } }
+message_type { name: "First" field { name: "was_clicked" number: 1 type: TYPE_BOOL } }
+message_type { name: "Outer"
+  nested_type { name: "Odd"
+    field { name: "price" number: 1 type_name: ".confluent.type.Decimal" }
+    field { name: "tags" number: 2 label: LABEL_REPEATED type_name: ".shop.Outer.Odd.TagsEntry" }
+    field { name: "extra" number: 3 type_name: ".google.protobuf.Struct" }
+    field { name: "list" number: 4 label: LABEL_REPEATED type: TYPE_INT32 }
+    field { name: "next" number: 5 type_name: ".shop.Outer.Odd" }
+    nested_type { name: "TagsEntry" options { map_entry: true }
+      field { name: "key" number: 1 type: TYPE_STRING }
+      field { name: "value" number: 2 type: TYPE_STRING } } }
+  nested_type { name: "Event" oneof_decl { name: "_note" }
+    field { name: "item" number: 1 type_name: ".shop.Item" }
+    field { name: "clicked" number: 2 type: TYPE_BOOL }
+    field { name: "ts" number: 3 type_name: ".google.protobuf.Timestamp" }
+    field { name: "weight" number: 4 type: TYPE_DOUBLE }
+    field { name: "shelf" number: 5 type: TYPE_INT32 }
+    field { name: "colour" number: 6 type_name: ".shop.Colour" }
+    field { name: "share" number: 7 type: TYPE_FLOAT }
+    field { name: "note" number: 8 type: TYPE_STRING oneof_index: 0 proto3_optional: true }
+    field { name: "paid" number: 9 type_name: ".google.protobuf.BoolValue" } } }"""
+
+
+@pytest.fixture(scope="module")
+def message():
+    pool = DescriptorPool()
+    pool.AddSerializedFile(DESCRIPTOR.serialized_pb)
+    for module in (timestamp_pb2, wrappers_pb2, struct_pb2, meta_pb2, decimal_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+    for text in (ITEM, EVENT):
+        pool.Add(text_format.Parse(text, FileDescriptorProto()))
+
+    def make(name, fields):
+        kind = message_factory.GetMessageClass(pool.FindMessageTypeByName(f"shop.{name}"))
+        return json_format.ParseDict(fields, kind())
+
+    return make
+
+
+def events(count):
+    draw, start = random.Random(3), datetime(2026, 3, 1, tzinfo=UTC)
+    for n in range(count):
+        yield {
+            "item": draw.choice([None, {"id": 0}, {"id": 2**53}, {"id": 2**53 + 1}]),
+            "clicked": draw.random() < 0.3,
+            "ts": (start + timedelta(seconds=n * 61.000001)).isoformat(),
+            "weight": draw.choice([0, 1, 2.55]),
+            "shelf": draw.choice([0, 7]),
+            "colour": draw.choice(["RED", "GREEN"]),
+            "share": draw.choice([0.1, 0.2]),
+            "note": draw.choice([None, "é", "007"]),
+            "paid": draw.choice([None, True, False]),
+        }
+
+
+def batch(registry, paths, payloads, keys=None):
+    offsets, values = np.arange(len(payloads)), Texts.of(payloads)
+    records = Records(Texts.of(keys), values) if keys else Records.unkeyed(values)
+    decoder = MessageDecoder(paths, registry and registry.client())
+    return decoder.batch("t", 0, offsets, offsets, records)
+
+
+def values(found):
+    return {path: column.values for path, column in found.columns.items()}
+
+
+def learned(registry, payloads):
+    service = Embedded(CONFIG)
+    service.read(Place("t", 0), batch(registry, CONFIG.paths("t"), payloads))
+    service.finish()
+    return [json.loads(each) for part in service.posteriors() for each in part], service.tallies
+
+
+@pytest.mark.parametrize("form", ["avro", "protobuf", "json schema", "mixed"])
+def test_every_form_teaches_what_json_does(registry, message, form):
+    avro, schema = registry.avro(AVRO), registry.json({"title": "Event", "type": "object"})
+    writers = {
+        "avro": lambda e: avro(
+            e | {"ts": datetime.fromisoformat(e["ts"]), "weight": Decimal(str(e["weight"]))}
+        ),
+        "protobuf": registry.protobuf_writer(lambda e: message("Outer.Event", e)),
+        "json schema": schema,
+        "json": lambda event: json.dumps(event).encode(),
+    }
+    turns = [*writers.values()] if form == "mixed" else [writers[form]]
+    sample = list(events(120))
+    expected, tallies = learned(None, list(map(writers["json"], sample)))
+    assert tallies["ctr"].counted == sum(event["item"] is not None for event in sample)
+    assert tallies["mix"].counted == sum(event["share"] == 0.1 for event in sample)
+    payloads = [turns[n % len(turns)](event) for n, event in enumerate(sample)]
+    assert learned(registry, payloads) == (expected, tallies)
+
+
+def test_each_event_is_read_with_its_own_schema(registry):
+    old = registry.avro(record("E", k="int", v="boolean"))
+    new = registry.avro(record("E", w="double", v="string", k="string"))
+    payloads = [
+        old({"k": 1, "v": True}),
+        new({"w": 2, "v": "no", "k": "b"}),
+        old({"k": 3, "v": False}),
+    ]
+    found = values(batch(registry, ["k", "v", "w"], payloads))
+    assert found == {"k": [1, "b", 3], "v": [True, "no", False], "w": [None, 2, None]}
+    assert sum("schemas/ids" in path for path in registry.asked) == 2
+
+
+def test_avro_references_and_a_union_at_the_top(registry):
+    registry.register("id/v", {"schema": json.dumps(record("shop.Id", n="long"))})
+    inner = [{"name": "shop.Id", "subject": "id/v", "version": 1}]
+    registry.register(
+        "item", {"schema": json.dumps(record("shop.Item", id="Id")), "references": inner}
+    )
+    for top in (record("E", id="shop.Id"), ["shop.Item", record("Other", x="int")]):
+        schema = Schema(json.dumps(top), "AVRO", [SchemaReference("shop.Item", "item", 1)])
+        payload = registry.avro(schema)({"id": {"n": 5}})
+        assert values(batch(registry, ["id.n"], [payload])) == {"id.n": [5]}
+
+
+def test_avro_logical_types_are_read_only_where_a_model_looks(registry):
+    schema = record(
+        "E",
+        day={"type": "int", "logicalType": "date"},
+        id={"type": "string", "logicalType": "uuid"},
+        until={"type": "long", "logicalType": "timestamp-millis"},
+        tags={"type": "map", "values": "string"},
+    )
+    uuid = "123e4567-e89b-12d3-a456-426614174000"
+    event = {"day": date(2026, 3, 1), "id": uuid, "until": 2**63 - 1, "tags": {"a": "b"}}
+    found = values(batch(registry, ["day", "id", "tags.a"], [registry.avro(schema)(event)]))
+    assert found == {"day": ["2026-03-01"], "id": [uuid], "tags.a": ["b"]}
+
+
+def test_protobuf_paths(registry, message):
+    write = registry.protobuf_writer(lambda pair: message(*pair))
+    odd = {"price": {"value": "/2o=", "scale": 2}, "tags": {"a": "b"}, "extra": {"x": {"y": True}}}
+    payloads = [write(("First", {})), write(("Outer.Odd", odd)), write(("Outer.Odd", {}))]
+    assert len(payloads[0]) == 6
+    expected = {
+        "was_clicked": [False, None, None],
+        "wasClicked": [False, None, None],
+        "price": [None, -1.5, None],
+        "tags.a": [None, "b", None],
+        "extra.x.y": [None, True, None],
+        "list": [None, [], []],
+    }
+    assert values(batch(registry, list(expected), payloads)) == expected
+
+
+def test_damage_rejects_only_its_own_event(registry, message):
+    avro = registry.avro(record("E", clicked="boolean", note="string"))(
+        {"clicked": True, "note": "abc"}
+    )
+    proto = registry.protobuf_writer(lambda e: message("Outer.Event", e))(
+        {"clicked": True, "note": "abc"}
+    )
+    text = registry.json({"title": "E", "type": "object"})({"clicked": True})
+    bad = {
+        avro[:-1]: "does not fit its Avro schema",
+        avro + b"x": "does not fit its Avro schema",
+        avro[:6] + b"\xfe" * 8 + b"\x7f": "does not fit its Avro schema",
+        avro[:5] + bytes(limits.AVRO_BYTES + 1): "over 4 MiB",
+        avro[:5] + bytes(limits.PAYLOAD_BYTES): "over 16 MiB",
+        proto[:-1]: "does not fit its Protobuf schema",
+        proto[:5]: "does not fit its Protobuf schema",
+        proto[:5] + b"\x02\x7e": "does not fit its Protobuf schema",
+        text[:-1]: "not JSON",
+        b"\0\0\0\3\xe7" + avro[5:]: "schema id 999",
+        b"\0\xff\xff\xff\xff": "schema id 4294967295",
+        b"\0\0": "not JSON",
+    }
+    payloads = [each for payload in bad for each in (payload, avro, proto, text)]
+    found = batch(registry, ["clicked"], payloads)
+    assert list(found.unreadable) == list(range(0, len(payloads), 4))
+    for words, reason in zip(bad.values(), found.unreadable.values(), strict=True):
+        assert words in reason
+    assert values(found) == {"clicked": [None, True, True, True] * len(bad)}
+
+
+def test_mutated_payloads_never_spoil_their_neighbours(registry, message):
+    event, draw = next(events(1)), random.Random(5)
+    typed = event | {"ts": datetime.fromisoformat(event["ts"]), "weight": Decimal(1)}
+    proto = registry.protobuf_writer(lambda e: message("Outer.Event", e))
+    for good in (registry.avro(AVRO)(typed), proto(event)):
+        payloads = []
+        for _ in range(1000):
+            at = draw.randrange(5, len(good))
+            payloads += [good[:at] + draw.randbytes(draw.randrange(4)) + good[at + 1 :], good]
+        found = batch(registry, CONFIG.paths("t"), payloads)
+        assert found.columns["colour"].values[1::2] == [event["colour"]] * 1000
+        assert {row % 2 for row in found.unreadable} == {0}
+        tally = learned(registry, payloads)[1]["ctr"]
+        assert tally.counted + tally.rejected == 2000
+
+
+def test_a_few_bytes_cannot_ask_for_endless_work(registry):
+    chain = registry.avro(record("Node", next=["null", "Node"], v="boolean"))
+    good = chain({"next": {"next": None, "v": False}, "v": True})
+    nulls = registry.avro(record("E", v={"type": "array", "items": record("Empty")}))({"v": []})
+    deep = good[:5] + b"\2" * 100_000 + bytes(100_002)
+    found = batch(registry, ["v"], [deep, good, nulls[:5] + b"\xfe" * 8 + b"\x7f\0"])
+    assert values(found) == {"v": [None, True, None]}
+    assert "nested too deeply" in found.unreadable[0]
+    assert "take no bytes" in found.unreadable[2]
+
+
+def test_a_message_key_with_a_schema_is_its_value(registry):
+    keys = [
+        registry.avro("string")("a"),
+        registry.avro("long")(7),
+        registry.json({"title": "K", "type": "string"})("a"),
+        registry.avro(record("K", id="int"))({"id": 1}),
+        b"plain",
+    ]
+    column = batch(registry, ["$key"], [b"{}"] * len(keys), keys).columns["$key"]
+    assert [column.values[code] for code in column.codes] == ["a", 7, "a", [], "plain"]
+
+
+def test_without_a_registry_the_reason_and_the_log_say_what_to_set(registry, caplog):
+    payload = registry.avro(record("E", v="boolean"))({"v": True})
+    found = batch(None, ["v"], [payload, b'{"v": 1}', payload])
+    assert list(found.unreadable) == [0, 2]
+    assert "kafka.schema_registry.url" in found.unreadable[0]
+    assert caplog.text.count("kafka.schema_registry.url") == 1
+
+
+def test_a_schema_that_cannot_be_used_stops_the_reading(registry):
+    registry.register("s", {"schema": "message E {}", "schemaType": "PROTOBUF"})
+    with pytest.raises(Failure, match="PROTOBUF schema 1"):
+        batch(registry, ["v"], [b"\0\0\0\0\1\0"])
