@@ -145,7 +145,7 @@ def batch_fuzzer():
             length, checksum = struct.pack(">i", len(batch) - 12), crc32c.crc32c(batch[21:])
             chosen[row] = batch[:8] + length + batch[12:17] + checksum.to_bytes(4) + batch[21:]
         if found := Batches(b"".join(chosen), draw.choice([[], [(0, -1)]])):
-            for column in next(found.pieces(0))[1][2]:
+            for column in (each for _, (_, _, records) in found.pieces(0) for each in records):
                 inside = (column.starts >= 0) & (column.ends <= len(column.data))
                 assert inside.all()
 

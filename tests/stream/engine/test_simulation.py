@@ -13,7 +13,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback
 from priorflow.stream.kafka.session import Session
 from tests.stream.engine.simulation import schedule
-from tests.stream.engine.simulation.kafka import Kafka
+from tests.stream.engine.simulation.kafka import Group
 
 SCHEDULES = int(os.environ.get("PRIORFLOW_TEST_SCHEDULES", 2000))
 STEPS = [
@@ -93,13 +93,7 @@ def go_on_after_a_failed_commit(patch):
 
 
 def fence_nobody(patch):
-    send = Kafka.send_offsets
-
-    def unfenced(self, transaction, marks, *_):
-        member = next(iter(self.group.members), None)
-        return send(self, transaction, marks, member, self.group.generation)
-
-    patch.setattr(Kafka, "send_offsets", unfenced)
+    patch.setattr(Group, "admits", lambda *_: True)
 
 
 @pytest.mark.parametrize(

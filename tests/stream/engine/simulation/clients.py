@@ -115,7 +115,8 @@ class Reader(Client):
         self.step("in a fetch", 0.2)
         for place in self._ready():
             log, start = self.kafka.logs[place], self.positions[place]
-            assert start >= log.start, f"{place} was deleted unread"
+            if start < log.start:  # The restore that follows tells whether anything was lost.
+                raise Setback("offset out of range")
             if random.random() < 0.1:
                 continue
             stop = log.stable if random.random() < 0.7 else random.randint(start + 1, log.stable)
@@ -219,6 +220,9 @@ class Member(Client):
 
     def committed(self, places, check):
         self.step("in a request", 0.2)
+        if self.world.random.random() < 2 * self.process.risk():  # a slow coordinator
+            self.world.sleep(0.2)
+            check()
         while (marks := self.kafka.committed(places)) is None:
             self.world.happened["waited for another's transaction"] += 1
             self.world.sleep(0.02)

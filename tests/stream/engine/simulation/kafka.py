@@ -76,6 +76,13 @@ class Group:
             self.rebalancing = True
             self._complete()
 
+    def admits(self, member, generation, places):
+        if member not in self.members or generation != self.generation:
+            return False
+        # Kafka would take these. Only the worker can keep to its own partitions.
+        assert set(places) <= set(self.assignment[member]), "committed another's partition"
+        return True
+
     def _complete(self):
         if not self.members or len(self.joining) < len(self.members):
             return
@@ -106,7 +113,7 @@ class Kafka:
 
     def send_offsets(self, transaction, marks, member, generation):
         """The only place where a former owner is fenced. Ending a transaction checks nothing."""
-        if member not in self.group.members or generation != self.group.generation:
+        if not self.group.admits(member, generation, marks):
             return False
         for place, mark in marks.items():
             self._offsets[place].append((transaction, mark))
