@@ -15,6 +15,7 @@ from benchmarks.bandits import traffic
 from benchmarks.bandits.traffic import BATCH, FLOOR, PULLS, RATES
 from priorflow.estimators.keyed import Floats, Ints
 
+RUNS = {10: 1000, 100: 60, 1000: 8}  # by arms
 _HEADER = ["runs", "pooled prior", "flat prior", "ratio"]
 
 
@@ -34,7 +35,7 @@ def regrets(rates: Floats, batches: Ints, commits: int) -> Floats:
 
 def made_up() -> Iterator[list[str]]:
     yield ["arms", *_HEADER]
-    for arms, runs in ((10, 1000), (100, 100), (1000, 12)):
+    for arms, runs in RUNS.items():
         rates = np.random.default_rng(arms).beta(*RATES, (runs, arms))
         yield [f"{arms:,}", *_cells(regrets(rates, np.full(runs, BATCH), PULLS // BATCH))]
 
@@ -46,7 +47,7 @@ def upworthy(path: Path) -> Iterator[list[str]]:
         for row in csv.DictReader(file):
             tests[row["test_id"]].append((int(row["clicks"]), int(row["impressions"])))
     yield ["pulls", *_HEADER]
-    for title, step in (("each test's own, in 100 commits", 1), ("a million", 10)):
+    for title, step in (("each test's own, in 100 commits", 1), ("a million", 20)):
         chosen, parts = list(tests.values())[::step], []
         for size in sorted(set(map(len, chosen))):
             clicks, shown = np.array([t for t in chosen if len(t) == size]).transpose(2, 0, 1)

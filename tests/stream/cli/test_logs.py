@@ -97,6 +97,18 @@ def test_rows_with_no_true_propensity_take_no_part(run):
     assert '3 rejected; the first is line 6: field "p"' in err
 
 
+def test_a_misspelt_arm_is_pointed_out(run):
+    rows = "arm,r,p\n" + "a,1,0.5\nb,0,0.5\n" * 200 + "B,0,0.5\n"
+    assert '"B" is one of the policy' in run("evaluate", rows, *COLUMNS, "--policy", "uniform")[2]
+
+
+def test_a_row_of_totals_is_no_item(run):
+    rows, options = "s,n\n1,50\n20,60\n9,70\n", ("--successes", "s", "--trials", "n")
+    _, out, err = run("fit-prior", rows + "30,180\n", *options)
+    assert out == run("fit-prior", rows, *options)[1]
+    assert "total" in err
+
+
 def test_propensities_that_cannot_be_true_are_noticed(run):
     rows = "arm,r,p\n" + "a,1,0.1\nb,0,0.1\n" * 200
     assert "weights average 5" in run("evaluate", rows, *COLUMNS, "--policy", "uniform")[2]

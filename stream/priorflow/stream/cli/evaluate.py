@@ -19,6 +19,7 @@ from priorflow.stream.errors import UsageError
 from priorflow.stream.events.reading import Reading
 
 _Shares = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]]
+_FEW = 3
 _ROUNDING = 0.0101  # Three shares of 0.33 are a policy.
 
 
@@ -33,7 +34,8 @@ def main(args: Namespace) -> None:
         return [arms.add(names)[codes], rewards, chances]
 
     shown, rewards, chances = read_rows(args, (args.arm, args.reward, args.propensity), read)
-    logged = {msgspec.json.decode(arms.texts[code]): code for code in np.unique(shown).tolist()}
+    codes, counts = np.unique(shown, return_counts=True)
+    logged = {msgspec.json.decode(arms.texts[code]): code for code in codes.tolist()}
     shares = np.zeros(arms.size)
     for arm, share in (policy or dict.fromkeys(logged, 1 / len(logged))).items():
         if arm not in logged:
@@ -41,6 +43,13 @@ def main(args: Namespace) -> None:
                 f'the log never shows the arm "{printable(arm)}", so it cannot judge it'
             )
         shares[logged[arm]] = share
+    rarest, rows = min(zip(logged, counts.tolist(), strict=True), key=lambda arm: arm[1])
+    if policy is None and rows < _FEW:
+        print(
+            f'warning: "{printable(rarest)}" is one of the policy\'s {len(logged):,} arms, '
+            f"but is in only {rows} of the rows; is it misspelt?",
+            file=sys.stderr,
+        )
     result = evaluate_policy(rewards, chances, shares[shown])
     _warn(result, len(shown), float(np.mean(shares[shown] / chances)))
     print(json.dumps(result._asdict()) if args.json else _table(result))

@@ -17,6 +17,10 @@ _LIMITS = {
 def main(args: Namespace) -> None:
     paths = args.successes, args.trials
     successes, trials = read_rows(args, paths, lambda reading: reading.successes_in(*paths))
+    # Of three rows or fewer, one may well be the sum of the others by chance.
+    if len(trials) > 3 and all(2 * each[-1] == each.sum() for each in (successes, trials)):
+        print("the last row is the total of the others, and was passed over", file=sys.stderr)
+        successes, trials = successes[:-1], trials[:-1]
     try:
         alpha, beta, limit = fit_prior(successes, trials)
     except ValueError as error:

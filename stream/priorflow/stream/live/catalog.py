@@ -4,7 +4,7 @@ import math
 import random
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -22,6 +22,7 @@ Key = Label | Sequence[Label] | None
 _Plain = str | tuple[str, ...] | None
 
 _CACHED_ARMS = 100_000
+_SHORT = limits.CATEGORY_BYTES // 6  # No character takes more bytes than that in JSON.
 _PLACEHOLDER = b"[]"  # No key looks like it, and it stands before any name of an arm or category.
 
 
@@ -87,8 +88,8 @@ class Catalog:
     def _prepare(self, key: _Plain, arms: tuple[Label, ...] | None) -> _Ready:
         settings = self.model.settings
         if not isinstance(settings, BanditSettings):
-            raise ValueError(f"model {self.model.name!r} is {settings.kind}, so it has no arms")
-        offered = arms and tuple(_text(arm, "an arm", limits.CATEGORY_BYTES) for arm in arms)
+            raise ValueError(f"model {self.model.name!r} is no bandit, so it has no arms")
+        offered = arms and _names(arms)
         ready, version = self._ready.get((key, offered)), self.shelf.version
         if ready and ready.version == version:
             return ready
@@ -127,6 +128,14 @@ class Catalog:
         if not isinstance(key, list | tuple) or len(key) != len(wanted):
             raise ValueError(f"the key of model {name!r} is a list of {', '.join(wanted)}")
         return tuple(_text(part, "each part of a key", limits.KEY_BYTES) for part in key)
+
+
+def _names(arms: tuple[Label, ...]) -> tuple[str, ...]:
+    # Nearly always they are short texts, and then one look at them all will do.
+    texts = cast(tuple[str, ...], arms)
+    if set(map(type, arms)) == {str} and all(arms) and max(map(len, texts)) <= _SHORT:
+        return texts
+    return tuple(_text(arm, "an arm", limits.CATEGORY_BYTES) for arm in arms)
 
 
 def _text(value: Any, what: str, limit: int) -> str:

@@ -17,6 +17,7 @@ _FIELDS = (
 )  # fmt: skip
 _WORDS = [
     *(b',"%b":' % name.encode() for name in _FIELDS),
+    *(b',"kind":"%b","n":' % kind for kind in (b"binary", b"bandit", b"categorical")),
     b',"interval":[', b',"prior":[', b',"arms":{"', b',"categories":{"', b',"unseen":{"alpha":',
     b'":{"alpha":', b'":{"n":', b'},"', b"null", b'Z"', b",", b'"', b":", b"]", b"}", b"e", b"T",
 ]  # fmt: skip
@@ -32,9 +33,7 @@ class Shelf:
         """Changes whenever a record has."""
         self.count = 0
         self._prefix = model.prefix
-        opening = b'{"model":%b"key":' % model.prefix[1:]
-        kind = b',"kind":"%b","n":' % model.settings.kind.encode()
-        self._packing = Packing([*_WORDS, opening, kind])
+        self._packing = Packing([*_WORDS, b'{"model":%b"key":' % model.prefix[1:]])
         self._lock = threading.Lock()
         self._keys = Index()
         # Records are only ever appended, so what a reader has found stays as it is.
