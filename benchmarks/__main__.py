@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks import report
 from benchmarks.plan import Plan, Row
-from benchmarks.sections import files, footprint, latency, throughput
+from benchmarks.sections import files, footprint, join, latency, throughput
 from benchmarks.systems import ROOT, SYSTEMS
 from benchmarks.workloads import CLIFFS, THROUGHPUT
 from priorflow.stream.errors import Failure
@@ -33,6 +33,7 @@ SECTIONS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "keys": footprint.keys,
     "backlog": footprint.backlog,
     "idle": footprint.idle,
+    "join": join.join,
     "replay": files.replay,
     "startup": files.startup,
 }

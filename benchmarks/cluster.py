@@ -42,6 +42,12 @@ class Cluster:
         new = [NewTopic(topic, PARTITIONS, config=config or {}) for topic in topics]
         for future in self._admin.create_topics(new).values():
             future.result()
+        for _ in range(300):  # A topic exists a moment before its partitions have leaders.
+            with contextlib.suppress(KafkaException):
+                self.ends(topic.topic for topic in new)
+                return
+            time.sleep(0.1)
+        raise Failure("a new topic got no leader")
 
     def topics(self, containing: str) -> list[str]:
         return [name for name in self._admin.list_topics(timeout=30).topics if containing in name]

@@ -21,6 +21,7 @@ HEADINGS = {
     "max_ms": "slowest, ms",
     "bytes_per_key": "bytes a key, beyond its text",
     "cpu_ns_per_new_key": "CPU, ns a new key",
+    "bytes_per_impression": "bytes an impression",
     "core_percent": "% of a core",
     "seconds": "seconds",
     "cpu_seconds": "CPU-seconds",
@@ -73,6 +74,12 @@ COLUMNS: dict[str, list[str | Ratio]] = {
     "keys": ["bytes_per_key", "cpu_ns_per_new_key", "resident_mb", "peak_mb"],
     "backlog": ["peak_mb"],
     "idle": ["core_percent"],
+    "join": [
+        "events_per_cpu_second",
+        _lead("events_per_cpu_second", inverse=True),
+        "bytes_per_impression",
+        "peak_mb",
+    ],
     "replay": ["seconds", _lead("seconds"), "cpu_seconds", "peak_mb"],
     "startup": ["seconds"],
 }
@@ -98,6 +105,8 @@ def extent(row: Row, metric: str) -> tuple[float, float]:
 
 
 def figure(row: Row, metric: str) -> str:
+    if metric not in row.runs[0]:
+        return ""
     low, high = map(number, extent(row, metric))
     return low if low == high else f"{number(median(row, metric))} ({low}–{high})"
 

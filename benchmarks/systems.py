@@ -20,6 +20,13 @@ QUIX = "quixstreams==3.28.1"
 
 
 @dataclass(frozen=True)
+class Join:
+    topic: str
+    clicks: str
+    window_seconds: int
+
+
+@dataclass(frozen=True)
 class Job:
     """`name` is the consumer group, and is part of the name of each of the job's topics."""
 
@@ -28,10 +35,11 @@ class Job:
     workload: Workload
     commit_ms: int
     folder: Path
+    join: Join | None = None
 
     @property
     def topic(self) -> str:
-        return f"{self.name}.events"
+        return self.join.topic if self.join else f"{self.name}.events"
 
 
 class System(ABC):
@@ -82,6 +90,11 @@ def write_config(job: Job) -> Path:
             settings["categories"] = model.categories
         if model.half_life_seconds:
             settings |= {"time": "ts", "half_life": f"{model.half_life_seconds}s"}
+        if job.join:
+            window = f"{job.join.window_seconds}s"
+            del settings["value"]
+            settings |= {"time": "ts", "join.topic": job.join.clicks, "join.id": "id"}
+            settings |= {"join.window": window}
         lines.append(f"[models.{model.name}]")
         lines += [f"{name} = {json.dumps(value)}" for name, value in settings.items()]
     path = job.folder / "config.toml"
@@ -108,6 +121,7 @@ class Peer(System):
             "commit_ms": job.commit_ms,
             "state_dir": str(job.folder / "state"),
             "models": models,
+            **(asdict(job.join) if job.join else {}),
         }
         return [*self.program(job), json.dumps(description)]
 
@@ -135,7 +149,14 @@ class KafkaStreams(Peer):
         subprocess.run([javac, "-cp", path, "-d", job.folder, *source.glob("*.java")], check=True)
         options = ["-XX:+UseParallelGC", "-Xms3g", "-Xmx3g"]
         options.append("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn")
-        return [java(), *options, "-cp", path, "PosteriorJob", self._store]
+        return [
+            java(),
+            *options,
+            "-cp",
+            path,
+            "JoinJob" if job.join else "PosteriorJob",
+            self._store,
+        ]
 
 
 class QuixStreams(Peer):

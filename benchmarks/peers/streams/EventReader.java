@@ -36,8 +36,10 @@ final class EventReader implements Deserializer<Object[]> {
                 int place = place(json.readFieldNameHashCode());
                 if (place < 0) {
                     json.skipValue();
+                } else if (json.isString()) {
+                    event[place] = json.readString();
                 } else {
-                    event[place] = json.isString() ? json.readString() : json.readBool();
+                    event[place] = json.isNumber() ? (Object) json.readInt64Value() : json.readBool();
                 }
             }
         }

@@ -29,28 +29,34 @@ public final class PosteriorJob {
         KStream<Bytes, Object[]> events = builder.stream(
             job.getString("topic"), Consumed.with(Serdes.Bytes(), reader.serde()));
         for (Model model : models) {
-            KeyValueBytesStoreSupplier store = args[0].equals("memory")
-                ? Stores.inMemoryKeyValueStore(model.name)
-                : Stores.persistentTimestampedKeyValueStore(model.name);
             // A keyed input needs no repartition. Otherwise only the key and one byte travel.
             KStream<Bytes, byte[]> outcomes = model.keyed
                 ? events.mapValues(model::outcome)
                 : events.map((key, event) -> KeyValue.pair(model.key(event), model.outcome(event)));
-            outcomes
-                .groupByKey(Grouped.with(model.name, Serdes.Bytes(), Serdes.ByteArray()))
-                .aggregate(
-                    model::prior,
-                    (key, outcome, state) -> model.update(state, outcome),
-                    Materialized.<Bytes, byte[]>as(store)
-                        .withKeySerde(Serdes.Bytes())
-                        .withValueSerde(Serdes.ByteArray())
-                        .withCachingEnabled())
-                .toStream()
-                .mapValues(model::toJson)
-                .to(model.output, Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
+            aggregate(outcomes, model, args[0]);
         }
+        run(builder, settings(job));
+    }
 
-        Properties settings = settings(job);
+    static void aggregate(KStream<Bytes, byte[]> outcomes, Model model, String kind) {
+        KeyValueBytesStoreSupplier store = kind.equals("memory")
+            ? Stores.inMemoryKeyValueStore(model.name)
+            : Stores.persistentTimestampedKeyValueStore(model.name);
+        outcomes
+            .groupByKey(Grouped.with(model.name, Serdes.Bytes(), Serdes.ByteArray()))
+            .aggregate(
+                model::prior,
+                (key, outcome, state) -> model.update(state, outcome),
+                Materialized.<Bytes, byte[]>as(store)
+                    .withKeySerde(Serdes.Bytes())
+                    .withValueSerde(Serdes.ByteArray())
+                    .withCachingEnabled())
+            .toStream()
+            .mapValues(model::toJson)
+            .to(model.output, Produced.with(Serdes.Bytes(), Serdes.ByteArray()));
+    }
+
+    static void run(StreamsBuilder builder, Properties settings) {
         KafkaStreams streams = new KafkaStreams(builder.build(settings), settings);
         streams.setStateListener((now, before) -> {
             if (now == KafkaStreams.State.ERROR) {
@@ -60,7 +66,7 @@ public final class PosteriorJob {
         streams.start();
     }
 
-    private static Properties settings(JSONObject job) {
+    static Properties settings(JSONObject job) {
         Properties settings = new Properties();
         settings.put(StreamsConfig.APPLICATION_ID_CONFIG, job.getString("name"));
         settings.put(StreamsConfig.BOOTSTRAP_SERVERS_CONFIG, job.getString("address"));
