@@ -36,6 +36,15 @@ def test_it_says_what_is_missing(service):
     assert service.cli("show", "rate", "a", "b").status == 2
 
 
+def test_a_topic_of_other_messages_gets_a_clear_error(service):
+    service.kafka["output"] = topic = service.topic("other")
+    service.peer.create(topic)
+    service.peer.put(topic, b"{}", b"order-1")
+    status, _, error = service.cli("show")
+    assert status == 1
+    assert "kafka.output" in error
+
+
 def test_it_follows_changes_until_it_is_stopped(service):
     service.start()
     service.feed(1, keys=1)

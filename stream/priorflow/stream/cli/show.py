@@ -12,8 +12,11 @@ from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.cli.table import table
 from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import load
+from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.output import Output
+
+_KEY = msgspec.json.Decoder(tuple[str, str | list[str] | None])
 
 
 def main(args: Namespace) -> None:
@@ -42,5 +45,11 @@ def _show(found: Mapping[bytes, bytes | None], as_json: bool) -> bool:
 
 
 def _order(message_key: bytes) -> tuple[str, list[str]]:
-    model, key = msgspec.json.decode(message_key)
+    try:
+        model, key = _KEY.decode(message_key)
+    except ValueError:
+        raise Failure(
+            "the output topic holds a message that is not a posterior. Check kafka.output, and "
+            "that no other program writes to it."
+        ) from None
     return model, [key] if isinstance(key, str) else key or []
