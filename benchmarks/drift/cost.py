@@ -11,7 +11,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
 
-BATCH, BATCHES, REPEATS = 200_000, 8, 3
+BATCH, BATCHES, REPEATS = 200_000, 4, 3
 WORKLOADS = {
     "binary, 1,000 keys": ("binary", 1000, (0.95, 0.05)),
     "binary, 100,000 keys": ("binary", 100_000, (0.95, 0.05)),

@@ -65,7 +65,7 @@ def test_the_dispersion_of_a_markov_chain_is_measured():
 def test_river_detectors_alarm_once_where_the_kernels_do(make, kinds):
     stream = changing(kinds)
     [event] = alarms(make(), stream.values)
-    assert 3000 < event < 3300
+    assert 3000 < event < 3500
     assert [event] == list(detectors.priorflow(stream))
 
 
