@@ -6,11 +6,13 @@ import re
 from collections import Counter
 
 import pytest
+from greenlet import getcurrent
 
 from priorflow.stream.engine import rows
 from priorflow.stream.engine.source import Source
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.restore import Archive
 from priorflow.stream.kafka.session import Session
 from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
@@ -45,6 +47,20 @@ def test_every_schedule_ends_with_the_plain_count(monkeypatch):
     rare = ["fenced", "commit by an evicted worker", "transaction timed out", "shuffle trimmed"]
     for name in [*faults, *rare, "waited for another's transaction", "partition added"]:
         assert happened[name] >= SCHEDULES / 100, f"the schedules hardly try: {name}"
+
+
+def test_a_worker_that_sleeps_through_a_trim_of_the_shuffle_reports_no_loss(monkeypatch):
+    restore = Archive.restore
+
+    def drowsy(self, shards, *rest):
+        restore(self, shards, *rest)
+        process = getcurrent().process
+        if shards and process.risk() and process.world.random.random() < 0.4:
+            process.kafka.group.leave(process.member)
+            process.world.sleep(1.2)
+
+    monkeypatch.setattr(Archive, "restore", drowsy)
+    assert simulate(monkeypatch, 200)["shuffle trimmed"]
 
 
 def test_a_seed_always_gives_the_same_schedule(monkeypatch):

@@ -90,11 +90,12 @@ class Session:
             if place.topic == self.config.topics.shuffle and place not in self.tasks.shards
         ]
         shards, started = list(map(self.tasks.new_shard, numbers)), time.monotonic()
+        # Asked first: if this worker is paused meanwhile, a new owner may trim past its checkpoint.
+        earliest = self.admin.beginnings(shard.place for shard in shards)
         self.archive.restore(shards)
-        extents = self.admin.extents(shard.place for shard in shards)
+        latest = self.admin.ends(shard.place for shard in shards)
         for shard in shards:
-            extent = extents[shard.place]
-            if not extent.earliest <= shard.checkpoint.offset <= extent.latest:
+            if not earliest[shard.place] <= shard.checkpoint.offset <= latest[shard.place]:
                 raise Failure(
                     f"{shard.place} no longer holds offset {shard.checkpoint.offset}, so it or "
                     f"{self.config.topics.state} has lost records.\n"
