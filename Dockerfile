@@ -3,7 +3,7 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY estimators estimators
 COPY stream stream
-RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir .
+RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir '.[registry]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/priorflow /opt/priorflow

@@ -274,6 +274,13 @@ def test_a_few_bytes_cannot_ask_for_endless_work(registry):
     assert "take no bytes" in found.unreadable[2]
 
 
+def test_a_decimal_of_a_million_bytes_is_no_number(registry):
+    kind = {"type": "bytes", "logicalType": "decimal", "precision": 4, "scale": 1}
+    write = registry.avro(record("E", v=kind))
+    payloads = [write({"v": b"\x01" * 10**6}), write({"v": Decimal("-1.5")})]
+    assert values(batch(registry, ["v"], payloads)) == {"v": [[], -1.5]}
+
+
 def test_a_message_key_with_a_schema_is_its_value(registry):
     keys = [
         registry.avro("string")("a"),

@@ -27,6 +27,7 @@ LISTENERS = {
     "TLS": "SSL",
     "MUTUAL": "SSL",
     "MISNAMED": "SSL",
+    "RENAMED": "SSL",
     "SASL": "SASL_PLAINTEXT",
     "BOTH": "SASL_SSL",
 }
@@ -92,7 +93,9 @@ def addresses(local_kafka, certificates, tmp_path_factory):
     scram = f"{module}.scram.ScramLoginModule required;"
     settings = {
         "listeners": ",".join(listeners),
-        "advertised.listeners": ",".join(listeners),
+        "advertised.listeners": ",".join(listeners).replace(
+            "RENAMED://127.0.0.1", "RENAMED://localhost"
+        ),
         "listener.security.protocol.map": ",".join(map(":".join, LISTENERS.items())),
         "controller.quorum.voters": f"0@{found['CONTROLLER']}",
         "ssl.keystore.type": "PEM",
@@ -173,6 +176,7 @@ MISTAKES = {
     "authority": ("TLS", TLS | {"ssl_cafile": "other-ca.pem"}, 1, "not trusted"),
     "no authority": ("TLS", {"security_protocol": "SSL"}, 1, "ssl_cafile"),
     "host name": ("MISNAMED", TLS, 1, "a name that the certificate lists"),
+    "advertised name": ("RENAMED", TLS, 1, "a name that the certificate lists"),
     "revoked": ("TLS", TLS | {"ssl_crlfile": "revoked.pem"}, 1, "certificate revoked"),
     "no client certificate": ("MUTUAL", TLS, 1, "client certificate"),
     "client certificate": ("MUTUAL", MUTUAL | STRANGER, 1, "client certificate"),

@@ -11,9 +11,12 @@ from fastavro import _read_py
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.batch import Column
-from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, shortest
+from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, scaled, shortest
 
 fastavro.read.LOGICAL_READERS["float-priorflow"] = shortest
+fastavro.read.LOGICAL_READERS["bytes-priorflow"] = lambda digits, schema, _: scaled(
+    digits, (schema or {}).get("scale", 0)
+)
 
 _PLAIN = {str, int, float, bool, type(None)}
 _DAMAGED = "the payload does not fit its Avro schema"
@@ -98,6 +101,8 @@ class AvroDecoder:
             return node | {"items": self._prepared(node["items"], False)}
         if "values" in node:
             return node | {"values": self._prepared(node["values"])}
+        if read and (node["type"], node.get("logicalType")) == ("bytes", "decimal"):
+            return node | {"logicalType": "priorflow"}
         return node if read and "logicalType" in node else self._prepared(node["type"], read)
 
     def _survey(self, node: Any, records: dict[str, bool | None]) -> bool:

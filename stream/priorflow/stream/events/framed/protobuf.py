@@ -4,7 +4,6 @@ import base64
 import importlib
 import re
 from collections.abc import Sequence
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -26,6 +25,7 @@ from priorflow.stream.events.framed.schemas import (
     groups,
     plain,
     refused,
+    scaled,
     shortest,
 )
 
@@ -145,8 +145,8 @@ def _whole(kind: str, message: Any) -> Any:
     try:
         if kind == "google.protobuf.Timestamp":
             return message.ToJsonString()
-        if kind == _DECIMAL and len(message.value) <= 400:
-            return plain(Decimal(f"{int.from_bytes(message.value, signed=True)}e{-message.scale}"))
+        if kind == _DECIMAL:
+            return scaled(message.value, message.scale)
         if kind in ("google.protobuf.Struct", "google.protobuf.Value"):
             return json_format.MessageToDict(message)
     except (ValueError, json_format.Error):

@@ -84,6 +84,13 @@ def plain(value: Any) -> Any:
     return [] if isinstance(value, list | dict) else msgspec.to_builtins(value)
 
 
+def scaled(digits: bytes, scale: int) -> Any:
+    """A decimal from its digits in two's complement. Converting megabytes would take minutes."""
+    if len(digits) > 400:
+        return []
+    return plain(Decimal(f"{int.from_bytes(digits, signed=True)}e{-scale}"))
+
+
 def shortest(single: float, *_: object) -> float:
     """A 32-bit float by way of its shortest decimal, so that 0.1 stays 0.1."""
     return float(str(np.float32(single)))
