@@ -118,3 +118,16 @@ def test_a_rejection_holds_a_cut_payload():
     rejection = batch.rejection(0, None, "why")
     assert (rejection["line"], rejection["payload"][:5]) == (7, "\\xffé")
     assert len(rejection["payload"].encode()) == 64 * 1024
+
+
+@pytest.mark.parametrize("odd", [None, "2026-02-30", "2026/03/01", 1e9, [], "2026-03-01T10:00Z"])
+@pytest.mark.parametrize("zone", ["", "Z", "+05:30", "-0100"])
+def test_many_times_at_once_read_as_they_do_one_by_one(zone, odd):
+    spellings = ["2026-03-01T10:00:07", "1969-12-31 23:59:59.25", "2024-02-29T00:00:00.000001"]
+    values = [spelling + zone for spelling in spellings]
+    moments = [datetime.fromisoformat(text + ("" if zone else "Z")) for text in values]
+    expected = [round(moment.timestamp() * 1e6) for moment in moments] * 1000
+    assert times(Column(values * 1000)).tolist() == expected
+    found = times(Column([*values * 1000, odd]))
+    assert found[:-1].tolist() == expected
+    np.testing.assert_equal(found[-1], times(Column([odd]))[0])

@@ -40,7 +40,7 @@ def send(
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
     if events:
         for shard, rows in groups(shards_of(model, events, shards)):
-            pieces[shard] = list(blocks.encode(events.take(rows).by_time()))
+            pieces[shard] = list(blocks.encode(events.by_time(rows)))
     for shard, parts in pieces.items():
         sent = []
         for part in parts:

@@ -89,10 +89,16 @@ class JsonDecoder:
         whole = _picker(_attribute(self._tree, path))(events)
         if "." not in path:
             return whole
-        nested, branch = events, self._tree
+        attributes, branch = [], self._tree
         for name in path.split("."):
-            nested = list(map(getattr, nested, repeat(_attribute(branch, name)), repeat(None)))
+            attributes.append(_attribute(branch, name))
             branch = branch[name]
+        try:
+            nested = _picker(".".join(attributes))(events)
+        except AttributeError:  # Some event has no object on the way.
+            nested = events
+            for attribute in attributes:
+                nested = list(map(getattr, nested, repeat(attribute), repeat(None)))
         if whole.count(None) == len(whole):
             return nested
         return [inner if top is None else top for top, inner in zip(whole, nested, strict=True)]

@@ -14,7 +14,7 @@ _HOUR = 3600 * SECOND
 
 
 class Reading:
-    """Each method returns a column for `rows`, and marks the rows whose value is bad.
+    """Each method returns a column for `self.rows`, of which `good` marks those that count.
 
     A row keeps the first reason that it gets. Reasons name the field and never quote the value.
     """
@@ -22,6 +22,10 @@ class Reading:
     def __init__(self, batch: Batch, rows: Ints) -> None:
         self.batch, self.rows = batch, rows
         self.good = np.ones(len(rows), np.bool_)
+        if 0.8 * len(batch) < len(rows) < len(batch):
+            # Reading a few rows too many costs less than picking out all the others.
+            self.rows, self.good = np.arange(len(batch)), np.zeros(len(batch), np.bool_)
+            self.good[rows] = True
         self.reasons: dict[int, str] = {}
 
     def column(self, path: str) -> Column:

@@ -1,18 +1,21 @@
 """Event times, as microseconds since 1970 in UTC."""
 
 import math
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from priorflow.stream.columns import Floats
+from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import number, numbers, text_of
+from priorflow.stream.events.values import encode_lines, number, numbers, text_of
 
 SECOND = 1_000_000
 EARLIEST = (datetime(1, 1, 2) - datetime(1970, 1, 1)).total_seconds() * SECOND
 
+_BULK = 2000
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
 # Where epoch seconds, milliseconds, microseconds and nanoseconds begin, and their sizes.
@@ -48,7 +51,28 @@ def _epochs(column: Column) -> Floats:
 
 
 def _isos(column: Column) -> Floats:
+    if len(column.values) >= _BULK and (found := _regular_isos(column.values)) is not None:
+        return found
     return np.fromiter(map(_iso, column.values), np.float64, len(column.values)) * SECOND
+
+
+def _regular_isos(values: list[Any]) -> Floats | None:
+    """Ten times as fast, for times that all have a zone or all lack one. None for any others."""
+    import pyarrow as pa  # slow, so small inputs go without
+
+    texts = concat(Texts.split(encode_lines(values)).trim(1, 1))
+    buffers = [
+        None,
+        pa.py_buffer(np.append(texts.starts, len(texts.data))),
+        pa.py_buffer(texts.data),
+    ]
+    strings = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    for zone in ("UTC", None):
+        with suppress(pa.ArrowInvalid):
+            strings[:1].cast(pa.timestamp("us", zone))  # A cast that fails goes on to the end.
+            moments = strings.cast(pa.timestamp("us", zone)).buffers()[1]
+            return np.frombuffer(moments, np.int64, len(texts)).astype(np.float64)
+    return None
 
 
 def _iso(value: Any) -> float:

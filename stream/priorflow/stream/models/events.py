@@ -32,12 +32,24 @@ class Events:
     def floats(self, name: str) -> Floats:
         return np.require(self.numbers.get(name, ()), np.float64, ["C", "A", "W"])
 
-    def by_time(self) -> "Events":
-        """Events of equal time keep their order."""
+    def by_time(self, rows: Ints | None = None) -> "Events":
+        """All the events or these, in time order. Events of equal time keep their order."""
         times = self.ints("time")
-        if (times[:-1] <= times[1:]).all():
-            return self
-        return self.take(np.argsort(times, kind="stable"))
+        order = _order(times if rows is None or not len(times) else times[rows])
+        if rows is None:
+            return self if order is None else self.take(order)
+        return self.take(rows if order is None else rows[order])
+
+
+def _order(times: Ints) -> Ints | None:
+    """None where they are in order."""
+    if (times[:-1] <= times[1:]).all():
+        return None
+    # numpy sorts 16 bits in linear time, and most commits span few whole milliseconds.
+    micros = times - times.min()
+    millis = (micros // 1000).astype(np.uint16)
+    narrow = (millis * np.int64(1000) == micros).all()
+    return np.argsort(millis if narrow else micros, kind="stable")
 
 
 class Pile:

@@ -72,7 +72,8 @@ class Model(ABC):
         """The events that count among these rows, and a reason for each rejected row."""
         settings, rewards = self.settings, topic != self.settings.topic
         for path, match in () if rewards else settings.where.items():
-            rows = rows[matches(Reading(batch, rows).column(path), match)]
+            sieve = Reading(batch, rows)
+            rows = sieve.rows[sieve.good & matches(sieve.column(path), match)]
         reading = Reading(batch, rows)
         events = Events({"key": self._keys(reading, [] if rewards else settings.key_paths)}, {})
         if not rewards:
@@ -84,7 +85,9 @@ class Model(ABC):
             events.numbers["id"], events.numbers["id2"] = (half[codes] for half in digests(ids))
         if (times := reading.times(settings.time, settings.time_format, now)) is not None:
             events.numbers["time"] = times
-        return events.take(reading.good) if reading.reasons else events, reading.reasons
+        return events if reading.good.all() else events.take(
+            np.flatnonzero(reading.good)
+        ), reading.reasons
 
     def apply(self, table: Table, events: Events) -> None:
         keys, codes = events.labels["key"]

@@ -21,6 +21,7 @@ PIECE_BYTES = 16 << 20
 OVERRUN = "a batch is damaged: a record overruns it"
 
 _CHUNK_BYTES = 256 << 10
+_IDLE_ZSTD: list[zstandard.ZstdDecompressor] = []
 _LONGEST_RECORD = limits.PAYLOAD_BYTES + (1 << 20)  # with its key and headers
 
 
@@ -76,8 +77,14 @@ def _lz4(body: bytes) -> Iterator[bytes]:
 
 
 def _zstd(body: bytes) -> Iterator[bytes]:
-    reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
-    return iter(partial(reader.read, _CHUNK_BYTES), b"")
+    # Setting up a decompressor costs as much as a small batch. Batches may be open side by side.
+    try:
+        decompressor = _IDLE_ZSTD.pop()
+    except IndexError:
+        decompressor = zstandard.ZstdDecompressor()
+    reader = decompressor.stream_reader(body, read_across_frames=True)
+    yield from iter(partial(reader.read, _CHUNK_BYTES), b"")
+    _IDLE_ZSTD.append(decompressor)
 
 
 _DECOMPRESS = {0: _cut, 1: _gzip, 2: _snappy, 3: _lz4, 4: _zstd}
