@@ -44,8 +44,10 @@ class Cluster:
             future.result()
         for _ in range(300):  # A topic exists a moment before its partitions have leaders.
             with contextlib.suppress(KafkaException):
-                self.ends(topic.topic for topic in new)
-                return
+                # librdkafka would go on remembering a topic that it once found missing.
+                if {topic.topic for topic in new} <= set(self.topics("")):
+                    self.ends(topic.topic for topic in new)
+                    return
             time.sleep(0.1)
         raise Failure("a new topic got no leader")
 
