@@ -15,7 +15,7 @@ from benchmarks.bandits import traffic
 from benchmarks.bandits.traffic import BATCH, FLOOR, PULLS, RATES
 from priorflow.estimators.keyed import Floats, Ints
 
-RUNS = {10: 1000, 100: 60, 1000: 8}  # by arms
+RUNS = {10: 1000, 100: 150, 1000: 16}  # by arms
 _HEADER = ["runs", "pooled prior", "flat prior", "ratio"]
 
 
