@@ -14,5 +14,5 @@ def tune() -> None:
         # By default glibc hands such blocks back to the kernel, which must clear them anew.
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_THRESHOLD, 32 << 20)
-        mallopt(_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_TRIM_THRESHOLD, 64 << 20)
         mallopt(_ARENA_MAX, 1)

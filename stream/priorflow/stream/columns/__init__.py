@@ -1,5 +1,6 @@
 """Containers that let compiled kernels handle text a column at a time."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,22 @@ Mask = NDArray[np.bool_]
 Array = NDArray[Any]
 
 
+_MAPPED_BYTES = 1 << 20
+
+
+def lasting(size: int, dtype: np.dtype[Any]) -> Array:
+    """Zeros that will be kept. Large ones stay off the heap, where they would pin what is freed."""
+    if size * dtype.itemsize < _MAPPED_BYTES:
+        return np.zeros(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
+
+
 def grown(array: Array, size: int) -> Array:
     """`array` with room for `size` items. New items are zero, and take no memory until written."""
     if size <= len(array):
         return array
-    larger = np.zeros(max(size, 2 * len(array)), array.dtype)
-    larger[: len(array)] = array
+    larger = lasting(max(size, 2 * len(array)), array.dtype)
+    larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # not field by field
     return larger
 
 

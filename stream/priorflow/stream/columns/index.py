@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.stream.columns import Array, Bytes, Ints, grown, memory
+from priorflow.stream.columns import Array, Bytes, Ints, grown, lasting, memory
 from priorflow.stream.columns.texts import Texts
 
 ABSENT = -1
@@ -69,7 +69,7 @@ class Index:
         if self.size == len(self.owners):
             self.owners = grown(self.owners, 2 * self.size)
             self._bounds = grown(self._bounds, 2 * self.size + 1)
-            old, self._table = self._table, np.zeros(2 * len(self._table), np.int64)
+            old, self._table = self._table, lasting(2 * len(self._table), self._table.dtype)
             _rehash(old, self._table)
 
 

@@ -1,6 +1,7 @@
 """All the tasks of one worker, and what they commit together."""
 
 from collections.abc import Iterator
+from enum import Flag
 from itertools import chain
 from typing import NamedTuple
 
@@ -13,6 +14,12 @@ from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import Model
 
 _MOST_LOAD = 128 << 20
+
+
+class Stage(Flag):
+    SOURCES = 1
+    SHARDS = 2
+    BOTH = 3
 
 
 class Commit(NamedTuple):
@@ -73,11 +80,16 @@ class Tasks:
             self.sources[fetch.place.topic].receive(fetch, now)
 
     @property
-    def busy(self) -> bool:
-        """Whether there is anything to commit."""
-        return any(source.moved for source in self.sources.values()) or any(
-            shard.busy for shard in self.shards.values()
-        )
+    def busy(self) -> Stage:
+        """Those that have anything to commit."""
+        sources = any(source.moved for source in self.sources.values())
+        shards = any(shard.busy for shard in self.shards.values())
+        return Stage(sources * Stage.SOURCES.value | shards * Stage.SHARDS.value)
+
+    @property
+    def republishing(self) -> bool:
+        learners = (each for shard in self.shards.values() for each in shard.learners.values())
+        return any(learner.republishing for learner in learners)
 
     @property
     def full(self) -> bool:
@@ -85,11 +97,11 @@ class Tasks:
         tasks: list[Source | Shard] = [*self.sources.values(), *self.shards.values()]
         return sum(task.load for task in tasks) > _MOST_LOAD
 
-    def commit(self) -> Commit:
-        shards = [shard for shard in self.shards.values() if shard.busy]
+    def commit(self, stage: Stage = Stage.BOTH) -> Commit:
+        shards = [shard for shard in self.shards.values() if shard.busy and Stage.SHARDS in stage]
         writes = [write for shard in shards for write in shard.learn()]
         offsets = {shard.place: shard.checkpoint.offset for shard in shards}
-        for source in self.sources.values():
+        for source in self.sources.values() if Stage.SOURCES in stage else ():
             offsets.update({place: min(source.offsets(place)) for place in source.moved})
             writes += source.commit()
         return Commit(chain(writes, *(shard.commit() for shard in shards)), offsets)

@@ -5,11 +5,13 @@ import threading
 import time
 
 from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.tasks import Stage
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.kafka.adapter.client import SETBACKS, Setback, describe
 from priorflow.stream.kafka.clock import GRACE, clock
 from priorflow.stream.kafka.idle import Finish
 from priorflow.stream.kafka.lane import Lane
+from priorflow.stream.kafka.pace import Pace
 from priorflow.stream.kafka.session import Rebalancing, Session
 
 log = logging.getLogger(__name__)
@@ -23,9 +25,9 @@ _PURGE_SECONDS = 60
 class Loop:
     def __init__(self, session: Session, stop: threading.Event, accept_loss: bool) -> None:
         self._session, self._tasks, self._stop = session, session.tasks, stop
-        self._settings = session.config.kafka
+        self._pace = Pace(session.config.kafka)
         self.accept_loss = accept_loss
-        self.commit_began = self._commit_ended = 0.0
+        self.commit_began = 0.0
         self._owning = False
         self._topic_ids: dict[str, str] = {}
         # A model that was added later reads its history on the side, and holds up no other.
@@ -47,7 +49,7 @@ class Loop:
                 if not (self._session.member.stable and self._owning):
                     self._rebalance()
                 settled = self._step()
-                if settled and finish and not self._tasks.busy and finish.reached():
+                if settled and finish and not self._tasks.republishing and finish.reached():
                     return
                 if settled:
                     self._purge()
@@ -81,7 +83,7 @@ class Loop:
         log.info("reading %d input partitions and %d shards", len(extents), len(self._tasks.shards))
 
     def _step(self) -> bool:
-        """Whether all that was taken is committed."""
+        """Whether it has just committed, or has nothing to."""
         tasks, live, history = self._tasks, self._live, self._history
         offsets = tasks.offsets()
         swamped = any(live.reader.lags.get(place, 0) > _SHUFFLE_LAG for place in tasks.shards)
@@ -90,31 +92,31 @@ class Loop:
         lagging = {at: min(each) for at, each in offsets.items() if min(each) < max(each)}
         history.follow(lagging, paused & lagging.keys())
 
-        wait = self._due() - time.monotonic() if tasks.busy else _IDLE_SECONDS
+        wait = self._due()[0] - time.monotonic() if tasks.busy else _IDLE_SECONDS
         if lagging:
             history.take(0.01, clock)
         live.take(0 if lagging else min(max(wait, 0), _IDLE_SECONDS), clock)
         self._advance_watermarks()
 
-        left = self._due() - time.monotonic()
-        if tasks.busy and left > 0 and not tasks.full:
+        if not tasks.busy:
+            return True
+        (due, stage), now = self._due(), time.monotonic()
+        if now < due and not tasks.full:
             if not self._behind():
-                self._stop.wait(min(left - _LAST_CALL_SECONDS, _IDLE_SECONDS))
+                # The shards have no work yet where their blocks are still on the way.
+                wake = min(due, self._pace.shards_turn) if now < self._pace.shards_turn else due
+                self._stop.wait(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
             return False
-        self._commit()
+        self._commit(Stage.BOTH if tasks.full else stage)
         return True
 
     def _behind(self) -> bool:
         return self._live.behind or bool(self._history.reader.positions)
 
-    def _due(self) -> float:
-        """A backlog commits less often, since each commit publishes every key that changed."""
-        settings = self._settings
-        if self._behind():
-            return self._commit_ended + max(settings.max_commit_interval, settings.commit_interval)
-        return self.commit_began + settings.commit_interval
+    def _due(self) -> tuple[float, Stage]:
+        return self._pace.due(self._tasks.busy, self._behind())
 
-    def _commit(self) -> None:
+    def _commit(self, stage: Stage = Stage.BOTH) -> None:
         if not self._tasks.busy:
             return
         self.commit_began = time.monotonic()
@@ -122,12 +124,13 @@ class Loop:
             lane.merger.release(clock(), cut=True)
         # Fetches go by name, so they would read on in a topic that was deleted and made again.
         read = [topic for topic, source in self._tasks.sources.items() if source.moved]
+        read = read if Stage.SOURCES in stage else []
         found = self._session.admin.topics(read)
         if any(topic not in found or found[topic].id != self._topic_ids[topic] for topic in read):
             raise Setback("an input topic was deleted")
-        self._session.commit(self._tasks.commit())
-        self._commit_ended = time.monotonic()
-        self.accept_loss &= not self._owning
+        self._session.commit(self._tasks.commit(stage))
+        self._pace.committed(stage, self.commit_began, time.monotonic())
+        self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
 
     def _advance_watermarks(self) -> None:
         """Let event time pass on partitions that have nothing more to read."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from priorflow.stream.columns import Array, Ints, grown
+from priorflow.stream.columns import Array, Ints, grown, lasting
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine.join import matching
@@ -67,9 +67,9 @@ class Log:
         shift = self.first
         if 5 * shift <= self.size:
             return 0
-        self.entries = self.entries[shift : self.size].copy()
+        self.entries = grown(self.entries[shift : self.size], self.size - shift + 1)
         if len(self.weights):
-            self.weights = grown(self.weights[shift : self.size].copy(), 1)
+            self.weights = grown(self.weights[shift : self.size], self.size - shift + 1)
         self.first, self.size = 0, self.size - shift
         labels = self.labels(self.entries["pair"])
         self._keys, self._pairs = Index(), Index()
@@ -85,5 +85,5 @@ class Log:
         return self._pairs.add(labels["arm"].spread(), owners[codes])
 
     def _index(self, room: int) -> None:
-        self.table = np.zeros(1 << (3 * room // 2 + 16).bit_length(), np.int32)
+        self.table = lasting(1 << (4 * room // 3 + 16).bit_length(), self.table.dtype)
         matching.enter(self.entries, self.table, self.first, self.size)
