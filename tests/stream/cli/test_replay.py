@@ -166,3 +166,25 @@ def test_the_demo_ends_with_estimates_that_match_the_true_rates(capsys):
     for _, _, _, n, estimate, _, _, _, truth in rows:
         rate, n = float(truth), int(n.replace(",", ""))
         assert float(estimate) == pytest.approx(rate, abs=6 * (rate * (1 - rate) / n) ** 0.5)
+
+
+def test_a_bare_file_never_feeds_a_topic_of_rewards(replay):
+    also = '[models.kinds]\nkind = "categorical"\ntopic = "c"\nvalue = "id"'
+    shown = [{"id": n, "ts": START} for n in range(10)]
+    out = replay(JOINED + also, shown, c=[{"id": 3, "ts": START}])
+    assert [(record["model"], record["n"]) for record in out["posteriors"]] == [
+        ("kinds", 1),
+        ("m", 1),
+    ]
+
+
+def test_time_passes_with_the_rows_that_are_passed_over(replay):
+    shown = [{"id": 1, "ts": START, "x": 1}, {"id": 2, "ts": START + 500, "x": 2}]
+    [record] = replay(JOINED + "where = {x = 1}", shown, c=[])["posteriors"]
+    assert (record["n"], record["pending"]) == (1, 0)
+
+
+@pytest.mark.parametrize("spelling", ["%Y-%m-%d %H:%m:%S", "%Q", "%s", "%"])
+def test_a_time_format_that_reads_nothing_is_a_config_error(replay, capsys, spelling):
+    replay(BINARY + f'time = "ts"\ntime_format = "{spelling}"', [], status=2)
+    assert "time_format" in capsys.readouterr().err

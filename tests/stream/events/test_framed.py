@@ -2,6 +2,7 @@
 
 import json
 import random
+import time
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -137,7 +138,8 @@ def values(found):
 
 def learned(registry, payloads):
     service = Embedded(CONFIG)
-    service.read(Place("t", 0), batch(registry, CONFIG.paths("t"), payloads))
+    found = batch(registry, CONFIG.paths("t"), payloads)
+    service._tasks.sources["t"].read(Place("t", 0), 0, len(payloads), found, time.time_ns() // 1000)
     service.finish()
     return [json.loads(each) for part in service.posteriors() for each in part], service.tallies
 

@@ -1,7 +1,9 @@
 """The settings of each kind of model."""
 
 import json
+import re
 import zlib
+from datetime import UTC, datetime
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -104,6 +106,14 @@ class ModelSettings(Section):
     def _format_has_a_field(self) -> Self:
         if self.time_format and not self.time:
             raise ValueError("time_format needs time, the field that it reads")
+        try:
+            if spelling := self.time_format:
+                datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(spelling), spelling)
+        except (re.error, ValueError):
+            raise ValueError(
+                "time_format has a directive twice, or one that strptime lacks; "
+                "%m is the month and %M the minute"
+            ) from None
         return self
 
     @property

@@ -21,7 +21,8 @@ _LOAD = 8 << 20  # Small enough to stay in the processor's cache.
 
 
 class Replay(Embedded):
-    """Each file is a partition of its topics. `TOPIC=FILE` binds one; a bare one feeds them all."""
+    """Each file is a partition of its topics. `TOPIC=FILE` binds one; a bare one feeds all but
+    those of rewards."""
 
     def __init__(self, config: Config, arguments: Sequence[str], encoding: str = "utf-8") -> None:
         bound = [_bind(config, argument) for argument in arguments]
@@ -92,4 +93,6 @@ def _bind(config: Config, argument: str) -> tuple[list[str], str]:
         raise UsageError(
             f"no model reads the topic {topic!r}; they read {', '.join(config.inputs)}"
         )
-    return sorted({model.topic for model in config.models.values()}), argument
+    models = config.models.values()
+    rewards = {model.join.topic for model in models if model.join}
+    return sorted({model.topic for model in models} - rewards), argument

@@ -15,7 +15,6 @@ from priorflow.stream.engine.messages import Extent, Fetch
 from priorflow.stream.engine.shard import settle
 from priorflow.stream.engine.source import Tally
 from priorflow.stream.engine.tasks import Tasks
-from priorflow.stream.events.batch import Batch
 from priorflow.stream.models import models_of
 
 
@@ -70,12 +69,6 @@ class Embedded:
         self._tasks.receive(
             Fetch(place, start, stop, offsets, stamps, Records.unkeyed(payloads)), now
         )
-
-    def read(self, place: Place, batch: Batch) -> None:
-        """The next rows of a file."""
-        if len(batch):
-            source, stop = self._tasks.sources[place.topic], int(batch.positions[-1]) + 1
-            source.read(place, 0, stop, batch, time.time_ns() // 1000)
 
     def learn(self) -> Results:
         """Update the posteriors with all that has come."""

@@ -56,9 +56,9 @@ class Block(Struct, array_like=True):
     columns: Columns
 
 
-def encode(events: Events) -> Iterator[Columns]:
+def encode(events: Events, most: int = MOST_EVENTS) -> Iterator[Columns]:
     """The events in order, cut into pieces that each fit a Kafka message."""
-    if len(events) <= MOST_EVENTS:
+    if len(events) <= most:
         columns = Columns(
             {name: _dictionary(column) for name, column in events.labels.items()},
             {name: _narrow(column) for name, column in events.numbers.items()},
@@ -69,9 +69,9 @@ def encode(events: Events) -> Iterator[Columns]:
         if size <= MOST_BYTES:
             yield columns
             return
-    step = min(MOST_EVENTS, (len(events) + 1) // 2)
+    step = min(most, (len(events) + 1) // 2)
     for start in range(0, len(events), step):
-        yield from encode(events.take(slice(start, start + step)))
+        yield from encode(events.take(slice(start, start + step)), most)
 
 
 def decode(columns: Columns) -> Events:

@@ -36,6 +36,8 @@ class Progress(Struct, array_like=True):
     sent: list[int]
     """The number of blocks sent to each shard."""
     watermark: int = NEVER
+    began: int = 0
+    """The offset at which the model began."""
 
 
 class Feed(Struct, array_like=True):

@@ -19,6 +19,7 @@ from priorflow.stream.models.events import Events, Pile
 
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8  # slices in one commit
+_CELL_LOAD = 32  # as if bytes, which lets a commit have four million
 _SWEEPS = 64  # in each `expire_after`
 
 
@@ -38,7 +39,10 @@ class Learner:
     @property
     def load(self) -> int:
         piles = [self.pile, *(self.joiner.piles.values() if self.joiner else ())]
-        return sum(pile.load for pile in piles)
+        # Every cell of a changed key is published, and all within one transaction's time.
+        cells, keys = self.table.cells, self.table.keys.size
+        width = max(self.model.width, cells.index.size // keys if cells and keys else 0)
+        return sum(pile.load for pile in piles) + _CELL_LOAD * width * self.pile.keys
 
     @property
     def horizon(self) -> int:

@@ -11,6 +11,8 @@ from priorflow.stream.engine.seal import pack
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
 
+_MOST_CELLS = 1 << 21  # that one block may touch, since a shard commits whole blocks
+
 
 class Origin(NamedTuple):
     """A partition that the events come from."""
@@ -38,9 +40,10 @@ def send(
     """The blocks for each shard. With `to_all`, one with no events still gets the watermarks."""
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
+    most = min(blocks.MOST_EVENTS, _MOST_CELLS // max(model.width, 1))
     if events:
         for shard, rows in groups(shards_of(model, events, shards)):
-            pieces[shard] = list(blocks.encode(events.by_time(rows)))
+            pieces[shard] = list(blocks.encode(events.by_time(rows), most))
     for shard, parts in pieces.items():
         sent = []
         for part in parts:

@@ -1,5 +1,6 @@
 """The shard task: blocks in; posteriors and state out."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import msgspec
@@ -86,9 +87,11 @@ class Shard:
         self._accept([offset for offset, _ in ordered], Texts.of([block for _, block in ordered]))
         self.moved = True  # The first commit claims the shard, and mends the group's offset.
 
-    def receive(self, fetch: Fetch) -> None:
-        self._accept(fetch.offsets.tolist(), fetch.records.values)
-        self.checkpoint.offset, self.moved = fetch.stop, True
+    def receive(self, fetch: Fetch, room: float = math.inf) -> None:
+        """Takes blocks while its load is under `room`. The rest have to be fetched again."""
+        offsets = fetch.offsets.tolist()
+        taken = self._accept(offsets, fetch.records.values, room)
+        self.checkpoint.offset, self.moved = [*offsets, fetch.stop][taken], True
 
     def learn(self) -> list[Write]:
         """Apply the blocks in hand. What a join makes of them goes through the shuffle again."""
@@ -136,9 +139,11 @@ class Shard:
             learner.restore(own)
         return records.take(~alike)
 
-    def _accept(self, offsets: list[int], values: Texts) -> None:
+    def _accept(self, offsets: list[int], values: Texts, room: float = math.inf) -> int:
         try:
             for row, block in enumerate(unpack(values, Block)):
+                if room < math.inf and self.load > room:
+                    return row
                 if block.model in self.learners:
                     self.learners[block.model].receive(block)
                 else:
@@ -148,6 +153,7 @@ class Shard:
             raise error.within(str(self.place)) from None
         except Failure as failure:
             raise Failure(f"in {self.place}, {failure}") from None
+        return len(offsets)
 
 
 def settle(shards: Sequence[Shard], sent: list[Write]) -> None:

@@ -65,8 +65,18 @@ class Source:
                 skip = model.settings.start == "latest" and place.partition < first
                 offset = extent.latest if skip else extent.earliest
                 sent = [0] * self._shards
-                stored[model.name] = Progress(model.meaning, extent.topic_id, first, offset, sent)
+                stored[model.name] = Progress(
+                    model.meaning, extent.topic_id, first, offset, sent, began=offset
+                )
             progress = self._move(model, place)
+            if model.needs_watermarks and Place(self.topic, extent.partitions) in control.of(
+                model.name
+            ):
+                raise Failure(
+                    f"the topic {self.topic} was made again with fewer partitions, so model "
+                    f"{model.name!r} would wait for the others for ever.\nGive the topic as many "
+                    "as it had, or forget the model with `priorflow state reset`."
+                )
             if loss := _loss(place, progress, extent):
                 if not accept_loss:
                     raise Failure(
@@ -75,7 +85,10 @@ class Source:
                     )
                 cut = progress.topic_id == extent.topic_id and progress.offset > extent.latest
                 progress.offset = extent.latest if cut else extent.earliest
-                progress.topic_id = extent.topic_id
+                progress.topic_id, progress.began = (
+                    extent.topic_id,
+                    min(progress.began, progress.offset),
+                )
                 losses.append(f"model {model.name!r} goes on although {loss}")
         return losses
 
@@ -100,9 +113,12 @@ class Source:
 
     def read(self, place: Place, start: int, stop: int, batch: Batch, now: int) -> None:
         """Give a partition's events from `start` up to `stop` to each model that stands there."""
-        unread = max(self.offsets(place))  # A model that reads history reports nothing twice.
+        stored = self.checkpoints[place]
+        first = min((offset for offset in self.offsets(place) if offset >= start), default=stop)
         for row, reason in batch.unreadable.items():
-            if unread <= batch.positions[row] < stop:
+            # Only the first model to come by reports it, however many read the same history.
+            at = batch.positions[row]
+            if first <= at < stop and not any(p.began <= at < p.offset for p in stored.values()):
                 self._reject(batch, row, None, reason)
         for model in self.models:
             if start <= self.checkpoints[place][model.name].offset < stop:
@@ -148,7 +164,10 @@ class Source:
         tally.reasons.update(reasons.values())
         if len(events):
             self._piles[model.name].add(events)
-            progress.watermark = int(events.ints("time").max(initial=progress.watermark))
+        times = events.ints("time")
+        if model.needs_watermarks and len(events) < len(rows):
+            times = model.times(batch, rows, now)  # Time passes with the other events too.
+        progress.watermark = int(times.max(initial=progress.watermark))
 
     def _reject(self, batch: Batch, row: int, model: str | None, reason: str) -> None:
         self._rejected.append(msgspec.json.encode(batch.rejection(row, model, reason)))

@@ -57,6 +57,11 @@ class Tasks:
             losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
         return losses
 
+    @property
+    def hops(self) -> int:
+        """How often an event may go through the shuffle."""
+        return 1 + any(model.settings.join for model in self.models.values())
+
     def new_shard(self, number: int) -> Shard:
         return Shard(self.config, self.models, number)
 
@@ -75,7 +80,8 @@ class Tasks:
 
     def receive(self, fetch: Fetch, now: int) -> None:
         if fetch.place in self.shards:
-            self.shards[fetch.place].receive(fetch)
+            others = sum(shard.load for at, shard in self.shards.items() if at != fetch.place)
+            self.shards[fetch.place].receive(fetch, _MOST_LOAD - others)
         else:
             self.sources[fetch.place.topic].receive(fetch, now)
 

@@ -10,6 +10,7 @@ from priorflow.stream.kafka import topics
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.kafka.session import new_transactional_id
 from priorflow.stream.models import models_of
 
 
@@ -49,5 +50,5 @@ def _access(admin: Admin, config: Config) -> Iterator[str]:
     yield from topics.problems(admin, config, {n: i for n, i in present.items() if n in wanted})
     if not admin.may_join(config.name):
         yield f"no permission to READ the group {config.name}"
-    if not admin.may_transact(f"{config.name}.check"):
+    if not admin.may_transact(new_transactional_id(config)):
         yield f"no permission to WRITE transactional ids that begin with '{config.name}.'"

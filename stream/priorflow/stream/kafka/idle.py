@@ -19,7 +19,7 @@ class Finish:
         self._reader = session.resources.enter_context(closing(Reader(self._config.kafka)))
         self._reader.read_from(session.admin.beginnings([Place(self._config.topics.control, 0)]))
         self._shuffle: dict[Place, int] | None = None
-        self._hops = 1 + any(model.join for model in self._config.models.values())
+        self._hops = session.tasks.hops
         self._watermark = clock() - GRACE
 
     def reached(self) -> bool:

@@ -1,7 +1,6 @@
 """`state reset` and `state import`: one transaction each, by the group's only member."""
 
 import threading
-import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from enum import Enum, auto
@@ -25,7 +24,7 @@ from priorflow.stream.engine.tasks import Commit, Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
-from priorflow.stream.kafka.session import Session
+from priorflow.stream.kafka.session import Session, new_transactional_id
 from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
 
@@ -157,7 +156,7 @@ def _exclusive(config: Config, models: dict[str, Model]) -> Iterator[Session]:
     with closing(Admin(config.kafka)) as admin:
         if admin.members(config.name):
             raise running
-    tasks, transactional_id = Tasks(config, models), f"{config.name}.{uuid.uuid4().hex[:12]}"
+    tasks, transactional_id = Tasks(config, models), new_transactional_id(config)
     with Session(tasks, transactional_id, _TRANSACTION_SECONDS, threading.Event()) as session:
         places = session.join()
         if not session.member.alone:
@@ -169,7 +168,7 @@ def _exclusive(config: Config, models: dict[str, Model]) -> Iterator[Session]:
 
 def _drain(session: Session) -> None:
     tasks = session.tasks
-    for _ in range(1 + any(model.settings.join for model in tasks.models.values())):
+    for _ in range(tasks.hops):
         session.reader.read_from({at: s.checkpoint.offset for at, s in tasks.shards.items()})
         for fetch in session.reader.until(session.admin.ends(tasks.shards), session.check):
             tasks.shards[fetch.place].receive(fetch)

@@ -33,6 +33,10 @@ class Rebalancing(Setback):
     """The group moved on in the middle of a wait."""
 
 
+def new_transactional_id(config: Config) -> str:
+    return f"{config.name}.{uuid.uuid4().hex[:12]}"
+
+
 class Session:
     """Nothing in it is reused after an error. Start-up and recovery both make a new one."""
 

@@ -4,7 +4,6 @@ import gc
 import logging
 import threading
 import time
-import uuid
 from contextlib import closing, suppress
 
 from priorflow.stream.config import Config
@@ -17,7 +16,7 @@ from priorflow.stream.kafka.adapter.client import SETBACKS, describe, refusal, r
 from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
 from priorflow.stream.kafka.loop import Loop
 from priorflow.stream.kafka.registry import Outage, SchemaRegistry
-from priorflow.stream.kafka.session import Session, Stopped
+from priorflow.stream.kafka.session import Session, Stopped, new_transactional_id
 from priorflow.stream.models import models_of
 
 log = logging.getLogger(__name__)
@@ -36,7 +35,7 @@ class Worker:
         self._registry = SchemaRegistry(registry) if registry else None
         self._stop = threading.Event()
         # The same in every session, so that each one aborts what the last left open.
-        self._transactional_id = f"{config.name}.{uuid.uuid4().hex[:12]}"
+        self._transactional_id = new_transactional_id(config)
         self._timeout = TRANSACTION_SECONDS
         self._awaited: set[str] = set()
 

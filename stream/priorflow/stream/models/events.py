@@ -67,6 +67,10 @@ class Pile:
         columns = len(self._codes) + len(self._numbers)
         return 6 * columns * self.size + sum(index.load for index in self._indexes.values())
 
+    @property
+    def keys(self) -> int:
+        return self._indexes["key"].size if self.size else 0
+
     def add(self, events: Events) -> None:
         self.size += len(events)
         for name, (texts, codes) in events.labels.items():

@@ -47,6 +47,8 @@ class Model(ABC):
         optional = {name for name in ("weight", "trials") if getattr(settings, name, None)}
         self.columns = ({"key", *self.LABELS}, {"time", *optional, *self.NUMBERS})
         """The label and number columns of its events. A file may have no times."""
+        self.width = len(getattr(settings, "listed", None) or getattr(settings, "arms", ()))
+        """The cells that every key has from the start."""
         self._opening = b'{"model":%b,"key":' % msgspec.json.encode(name)
         self._kind = b',"kind":"%b","n":@,"time":' % settings.kind.encode()
 
@@ -88,6 +90,12 @@ class Model(ABC):
         return events if reading.good.all() else events.take(
             np.flatnonzero(reading.good)
         ), reading.reasons
+
+    def times(self, batch: Batch, rows: Ints, now: int) -> Ints:
+        """The valid times among these rows."""
+        reading = Reading(batch, rows)
+        times = reading.times(self.settings.time, self.settings.time_format, now)
+        return rows[:0] if times is None else times[reading.good]
 
     def apply(self, table: Table, events: Events) -> None:
         keys, codes = events.labels["key"]

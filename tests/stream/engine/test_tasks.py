@@ -1,0 +1,71 @@
+import json
+
+import numpy as np
+import pytest
+
+from priorflow.stream.columns.texts import Records, Texts, chain
+from priorflow.stream.config import parse
+from priorflow.stream.engine import tasks as tasks_module
+from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.errors import Failure
+from priorflow.stream.models import models_of
+
+INPUT, NOW = Place("t", 0), 1_700_000_000 * 10**6
+RATE = {"kind": "binary", "topic": "t", "value": "v"}
+
+
+def started(models, control=None, latest=0, partitions=1, **options):
+    config = parse({"name": "x", "kafka": {"shards": 1}, "models": models})
+    tasks = Tasks(config, models_of(config))
+    extent = Extent(f"id {partitions}", partitions, 0, latest)
+    extents = {Place("t", number): extent for number in range(partitions)}
+    tasks.adopt_sources(extents, control or Control(), **options)
+    return tasks
+
+
+def fetch(place, start, values):
+    offsets = start + np.arange(len(values))
+    stamps = np.full(len(values), NOW // 1000)
+    return Fetch(place, start, start + len(values), offsets, stamps, Records.unkeyed(values))
+
+
+def written(tasks, role):
+    return [write.records for write in tasks.commit().writes if write.topic == f"x.{role}"]
+
+
+@pytest.mark.parametrize("order", [[0, 2], [2, 0]])
+def test_an_unreadable_event_is_reported_once_wherever_the_models_began(order):
+    tasks = started({"old": RATE, "new": RATE | {"start": "latest"}}, latest=2)
+    payloads = [b"a", b'{"v":1}', b"b", b"c"]
+    for start in order:
+        tasks.receive(fetch(INPUT, start, Texts.of(payloads[start:])), NOW)
+    [rejected] = written(tasks, "rejected")
+    assert sorted(json.loads(record)["payload"] for record in rejected.values) == ["a", "b", "c"]
+
+
+def test_a_model_that_keeps_time_refuses_a_topic_that_has_lost_partitions():
+    models, control = {"m": RATE | {"expire_after": "1d"}}, Control()
+    control.read(*written(started(models, partitions=3), "control"))
+    started(models, Control(control), partitions=4, accept_loss=True)
+    with pytest.raises(Failure, match="fewer partitions"):
+        started(models, control, partitions=2, accept_loss=True)
+
+
+def test_wide_keys_are_spread_over_several_commits(monkeypatch):
+    monkeypatch.setattr(tasks_module, "_MOST_LOAD", 100_000)
+    names = [f"c{n}" for n in range(1000)]
+    tasks = started({"m": RATE | {"kind": "categorical", "key": "k", "categories": names}})
+    blocks = []
+    for start in range(0, 12, 4):
+        events = [b'{"k":%d,"v":"c1"}' % key for key in range(start, start + 4)]
+        tasks.receive(fetch(INPUT, start, Texts.of(events)), NOW)
+        blocks += [records.values for records in written(tasks, "shuffle")]
+    tasks.adopt_shard(shard := tasks.new_shard(0))
+    published = []
+    while (start := shard.checkpoint.offset) < len(blocks):
+        tasks.receive(fetch(shard.place, start, chain(blocks[start:])), NOW)
+        assert tasks.full
+        published.append(sum(len(records.keys) for records in written(tasks, "posteriors")))
+    assert published == [4, 4, 4]
