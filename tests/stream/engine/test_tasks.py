@@ -1,4 +1,5 @@
 import json
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from priorflow.stream.config import parse
 from priorflow.stream.engine import tasks as tasks_module
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
-from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.engine.tasks import Stage, Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import models_of
 
@@ -69,3 +70,46 @@ def test_wide_keys_are_spread_over_several_commits(monkeypatch):
         assert tasks.full
         published.append(sum(len(records.keys) for records in written(tasks, "posteriors")))
     assert published == [4, 4, 4]
+
+
+def test_wide_keys_take_turns_and_hold_up_no_other_model():
+    arms = [f"a{n}" for n in range(1000)]
+    wide = RATE | {"kind": "bandit", "key": "k", "arm": "a", "arms": arms}
+    config = parse({"name": "x", "models": {"wide": wide, "rate": RATE | {"key": "k"}}})
+    tasks, state = Tasks(config, models_of(config)), defaultdict(list)
+    tasks.adopt_sources({INPUT: Extent("id", 1, 0, 0)}, Control())
+    for number in range(12):
+        tasks.adopt_shard(tasks.new_shard(number))
+    events = [b'{"k":%d,"a":"a1","v":1}' % key for key in range(30)]
+    tasks.receive(fetch(INPUT, 0, Texts.of(events)), NOW)
+    ends = Counter()
+    for topic, number, records in list(tasks.commit(Stage.SOURCES).writes):
+        if topic == "x.shuffle":
+            place = Place(topic, number)
+            tasks.receive(fetch(place, ends[place], records.values), NOW, in_turns=True)
+            ends[place] += len(records.values)
+
+    def publish(tasks):
+        commit, found = tasks.commit(Stage.SHARDS), Counter()
+        for topic, number, records in commit.writes:
+            if topic == "x.posteriors":
+                found.update(json.loads(key)[0] for key in records.keys)
+            else:
+                state[number].append(records)
+        return found, commit.offsets
+
+    first, offsets = publish(tasks)
+    assert first["rate"] == 30 and 0 < first["wide"] < 10
+    assert any(offsets[place] < end for place, end in ends.items())  # so --until-idle waits
+    heir = Tasks(config, models_of(config))
+    for number in range(12):
+        shard = heir.new_shard(number)
+        for records in state[number]:
+            shard.restore(records)
+        heir.adopt_shard(shard)
+    assert publish(heir)[0] == {"wide": 30 - first["wide"]}
+    while tasks.busy:
+        found, later = publish(tasks)
+        first, offsets = first + found, offsets | later
+    assert first == {"rate": 30, "wide": 30}
+    assert all(offsets[place] == end for place, end in ends.items())

@@ -56,8 +56,9 @@ class Block(Struct, array_like=True):
     columns: Columns
 
 
-def encode(events: Events, most: int = MOST_EVENTS) -> Iterator[Columns]:
+def encode(events: Events, most: int = 1 << 30) -> Iterator[Columns]:
     """The events in order, cut into pieces that each fit a Kafka message."""
+    most = min(most, MOST_EVENTS)
     if len(events) <= most:
         columns = Columns(
             {name: _dictionary(column) for name, column in events.labels.items()},

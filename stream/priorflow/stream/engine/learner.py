@@ -20,6 +20,7 @@ from priorflow.stream.models.events import Events, Pile
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8  # slices in one commit
 _CELL_LOAD = 32  # as if bytes, which lets a commit have four million
+_WIDE = 64  # cells for each key
 _SWEEPS = 64  # in each `expire_after`
 
 
@@ -40,9 +41,22 @@ class Learner:
     def load(self) -> int:
         piles = [self.pile, *(self.joiner.piles.values() if self.joiner else ())]
         # Every cell of a changed key is published, and all within one transaction's time.
+        return sum(pile.load for pile in piles) + _CELL_LOAD * self.cells
+
+    @property
+    def wide(self) -> bool:
+        """Whether its keys take long enough to publish to hold other models up."""
+        return self._width >= _WIDE
+
+    @property
+    def cells(self) -> int:
+        """About how many the keys in hand have."""
+        return self._width * self.pile.keys
+
+    @property
+    def _width(self) -> int:
         cells, keys = self.table.cells, self.table.keys.size
-        width = max(self.model.width, cells.index.size // keys if cells and keys else 0)
-        return sum(pile.load for pile in piles) + _CELL_LOAD * width * self.pile.keys
+        return max(self.model.width, cells.index.size // keys if cells and keys else 0)
 
     @property
     def horizon(self) -> int:

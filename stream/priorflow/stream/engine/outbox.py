@@ -40,7 +40,7 @@ def send(
     """The blocks for each shard. With `to_all`, one with no events still gets the watermarks."""
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
-    most = min(blocks.MOST_EVENTS, _MOST_CELLS // max(model.width, 1))
+    most = _MOST_CELLS // max(model.width, 1)
     if events:
         for shard, rows in groups(shards_of(model, events, shards)):
             pieces[shard] = list(blocks.encode(events.by_time(rows), most))

@@ -27,8 +27,9 @@ KINDS = (PARKED, WINDOWS, b"")
 class Shard:
     """One shuffle partition and the state of its keys: `restore`, `open`, then work.
 
-    During a roll-out, other workers send blocks of models that this one's config lacks. Those
-    are parked in the state topic, for the next owner that knows the model.
+    A block that is not applied by the next commit is parked in the state topic. That happens to
+    a model that this worker's config lacks during a roll-out, until an owner knows it, and to a
+    model with wide keys, until its turn.
     """
 
     def __init__(self, config: Config, models: dict[str, Model], number: int) -> None:
@@ -40,10 +41,31 @@ class Shard:
         """Whether the records restored so far end with a checkpoint, as every commit's do."""
         self.moved = False
         self._parked: dict[bytes, bytes | None] = {}
+        """The changes to the parked blocks that the next commit writes."""
+        self._waiting: list[tuple[str, int, bytes]] = []
+        """The model, offset and record of each block that waits for its turn."""
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._waiting)
+
+    @property
+    def published(self) -> int:
+        """The offset before which no block waits for its turn."""
+        return self._waiting[0][1] if self._waiting else self.checkpoint.offset
+
+    @property
+    def parked(self) -> list[Block]:
+        """Before `open`: the blocks that it will apply."""
+        try:
+            return unpack(Texts.of(list(filter(None, self._parked.values()))), Block)
+        except Unreadable as error:
+            raise error.within(str(Place(self._topics.state, self.number))) from None
 
     @property
     def busy(self) -> bool:
-        return self.moved or any(learner.republishing for learner in self.learners.values())
+        republishing = any(learner.republishing for learner in self.learners.values())
+        return self.moved or self.waiting or republishing
 
     @property
     def load(self) -> int:
@@ -87,11 +109,24 @@ class Shard:
         self._accept([offset for offset, _ in ordered], Texts.of([block for _, block in ordered]))
         self.moved = True  # The first commit claims the shard, and mends the group's offset.
 
-    def receive(self, fetch: Fetch, room: float = math.inf) -> None:
+    def receive(self, fetch: Fetch, room: float = math.inf, in_turns: bool = False) -> None:
         """Takes blocks while its load is under `room`. The rest have to be fetched again."""
+        if not in_turns:
+            self.take_turn()
         offsets = fetch.offsets.tolist()
-        taken = self._accept(offsets, fetch.records.values, room)
+        taken = self._accept(offsets, fetch.records.values, room, in_turns)
         self.checkpoint.offset, self.moved = [*offsets, fetch.stop][taken], True
+
+    def take_turn(self) -> int:
+        """Take the blocks that wait. Returns about how many cells of wide keys will change."""
+        if not self._waiting:
+            return 0
+        waiting, self._waiting, self.moved = self._waiting, [], True
+        for model, offset, _ in waiting:
+            if self._parked.pop(key := _parked_key(model, offset), None) is None:
+                self._parked[key] = None
+        self._accept([offset for _, offset, _ in waiting], Texts.of([each[2] for each in waiting]))
+        return sum(learner.cells for learner in self.learners.values() if learner.wide)
 
     def learn(self) -> list[Write]:
         """Apply the blocks in hand. What a join makes of them goes through the shuffle again."""
@@ -139,21 +174,31 @@ class Shard:
             learner.restore(own)
         return records.take(~alike)
 
-    def _accept(self, offsets: list[int], values: Texts, room: float = math.inf) -> int:
+    def _accept(
+        self, offsets: list[int], values: Texts, room: float = math.inf, in_turns: bool = False
+    ) -> int:
+        queued = {model for model, _, _ in self._waiting}
         try:
             for row, block in enumerate(unpack(values, Block)):
                 if room < math.inf and self.load > room:
                     return row
-                if block.model in self.learners:
-                    self.learners[block.model].receive(block)
-                else:
-                    key = PARKED + msgspec.json.encode([block.model, offsets[row]])
-                    self._parked[key] = values[row]
+                learner = self.learners.get(block.model)
+                if learner and not (in_turns and (learner.wide or block.model in queued)):
+                    learner.receive(block)
+                    continue
+                record = self._parked[_parked_key(block.model, offsets[row])] = values[row]
+                if learner:
+                    queued.add(block.model)
+                    self._waiting.append((block.model, offsets[row], record))
         except Unreadable as error:
             raise error.within(str(self.place)) from None
         except Failure as failure:
             raise Failure(f"in {self.place}, {failure}") from None
         return len(offsets)
+
+
+def _parked_key(model: str, offset: int) -> bytes:
+    return PARKED + msgspec.json.encode([model, offset])
 
 
 def settle(shards: Sequence[Shard], sent: list[Write]) -> None:

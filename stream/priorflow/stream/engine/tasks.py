@@ -1,5 +1,6 @@
 """All the tasks of one worker, and what they commit together."""
 
+import math
 from collections.abc import Iterator
 from enum import Flag
 from itertools import chain
@@ -14,6 +15,7 @@ from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import Model
 
 _MOST_LOAD = 128 << 20
+_TURN_CELLS = 2000  # about 7 ms for arms, and less for categories
 
 
 class Stage(Flag):
@@ -78,10 +80,11 @@ class Tasks:
             for place in source.checkpoints
         }
 
-    def receive(self, fetch: Fetch, now: int) -> None:
+    def receive(self, fetch: Fetch, now: int, in_turns: bool = False) -> None:
+        """With `in_turns`, wide keys may wait for a later commit than the next."""
         if fetch.place in self.shards:
             others = sum(shard.load for at, shard in self.shards.items() if at != fetch.place)
-            self.shards[fetch.place].receive(fetch, _MOST_LOAD - others)
+            self.shards[fetch.place].receive(fetch, _MOST_LOAD - others, in_turns)
         else:
             self.sources[fetch.place.topic].receive(fetch, now)
 
@@ -105,8 +108,14 @@ class Tasks:
 
     def commit(self, stage: Stage = Stage.BOTH) -> Commit:
         shards = [shard for shard in self.shards.values() if shard.busy and Stage.SHARDS in stage]
+        # A commit of shards alone is a live one, in which all models wait for the slowest.
+        cells = _TURN_CELLS if stage is Stage.SHARDS else math.inf
+        for shard in [shard for shard in shards if shard.waiting]:
+            if cells > 0:
+                cells -= shard.take_turn()
+                self.shards[shard.place] = self.shards.pop(shard.place)  # to the back of the queue
         writes = [write for shard in shards for write in shard.learn()]
-        offsets = {shard.place: shard.checkpoint.offset for shard in shards}
+        offsets = {shard.place: shard.published for shard in shards}
         for source in self.sources.values() if Stage.SOURCES in stage else ():
             offsets.update({place: min(source.offsets(place)) for place in source.moved})
             writes += source.commit()

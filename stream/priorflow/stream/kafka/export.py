@@ -54,12 +54,18 @@ def _joined(shards: list[Shard], model: str, sender: int, receiver: int) -> int:
 
 def _agree(shards: list[Shard]) -> bool:
     """Whether no shard has had more from a join than that join's state knows of."""
-    return all(
-        received <= _joined(shards, model, sender, shard.number)
+    had = [
+        (model, sender, shard.number, sequence)
         for shard in shards
         for model, intake in shard.checkpoint.models.items()
-        for sender, received in intake.feeds.get(JOINED, Feed()).sequences.items()
-    )
+        for sender, sequence in intake.feeds.get(JOINED, Feed()).sequences.items()
+    ] + [
+        (block.model, block.stamps[0].partition, shard.number, block.stamps[0].sequence)
+        for shard in shards
+        for block in shard.parked
+        if block.topic == JOINED
+    ]
+    return all(number <= _joined(shards, model, one, other) for model, one, other, number in had)
 
 
 def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:

@@ -26,7 +26,7 @@ class Lane:
     def take(self, seconds: float, clock: Callable[[], int]) -> None:
         for fetch in self.reader.poll(seconds):
             if fetch.place in self._tasks.shards:
-                self._tasks.receive(fetch, clock())
+                self._tasks.receive(fetch, clock(), in_turns=not self.behind)
                 continue
             batch = self._tasks.sources[fetch.place.topic].decode(fetch)
             self.merger.add(*fetch[:3], batch, self.reader.lags[fetch.place] > 0, clock())

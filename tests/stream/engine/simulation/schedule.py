@@ -4,7 +4,7 @@ import functools
 from types import SimpleNamespace
 
 from priorflow.stream.config.file import parse
-from priorflow.stream.engine import blocks, learner
+from priorflow.stream.engine import blocks, learner, tasks
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.kafka import clock, idle, loop, session, topics, worker
 from priorflow.stream.models import models_of
@@ -14,11 +14,13 @@ from tests.stream.engine.simulation.truth import MODELS, Truth
 from tests.stream.engine.simulation.world import World
 
 _MODELS_OF = {}
-# With these, a few events are enough to split blocks, pause the sources and republish in parts.
+# With these, a few events are enough to split blocks, pause sources, and publish in parts.
 _LIMITS = [
     (module, name, getattr(module, name), small)
     for module, name, small in [
         (blocks, "MOST_EVENTS", 12),
+        (learner, "_WIDE", 0),
+        (tasks, "_TURN_CELLS", 1),
         (learner, "_SLICE", 1),
         (learner, "_REPUBLISHED", 1),
         (loop, "_SHUFFLE_LAG", 1),
