@@ -28,7 +28,7 @@ class Backlog:
         payloads = Texts.of([json.dumps({"v": 1, "ts": START + t}).encode() for t in seconds])
         offsets = start + np.arange(len(payloads))
         fetch = Fetch(place, start, offsets[-1] + 1, offsets, offsets, Records.unkeyed(payloads))
-        self.merger.add(*fetch[:3], self.tasks.sources["t"].decode(fetch), more, NOW)
+        self.merger.add(*fetch[:3], fetch, more, NOW)
 
     def offsets(self, now=NOW):
         self.merger.release(now, cut=True)

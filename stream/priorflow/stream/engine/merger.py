@@ -9,6 +9,7 @@ import numpy as np
 
 from priorflow.stream.columns import Floats, Ints
 from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.events.batch import Batch, Column
 from priorflow.stream.events.times import SECOND, times
@@ -22,8 +23,13 @@ _MANY_PARTITIONS = 32
 class _Held:
     start: int
     stop: int
-    batch: Batch
+    events: Fetch | Batch
+    """A fetch is decoded only when its turn comes, or its objects would go cold in memory."""
     time: float
+
+    @property
+    def positions(self) -> Ints:
+        return self.events.offsets if isinstance(self.events, Fetch) else self.events.positions
 
 
 class Merger:
@@ -66,14 +72,16 @@ class Merger:
             self._held.pop(place, None)
             self._behind.pop(place, None)
 
-    def add(self, place: Place, start: int, stop: int, batch: Batch, more: bool, now: int) -> None:
-        time = -math.inf
+    def add(
+        self, place: Place, start: int, stop: int, events: Fetch | Batch, more: bool, now: int
+    ) -> None:
+        held = _Held(start, stop, events, -math.inf)
         if more or self._behind:
             # The median, since one event with a wrong clock says nothing of its partition.
-            last = np.sort(self._times(place, batch, np.arange(len(batch))[-_SAMPLE:]))
-            time = last[len(last) // 2] if len(last) else self._behind.get(place, time)
-        self._held[place].append(_Held(start, stop, batch, time))
-        self._behind[place], self._asked[place] = time, now
+            last = np.sort(self._times(place, events, np.arange(len(held.positions))[-_SAMPLE:]))
+            held.time = last[len(last) // 2] if len(last) else self._behind.get(place, held.time)
+        self._held[place].append(held)
+        self._behind[place], self._asked[place] = held.time, now
         if not more:
             self.end(place)
 
@@ -91,31 +99,38 @@ class Merger:
                 group = self._groups[place.topic]
                 bounds[group] = min(bounds[group], time)
         for place, held in self._held.items():
-            source, bound = self._tasks.sources[place.topic], bounds[self._groups[place.topic]]
+            bound = bounds[self._groups[place.topic]]
             # A partition that has itself come no further than the bound must be emptied.
             while held and min(held[0].time, held[-1].time) <= bound:
-                first = held.popleft()
-                source.read(place, first.start, first.stop, first.batch, now)
+                self._read(place, held[0], len(held[0].positions), now)
+                held.popleft()
             if held and cut:
-                first = held[0]
-                sample = self._times(place, first.batch, np.arange(0, len(first.batch), _STRIDE))
-                if 0 < (rows := _STRIDE * np.count_nonzero(sample <= bound)) < len(first.batch):
-                    stop = int(first.batch.positions[rows])
-                    source.read(place, first.start, stop, first.batch, now)
+                size = len(held[0].positions)
+                sample = self._times(place, held[0].events, np.arange(0, size, _STRIDE))
+                if 0 < (rows := _STRIDE * int(np.count_nonzero(sample <= bound))) < size:
+                    self._read(place, held[0], rows, now)
 
-    def _times(self, place: Place, batch: Batch, rows: Ints) -> Floats:
+    def _read(self, place: Place, held: _Held, rows: int, now: int) -> None:
+        source, events = self._tasks.sources[place.topic], held.events
+        stop = int(held.positions[rows]) if rows < len(held.positions) else held.stop
+        if isinstance(events, Batch):
+            source.read(place, held.start, stop, events, now)
+        else:
+            source.read(place, held.start, stop, source.decode(events.take(slice(rows))), now)
+            held.start, held.events = stop, events.take(slice(rows, None))
+
+    def _times(self, place: Place, events: Fetch | Batch, rows: Ints) -> Floats:
         """By the first model on the topic that has a time field. −inf where there is no time."""
-        for model in self._tasks.sources[place.topic].models:
-            if model.settings.time:
-                column = batch.columns[model.settings.time]
-                sample = Column(column.values).take(
-                    rows if column.codes is None else column.codes[rows]
-                )
-                found = times(sample, model.settings.time_format)
-                return np.where(np.isnan(found), -np.inf, found)
-        stamps = batch.timestamps
-        return (
-            np.full(len(rows), -np.inf)
-            if stamps is None
-            else stamps[rows].astype(np.float64) * 1000
-        )
+        source, found = self._tasks.sources[place.topic], np.full(len(rows), np.nan)
+        timed = next((model.settings for model in source.models if model.settings.time), None)
+        if timed and timed.time and isinstance(events, Fetch):
+            sample = source.decode(events.take(rows))  # without the messages that have no payload
+            kept = np.searchsorted(events.offsets[rows], sample.positions)
+            found[kept] = times(sample.columns[timed.time], timed.time_format)
+        elif timed and timed.time and isinstance(events, Batch):
+            values, codes, _ = events.columns[timed.time]
+            chosen = Column(values).take(rows if codes is None else codes[rows])
+            found = times(chosen, timed.time_format)
+        elif isinstance(events, Fetch):
+            found[:] = events.timestamps[rows] * 1000
+        return np.where(np.isnan(found), -np.inf, found)

@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from priorflow.stream.columns import Ints
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.engine.checkpoints import Place
@@ -19,11 +17,8 @@ class Fetch(NamedTuple):
     timestamps: Ints
     records: Records
 
-    def take(self, rows: list[int]) -> "Fetch":
-        chosen = np.array(rows, np.int64)
-        return Fetch(
-            *self[:3], self.offsets[chosen], self.timestamps[chosen], self.records.take(chosen)
-        )
+    def take(self, rows: Ints | slice) -> "Fetch":
+        return Fetch(*self[:3], self.offsets[rows], self.timestamps[rows], self.records.take(rows))
 
 
 class Extent(NamedTuple):

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import closing
 
+import numpy as np
+
 from priorflow.stream.config import Config
 from priorflow.stream.engine import exports
 from priorflow.stream.engine.blocks import Block
@@ -82,4 +84,4 @@ def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:
         keep = [row for row, block in enumerate(unpack(fetch.records.values, Block)) if sent(block)]
     except Unreadable as error:
         raise error.within(str(fetch.place)) from None
-    return fetch.take(keep)
+    return fetch.take(np.array(keep, np.int64))

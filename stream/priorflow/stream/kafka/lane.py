@@ -28,7 +28,6 @@ class Lane:
             if fetch.place in self._tasks.shards:
                 self._tasks.receive(fetch, clock(), in_turns=not self.behind)
                 continue
-            batch = self._tasks.sources[fetch.place.topic].decode(fetch)
-            self.merger.add(*fetch[:3], batch, self.reader.lags[fetch.place] > 0, clock())
+            self.merger.add(*fetch[:3], fetch, self.reader.lags[fetch.place] > 0, clock())
             self.merger.release(clock())
         self.merger.release(clock())

@@ -107,6 +107,8 @@ class Loop:
                 wake = min(due, self._pace.shards_turn) if now < self._pace.shards_turn else due
                 self._stop.wait(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
             return False
+        for lane in (live, history):
+            lane.merger.release(clock(), cut=True)
         self._commit(Stage.BOTH if tasks.full else stage)
         return True
 
@@ -120,8 +122,6 @@ class Loop:
         if not self._tasks.busy:
             return
         self.commit_began = time.monotonic()
-        for lane in (self._live, self._history):
-            lane.merger.release(clock(), cut=True)
         # Fetches go by name, so they would read on in a topic that was deleted and made again.
         read = [topic for topic, source in self._tasks.sources.items() if source.moved]
         read = read if Stage.SOURCES in stage else []
