@@ -1,7 +1,7 @@
 """Measures priorflow and its peers on one real broker. Needs a JDK 17 or later, and Maven.
 
 Each case starts one worker, warms it, gives it one backlog for each run, and checks its final
-posteriors against numpy. The whole is sized for about 20 minutes, and 20 GB of free disk.
+posteriors against numpy. The whole is sized for about 40 minutes, and 20 GB of free disk.
 One case, quickly:  python -m benchmarks throughput -w keyed -s priorflow --runs 1
 """
 
@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks import report
 from benchmarks.plan import Plan, Row
-from benchmarks.sections import files, footprint, join, latency, throughput
+from benchmarks.sections import files, footprint, join, latency, stages, throughput
 from benchmarks.systems import ROOT, SYSTEMS
 from benchmarks.workloads import CLIFFS, THROUGHPUT
 from priorflow.stream.errors import Failure
@@ -34,6 +34,7 @@ SECTIONS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "backlog": footprint.backlog,
     "idle": footprint.idle,
     "join": join.join,
+    "stages": stages.stages,
     "replay": files.replay,
     "startup": files.startup,
 }

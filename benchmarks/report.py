@@ -22,6 +22,7 @@ HEADINGS = {
     "bytes_per_key": "bytes a key, beyond its text",
     "cpu_ns_per_new_key": "CPU, ns a new key",
     "bytes_per_impression": "bytes an impression",
+    "ns": "CPU, ns an event",
     "core_percent": "% of a core",
     "seconds": "seconds",
     "cpu_seconds": "CPU-seconds",
@@ -80,6 +81,7 @@ COLUMNS: dict[str, list[str | Ratio]] = {
         "bytes_per_impression",
         "peak_mb",
     ],
+    "stages": ["ns"],
     "replay": ["seconds", _lead("seconds"), "cpu_seconds", "peak_mb"],
     "startup": ["seconds"],
 }

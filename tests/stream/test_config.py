@@ -38,7 +38,14 @@ def test_durations(read, text, seconds):
 
 def test_a_model_lists_every_field_that_it_reads(read):
     model = read(BINARY + 'key = ["a", "b.c"]\ntime = "t"\nweight = "w"\nwhere = { live = true }')
-    assert set(model.models["ctr"].paths) == {"a", "b.c", "clicked", "t", "w", "live"}
+    assert set(model.models["ctr"].paths["impressions"]) == {
+        "a",
+        "b.c",
+        "clicked",
+        "t",
+        "w",
+        "live",
+    }
 
 
 def test_numbers_and_booleans_name_categories_as_events_do(read):
@@ -65,7 +72,7 @@ MISTAKES = {
     "kafka: unknown setting 'shard'; did you mean 'shards'?": BINARY + "[kafka]\nshard = 1",
     "models.ctr.kind: expected one of": BINARY.replace("binary", "bniary"),
     "models.ctr.kind: this setting is required": BINARY.replace('kind = "binary"', ""),
-    "models.ctr.value: this setting is required": BINARY.replace('value = "clicked"', ""),
+    "models.ctr: value, or else join, is required": BINARY.replace('value = "clicked"', ""),
     "models.ctr.half_life: expected a duration": BINARY + "half_life = 7",
     "models.ctr.half_life: a duration must be from": BINARY + 'half_life = "0s"',
     "models.ctr.prior: input should be greater than 0": BINARY + "prior = [0, 1]",
