@@ -13,6 +13,7 @@ def main(args: Namespace) -> None:
     from priorflow.stream.kafka.worker import Worker
 
     heap.tune()
+    heap.trim_when_quiet()
     worker = Worker(config, args.until_idle, args.accept_loss)
     on_stop(worker.stop)
     worker.run()
