@@ -211,3 +211,15 @@ def test_waiting_weight_fades_like_evidence():
 def test_settings_that_do_not_go_with_a_join(settings, message):
     with pytest.raises(UsageError, match=message):
         Shop(**settings)
+
+
+def test_impressions_that_share_a_time_are_no_drift():
+    shop, rng, alerts = Shop(), random.Random(0), []
+    for step in range(12):
+        ids, now = range(3000 * step, 3000 * (step + 1)), START + 200 * step
+        for topic, own in (("shown", ids), ("clicks", [n for n in ids if rng.random() < 0.1])):
+            events = [json.dumps({"id": n, "k": "a", "t": now}).encode() for n in own]
+            shop.service.send(topic, Texts.of(events))
+            alerts += [alert for found in shop.service.learn().alerts for alert in found]
+    assert shop.counts()[0] > 30_000
+    assert alerts == []

@@ -83,13 +83,19 @@ class Windows:
             np.array(state.curve),
             np.array(state.delays),
         )
+        closed = []
         for segment in [segment for segment in self.segments if segment.oldest < before]:
             out = np.zeros(segment.stop - segment.start, matching.CHANGE)
             count, segment.oldest = matching.close(
                 log.entries, log.weights, segment.start, segment.stop, before, self.window,
                 curve, state.tick, out, delays,
             )  # fmt: skip
-            self._changes.append(out[:count].copy())
+            closed.append(out[:count].copy())
+        if closed:
+            # A reward moves its impression to the end of the log. Among impressions of one time,
+            # the successes would then close in a run, which looks like drift.
+            rows = _joined(closed)
+            self._changes.append(rows[np.random.RandomState(len(rows)).permutation(len(rows))])
         state.delays = (delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))).tolist()
         if state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window:
             self._age()
@@ -103,9 +109,7 @@ class Windows:
         changes, self._changes = self._changes, []
         if not sum(map(len, changes)):
             return None
-        rows = np.concatenate([part.view(f"V{part.itemsize}") for part in changes]).view(
-            matching.CHANGE
-        )
+        rows = _joined(changes)
         names = ("time", *SIGNED, *["weight"] * bool(len(self.log.weights)))
         return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in names})
 
@@ -163,3 +167,9 @@ class Windows:
         )  # fmt: skip
         self._changes.append(out[out["waiting"] != 0])
         state.curve, state.tick = curve.tolist(), state.horizon
+
+
+def _joined(changes: list[Array]) -> Array:
+    """As raw bytes, since numpy would copy field by field."""
+    raw = [part.view(f"V{part.itemsize}") for part in changes]
+    return np.concatenate(raw).view(matching.CHANGE)
