@@ -1,0 +1,44 @@
+// The panel of the selected key. Each kind of model says what goes in it.
+
+import { bandit } from "./bandit.js";
+import { binary } from "./binary.js";
+import { showCourse } from "./course-chart.js";
+import { showDensities } from "./density-chart.js";
+import { byId, el, facts, name, render, say } from "./dom.js";
+import { count, moment } from "./format.js";
+import { mix } from "./mix.js";
+import { keyName } from "./route.js";
+
+const KINDS = { binary, categorical: mix, bandit };
+
+function fill({ summary, densities = [], course, alerts, parts }) {
+  render(byId("summary"), summary);
+  showDensities(densities);
+  showCourse(course, alerts);
+  say(byId("parts"), parts);
+}
+
+export function showDetail(model, { record, course, alerts }) {
+  const view = KINDS[record.kind](record);
+  const topics = [model.topic, model.rewards].filter(Boolean);
+  const summary = [
+    el(
+      "p.hint",
+      {},
+      name(model.name),
+      " · from ",
+      topics.map((topic, i) => [i > 0 && " and ", name(topic)]),
+    ),
+    el("h2", {}, keyName(record.key)),
+    view.headline && el("p.headline", {}, view.headline),
+    facts([["Trials", count(record.n)], ...view.facts, ["Last event", moment(record.time)]]),
+    !record.n &&
+      el("p.prior", {}, "No outcome has been counted for this key, so this is the prior."),
+  ];
+  fill({ ...view, summary, course, alerts });
+}
+
+/** An explanation in place of a key. */
+export function showNoDetail(title, ...advice) {
+  fill({ summary: el("div.empty", {}, el("h2", {}, title), el("p", {}, advice)) });
+}
