@@ -133,7 +133,7 @@ class SchemaRegistry:
                 f"{self._name} refused the credentials (HTTP {status}).\n"
                 f"Check {_SECTION}.username and password, and their right to read schemas."
             )
-        with suppress(msgspec.DecodeError):
+        with suppress(ValueError, RecursionError):
             if status == 200:
                 return msgspec.json.decode(body, type=_Answer)
             # Any other 404 may be a wrong URL, which must not get every event rejected.

@@ -1,5 +1,6 @@
 """TLS contexts, with errors that name the setting whose file is at fault."""
 
+import re
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +9,19 @@ from pathlib import Path
 from priorflow.stream.config.access import TlsSettings
 from priorflow.stream.errors import UsageError
 
+# A key that was pasted in place of its file's name, as PEM or as base64, is a secret.
+_PASTED = re.compile(r"-----|[A-Za-z0-9+/]{60}")
+
 
 def tls_context(settings: TlsSettings, section: str) -> ssl.SSLContext:
     for name in ("ssl_cafile", "ssl_certfile", "ssl_keyfile", "ssl_crlfile"):
         try:
             if path := getattr(settings, name):
                 Path(path).open("rb").close()
-        except OSError as error:
-            # A key that was pasted in place of its file's name is a secret.
-            shown = "" if "-----" in path else f" {path}"
-            raise UsageError(f"{section}.{name}: cannot read{shown}: {error.strerror}") from None
+        except (OSError, ValueError) as error:
+            shown = "" if _PASTED.search(path) else f" {path}"
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise UsageError(f"{section}.{name}: cannot read{shown}: {cause}") from None
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = settings.ssl_check_hostname
     with _blaming(f"{section}.ssl_cafile holds no certificate in PEM form"):
