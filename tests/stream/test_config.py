@@ -1,9 +1,13 @@
 """A config is read as written, and a wrong one is named with its setting."""
 
+import json
+
 import pytest
 
 from priorflow.stream.config import load
 from priorflow.stream.errors import UsageError
+from priorflow.stream.events.batch import Column
+from priorflow.stream.events.labels import labels
 
 TOP = 'name = "shop"\n'
 MODEL = '[models.ctr]\nkind = "binary"\ntopic = "impressions"\nvalue = "clicked"\n'
@@ -53,6 +57,12 @@ def test_numbers_and_booleans_name_categories_as_events_do(read):
     assert model.categories == ["200", "404", "true", "007"]
 
 
+def test_a_listed_number_takes_the_events_that_have_it(read):
+    model = read(CATEGORICAL + "categories = [0.00001, 1e-7, 1e23, 0.5]").models["ctr"]
+    spelt = labels(Column([0.00001, 1e-7, 1e23, 0.5])).spread()
+    assert model.categories == list(map(json.loads, spelt))
+
+
 def test_a_secret_comes_from_the_environment_and_is_never_shown(read, monkeypatch):
     monkeypatch.setenv("SHOP_PASSWORD", "hunter2")
     sasl = 'security_protocol = "SASL_SSL"\nsasl_mechanism = "PLAIN"\nsasl_plain_username = "u"\n'
@@ -88,6 +98,12 @@ MISTAKES = {
     "prior names 'b'": CATEGORICAL + 'categories = ["a"]\nprior = { b = 2 }',
     "'shop.posteriors' has two uses": BINARY.replace("impressions", "shop.posteriors"),
     "kafka.bootstrap_servers: expected": BINARY + '[kafka]\nbootstrap_servers = "http://a:1"',
+    'expected "HOST:PORT"': BINARY + '[kafka]\nbootstrap_servers = "a..b:9092"',
+    "url: expected one URL": BINARY + '[kafka.schema_registry]\nurl = "http://.a:8081"',
+    "is not valid TOML: Exceeds": BINARY + "success = " + "9" * 5000,
+    "success: a table here is": BINARY + f"success = {{ min = {10**400} }}",
+    "categories: expected a name": CATEGORICAL + "categories = [inf]",
+    "only binary and bandit": CATEGORICAL + 'join = { topic = "c", id = "i", window = "1m" }',
     "kafka.shards: expected a number": BINARY + "[kafka]\nshards = true",
     "variable PRIORFLOW_UNSET is not set": BINARY + 'key = "${PRIORFLOW_UNSET}"',
 }

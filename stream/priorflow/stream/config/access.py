@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, SecretStr, model_validator
 
-from priorflow.stream.config.types import Section
+from priorflow.stream.config.types import Section, is_address
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _SASL = ("sasl_mechanism", "sasl_plain_username", "sasl_plain_password")
@@ -73,8 +73,8 @@ class ClientSettings(TlsSettings):
 def _url(text: str) -> str:
     if "@" in text:  # Messages quote the URL.
         raise ValueError("give the credentials as username and password, and not in the URL")
-    found = re.fullmatch(r"https?://(?:[\w.-]+|\[[\w:.]+\])(?::(\d+))?(/[\w./~%-]*)?", text, re.A)
-    if not found or int(found[1] or 0) > 65535:
+    found = re.fullmatch(r"https?://([^/]+)(/[\w./~%-]*)?", text)
+    if not (found and text.isascii() and is_address(found[1])):
         raise ValueError('expected one URL, such as "https://registry.example.com:8081"')
     return text.rstrip("/")
 

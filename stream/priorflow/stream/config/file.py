@@ -21,7 +21,7 @@ def load(path: Path) -> Config:
         raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None

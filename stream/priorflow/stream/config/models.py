@@ -1,6 +1,7 @@
 """The settings of each kind of model."""
 
 import json
+import math
 import re
 import zlib
 from datetime import UTC, datetime
@@ -19,15 +20,15 @@ from priorflow.stream.config.types import (
     PseudoCount,
     Section,
     Topic,
+    text_of,
 )
 
 MESSAGE_KEY = "$key"
 
 
 def _category(value: Any) -> Any:
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    text = json.dumps(value) if isinstance(value, int | float) else value
+    finite = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    text = text_of(value) if finite else value
     if not isinstance(text, str) or not text:
         raise ValueError("expected a name")
     if len(json.dumps(text, ensure_ascii=False).encode()) - 2 > limits.CATEGORY_BYTES:
@@ -63,13 +64,8 @@ class ModelSettings(Section):
     """Stored evidence means something else once one of these changes."""
 
     LOOK: ClassVar[tuple[str, ...]] = (
-        "prior",
-        "categories",
-        "concentration",
-        "arms",
-        "retired",
-        "floor",
-    )
+        "prior", "categories", "concentration", "arms", "retired", "floor",
+    )  # fmt: skip
     """Published records are out of date once one of these changes."""
 
     topic: Topic
@@ -84,23 +80,6 @@ class ModelSettings(Section):
     start: Literal["earliest", "latest"] = "earliest"
     expire_after: Duration | None = None
     drift: Drift = Field(default_factory=DriftSettings)
-
-    @model_validator(mode="after")
-    def _one_outcome(self) -> Self:
-        joinable = isinstance(self, RateSettings)
-        if self.join and not joinable:
-            raise ValueError("only binary and bandit models take join")
-        if self.value is None and self.join is None:
-            raise ValueError(f"value{', or else join,' * joinable} is required")
-        if self.join and (
-            self.value or any(getattr(self, n) is not None for n in ("success", "trials"))
-        ):
-            raise ValueError(
-                "with join, a reward is the success: leave value, success and trials out"
-            )
-        if self.join and self.join.topic == self.topic:
-            raise ValueError("join.topic must be another topic than topic")
-        return self
 
     @model_validator(mode="after")
     def _format_has_a_field(self) -> Self:
@@ -121,10 +100,20 @@ class ModelSettings(Section):
         return [self.key] if isinstance(self.key, str) else self.key or []
 
     @property
+    def outcome_paths(self) -> list[str | None]:
+        """The fields that the kind itself reads. None is one that is not set."""
+        return [self.value]
+
+    @property
+    def listed(self) -> list[str]:
+        """The categories or arms that every key has from the start."""
+        return []
+
+    @property
     def paths(self) -> dict[str, list[str]]:
         """The fields that the model reads, by topic."""
         shared = [self.time, self.join.id if self.join else None]
-        named = [getattr(self, name, None) for name in ("value", "arm", "trials", "weight")]
+        named = [*self.outcome_paths, self.weight]
         paths = {self.topic: [*self.key_paths, *filter(None, named + shared), *self.where]}
         return paths | ({self.join.topic: list(filter(None, shared))} if self.join else {})
 
@@ -144,8 +133,20 @@ class RateSettings(ModelSettings):
     success: Match = None
     trials: FieldPath | None = None
 
+    @property
+    def outcome_paths(self) -> list[str | None]:
+        return [self.value, self.trials]
+
     @model_validator(mode="after")
-    def _one_reading(self) -> Self:
+    def _one_outcome(self) -> Self:
+        if self.value is None and self.join is None:
+            raise ValueError("value, or else join, is required")
+        if self.join and (self.value or self.trials or self.success is not None):
+            raise ValueError(
+                "with join, a reward is the success: leave value, success and trials out"
+            )
+        if self.join and self.join.topic == self.topic:
+            raise ValueError("join.topic must be another topic than topic")
         if self.trials and self.success is not None:
             raise ValueError("with trials, value is a count of successes, so leave success out")
         return self
@@ -167,6 +168,14 @@ class BanditSettings(RateSettings):
     max_arms: Annotated[Count, Field(le=limits.CATEGORIES)] = 1000
     floor: Annotated[Number, Field(ge=0, le=1)] = 0.01
 
+    @property
+    def outcome_paths(self) -> list[str | None]:
+        return [*super().outcome_paths, self.arm]
+
+    @property
+    def listed(self) -> list[str]:
+        return self.arms
+
     @model_validator(mode="after")
     def _distinct(self) -> Self:
         if len(set(self.arms)) < len(self.arms):
@@ -184,11 +193,12 @@ class CategoricalSettings(ModelSettings):
 
     @property
     def listed(self) -> list[str]:
-        """The categories that every key has from the start."""
         return self.categories or list(self.prior)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.join:
+            raise ValueError("only binary and bandit models take join")
         if len(set(self.listed)) < len(self.listed):
             raise ValueError("categories lists a name twice")
         if stray := sorted(set(self.prior) - set(self.listed)):

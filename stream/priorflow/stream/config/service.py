@@ -7,14 +7,13 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from priorflow.stream.config.access import ClientSettings, RegistrySettings
 from priorflow.stream.config.models import AnySettings
-from priorflow.stream.config.types import Count, Duration, Section, Topic
+from priorflow.stream.config.types import Count, Duration, Section, Topic, is_address
 
 
 def _servers(value: Any) -> Any:
     servers = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
     for server in servers if isinstance(servers, list) else ():
-        found = re.fullmatch(r"(?:[\w.-]+|\[[\w:.%]+\])(?::(\d{1,5}))?", str(server))
-        if not found or int(found[1] or 0) > 65535:
+        if not is_address(str(server)):
             raise ValueError('expected "HOST:PORT", or several with commas between')
     return servers
 

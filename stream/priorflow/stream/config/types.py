@@ -2,12 +2,16 @@
 
 import difflib
 import re
+import sys
+from decimal import Decimal
 from typing import Annotated, Any
 
+import msgspec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _CENTURY = 100 * 365 * 86400
+_ADDRESS = re.compile(r"(?:(?:[\w-]{1,63}(?:\.|(?![\w-])))+|\[[\w:.%]+\])(?::(\d{1,5}))?")
 
 
 class Section(BaseModel):
@@ -41,6 +45,25 @@ def seconds(text: Any) -> float:
     return span
 
 
+def text_of(value: str | float) -> str:
+    """A JSON value as a key or category has it: `7`, `7.0` and `"7"` are all `7`."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, float) and value.is_integer():
+        value = int(Decimal(repr(value)))
+    return msgspec.json.encode(value).decode()
+
+
+def is_address(text: str) -> bool:
+    """Whether this is a host, with or without a port.
+
+    >>> list(map(is_address, ["kafka-1.internal:9092", "[::1]", "a..b", "a:65536"]))
+    [True, True, False, False]
+    """
+    found = _ADDRESS.fullmatch(text)
+    return found is not None and int(found[1] or 0) <= 65535
+
+
 def _path(text: str) -> str:
     if not text or len(text) > 1024 or text.count(".") > 32 or re.search(r'["\\\x00-\x1f]', text):
         raise ValueError("expected a field name, with up to 32 dots and no quote or backslash")
@@ -67,11 +90,16 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=1)]
 PseudoCount = Annotated[Number, Field(gt=0, le=1e15)]
 
 
+def _is_bound(end: Any) -> bool:
+    """Whether floats can be compared with it. TOML has NaN, and integers of any length."""
+    return end == end if type(end) is float else type(end) is int and abs(end) <= sys.float_info.max
+
+
 def _match(match: Any) -> Any:
     if isinstance(match, dict) and set(match) == {"not"}:
         _match(match["not"])
     elif isinstance(match, dict):
-        numbers = all(type(end) in (int, float) and end == end for end in match.values())
+        numbers = all(map(_is_bound, match.values()))
         if not (match and numbers and set(match) <= {"min", "max"}):
             raise ValueError("a table here is { min = number, max = number } or { not = match }")
         if len(match) == 2 and match["min"] > match["max"]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from priorflow.stream.config import Config
-from priorflow.stream.config.models import MESSAGE_KEY
+from priorflow.stream.config.models import MESSAGE_KEY, RateSettings
 from priorflow.stream.embedded.replay import Replay
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files.names import loose
@@ -33,8 +33,8 @@ class Sample(Replay):
     def _matches(self, name: str) -> dict[str, tuple[str, object]]:
         model = self._config.models[name]
         found = {f"where.{path}": (path, match) for path, match in model.where.items()}
-        if model.value and (success := getattr(model, "success", None)) is not None:
-            found["success"] = (model.value, success)
+        if isinstance(model, RateSettings) and model.value and model.success is not None:
+            found["success"] = (model.value, model.success)
         return found
 
     def _batches(self, number: int) -> Iterator[Batch]:

@@ -13,6 +13,7 @@ from priorflow.estimators.outcomes import outcome
 from priorflow.stream.columns import Array, Floats, Mask
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config.types import text_of as text_of
 from priorflow.stream.events.batch import Column
 
 NEITHER = 2
@@ -119,15 +120,6 @@ def two_ways(column: Column) -> Mask:
     """Rows with text such as `1,234`."""
     found = by_distinct(column, lambda v: isinstance(v, str) and bool(TWO_WAYS.fullmatch(v)))
     return found.view(np.bool_)
-
-
-def text_of(value: str | float) -> str:
-    """A JSON value as a key or category has it: `7`, `7.0` and `"7"` are all `7`."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer():
-        value = int(Decimal(repr(value)))
-    return msgspec.json.encode(value).decode()
 
 
 def _exact(value: Any) -> Decimal | None:

@@ -44,10 +44,10 @@ class Model(ABC):
         self.expire_after: int | None = settings.expire_after and int(
             settings.expire_after * SECOND
         )
-        optional = {name for name in ("weight", "trials") if getattr(settings, name, None)}
-        self.columns = ({"key", *self.LABELS}, {"time", *optional, *self.NUMBERS})
+        weight = {"weight"} if settings.weight else set()
+        self.columns = ({"key", *self.LABELS}, {"time", *weight, *self.NUMBERS})
         """The label and number columns of its events. A file may have no times."""
-        self.width = len(getattr(settings, "listed", None) or getattr(settings, "arms", ()))
+        self.width = len(settings.listed)
         """The cells that every key has from the start."""
         self._opening = b'{"model":%b,"key":' % msgspec.json.encode(name)
         self._kind = b',"kind":"%b","n":@,"time":' % settings.kind.encode()
@@ -87,9 +87,9 @@ class Model(ABC):
             events.numbers["id"], events.numbers["id2"] = (half[codes] for half in digests(ids))
         if (times := reading.times(settings.time, settings.time_format, now)) is not None:
             events.numbers["time"] = times
-        return events if reading.good.all() else events.take(
-            np.flatnonzero(reading.good)
-        ), reading.reasons
+        if not reading.good.all():
+            events = events.take(np.flatnonzero(reading.good))
+        return events, reading.reasons
 
     def times(self, batch: Batch, rows: Ints, now: int) -> Ints:
         """The valid times among these rows."""

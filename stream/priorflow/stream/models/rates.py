@@ -30,6 +30,8 @@ class RateModel(Model):
     def __init__(self, name: str, settings: Any, shards: int) -> None:
         super().__init__(name, settings, shards)
         self.rate_dtype = _JOINED if settings.join else keyed.RATE
+        if settings.trials:
+            self.columns[1].add("trials")
         if settings.join:
             self.columns[1].update(SIGNED)
 
