@@ -178,6 +178,12 @@ def test_a_bare_file_never_feeds_a_topic_of_rewards(replay):
     ]
 
 
+def test_a_bare_file_that_could_feed_no_topic_is_a_wrong_call(replay, capsys):
+    back = JOINED.replace('topic = "c"', 'topic = "t"').replace('topic = "t"', 'topic = "c"', 1)
+    replay(f"{JOINED}[models.back]\n{back}", [{"id": 1, "ts": START}], status=2)
+    assert "TOPIC=FILE" in capsys.readouterr().err
+
+
 def test_time_passes_with_the_rows_that_are_passed_over(replay):
     shown = [{"id": 1, "ts": START, "x": 1}, {"id": 2, "ts": START + 500, "x": 2}]
     [record] = replay(JOINED + "where = {x = 1}", shown, c=[])["posteriors"]

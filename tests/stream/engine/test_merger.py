@@ -8,6 +8,7 @@ from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.merger import Merger
 from priorflow.stream.engine.messages import Extent, Fetch
 from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.events.files import EventFile
 from priorflow.stream.models import models_of
 
 START = 1_700_000_000
@@ -61,3 +62,15 @@ def test_a_partition_that_delivers_nothing_holds_up_no_other():
     backlog = Backlog()
     backlog.deliver(SPARSE, 0, range(400))
     assert backlog.offsets(NOW + 3 * 10**6) == [0, 400]
+
+
+def test_files_are_merged_by_times_that_have_decimal_commas(tmp_path):
+    backlog = Backlog()
+    for place, step in ((SPARSE, 10), (DENSE, 1)):
+        rows = "".join(f"1;{START + step * n},5\n" for n in range(400))
+        (tmp_path / "events.csv").write_text(f"v;ts\n{rows}")
+        with EventFile(str(tmp_path / "events.csv")) as file:
+            [batch] = file.batches(["v", "ts"])
+        backlog.merger.add(place, 0, 402, batch, True, NOW)
+    backlog.merger.release(NOW, cut=True)
+    assert backlog.tasks.sources["t"].tallies["m"].counted == 400 + 40

@@ -281,6 +281,17 @@ def test_a_number_that_reads_two_ways_is_rejected_as_such(write):
     assert "decimals or thousands" in reading.reasons[0]
 
 
+def test_a_cell_of_a_million_spaces_is_no_number(write):
+    (batch,) = batches(write(f"a;b\n1,5;x\n{' ' * 10**6}y;x\n"), ["a"])
+    np.testing.assert_array_equal(values.numbers(batch.columns["a"]), [1.5, np.nan])
+
+
+def test_sending_parquet_with_two_columns_of_one_name_fails_and_names_it(write):
+    name = write(parquet_of(pa.table([[1], [2], [3]], names=["a", "x", "x"])))
+    with pytest.raises(Failure, match='"x" exists 2 times'):
+        sent(name, ["a"])
+
+
 def test_parquet_types_read_as_json_would_have_them(write):
     moment = datetime(2026, 3, 1, 10, tzinfo=UTC)
     table = pa.table({

@@ -95,4 +95,6 @@ def _bind(config: Config, argument: str) -> tuple[list[str], str]:
         )
     models = config.models.values()
     rewards = {model.join.topic for model in models if model.join}
-    return sorted({model.topic for model in models} - rewards), argument
+    if not (topics := sorted({model.topic for model in models} - rewards)):
+        raise UsageError(f"every topic holds some join's rewards, so give {argument} as TOPIC=FILE")
+    return topics, argument

@@ -11,7 +11,7 @@ from priorflow.stream.columns import Floats, Ints
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.times import SECOND, times
 
 _SAMPLE = 15
@@ -128,9 +128,7 @@ class Merger:
             kept = np.searchsorted(events.offsets[rows], sample.positions)
             found[kept] = times(sample.columns[timed.time], timed.time_format)
         elif timed and timed.time and isinstance(events, Batch):
-            values, codes, _ = events.columns[timed.time]
-            chosen = Column(values).take(rows if codes is None else codes[rows])
-            found = times(chosen, timed.time_format)
+            found = times(events.columns[timed.time].pick(rows), timed.time_format)
         elif isinstance(events, Fetch):
             found[:] = events.timestamps[rows] * 1000
         return np.where(np.isnan(found), -np.inf, found)

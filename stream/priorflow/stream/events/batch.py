@@ -32,6 +32,12 @@ class Column(NamedTuple):
             return Column(list(map(self.values.__getitem__, rows.tolist())))
         return self._replace(codes=rows if self.codes is None else self.codes[rows])
 
+    def pick(self, rows: Ints) -> "Column":
+        """Like `take`, with the values of these rows alone, so that a rule reads no others."""
+        places = rows if self.codes is None else self.codes[rows]
+        numerals = self.numerals and Column(self.numerals).take(places).values
+        return Column(Column(self.values).take(places).values, None, numerals)
+
     def spread(self, results: Array) -> Array:
         """From one result for each value to one for each row."""
         return results if self.codes is None else results[self.codes]

@@ -1,6 +1,7 @@
 """Decimal commas and thousands. A cell's text stays as it is, and its number goes beside it."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from priorflow.stream.events.batch import Column
@@ -12,7 +13,7 @@ _SPACES = " \u00a0\u202f'"  # the thousands marks that can't be anything else
 
 def _form(decimal: str, thousands: str) -> re.Pattern[str]:
     whole = rf"\d*|[1-9]\d{{0,2}}(?:[{thousands}{_SPACES}]\d{{3}})+"
-    return re.compile(rf"\s*([+-]?(?:{whole}))(?:[{decimal}](\d+(?:[eE][+-]?\d+)?))?\s*")
+    return re.compile(rf"\s*+([+-]?(?:{whole}))(?:[{decimal}](\d+(?:[eE][+-]?\d+)?))?\s*")
 
 
 _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
@@ -28,19 +29,27 @@ class Notation(NamedTuple):
     point: str | None
 
     @classmethod
-    def of(cls, header: Header, at: int) -> Self:
-        marks = _decimal_marks([row[at] for row in header.sample])
+    def each(cls, header: Header, places: Iterable[int]) -> dict[int, Self]:
+        """The notation of each of these columns."""
+        cells = (cell for row in header.sample for cell in row)
+        others = _decimal_marks(cells) if header.delimiter == ";" else None
+        return {
+            at: cls._of(_decimal_marks(row[at] for row in header.sample), others) for at in places
+        }
+
+    @classmethod
+    def _of(cls, marks: set[str], others: set[str] | None) -> Self:
+        """From the column's own decimal marks, or in a file with semicolons from the others'."""
         if marks == {","}:
             return cls(comma=".", point="")
         if marks == {"."}:
             return cls(comma="", point=".")
         if marks:
             return cls(comma=None, point=None)
-        if header.delimiter != ";":
+        if others is None:
             return cls(comma=None, point=".")
         # Spreadsheets write semicolons where the comma is taken, but so do some that use points.
-        marks = _decimal_marks([cell for row in header.sample for cell in row])
-        return cls(comma=None if marks == {"."} else ".", point=None if "," in marks else ".")
+        return cls(comma=None if others == {"."} else ".", point=None if "," in others else ".")
 
     def read(self, column: Column) -> Column:
         # One search over all the cells spares most columns a look at each.
@@ -61,7 +70,7 @@ class Notation(NamedTuple):
         return found[1].translate(_UNGROUP) + (f".{found[2]}" if found[2] else "")
 
 
-def _decimal_marks(cells: list[str]) -> set[str]:
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that set off decimals beyond doubt."""
     return {
         mark

@@ -61,16 +61,20 @@ class Delimited:
 
     def _read(self, header: Header, places: dict[str, int]) -> Iterator[Batch]:
         blocks = chain([self._head[header.size :]], self._blocks)
+        notations = Notation.each(header, sorted(set(places.values())))
         # pyarrow frees the GIL, so it parses while the next block is split and the last is used.
         parsing: deque[Future[Batch]] = deque()
         with ThreadPoolExecutor(_AHEAD) as pool:
             for rows, stray in records(self._source, blocks, header.delimiter, header.lines + 1):
-                parsing.append(pool.submit(self._batch, header, places, rows, stray))
+                parsing.append(pool.submit(self._batch, header, places, notations, rows, stray))
                 if len(parsing) > _AHEAD and (batch := parsing.popleft().result()):
                     yield batch
             yield from filter(None, (future.result() for future in parsing))
 
-    def _batch(self, header: Header, places: dict[str, int], rows: Rows, stray: Mask) -> Batch:
+    def _batch(
+        self, header: Header, places: dict[str, int], notations: dict[int, Notation], rows: Rows,
+        stray: Mask,
+    ) -> Batch:  # fmt: skip
         kept = filled(rows.texts, SPACE + b'"' + header.delimiter.encode()) | stray
         if len(header.cells) > 1:  # Files that were joined end to end repeat their header.
             kept &= ~(rows.texts.starts_with(header.text) & (rows.texts.sizes == len(header.text)))
@@ -82,7 +86,7 @@ class Delimited:
         if good.any():
             whole = kept.all() and good.all()
             data = texts.data if whole else concat(texts.take(good), b"\n").data
-            columns, ragged = _parse(data, header, sorted(set(places.values())))
+            columns, ragged = _parse(data, header, notations)
             if ragged:
                 wrong = np.flatnonzero(good)[list(ragged)]
                 good[wrong] = False
@@ -96,7 +100,7 @@ class Delimited:
 
 
 def _parse(
-    data: Any, header: Header, wanted: list[int]
+    data: Any, header: Header, wanted: dict[int, Notation]
 ) -> tuple[dict[int, Column], dict[int, str]]:
     """The wanted columns of the rows that have the header's width, and why each other is out."""
     ragged, names = {}, [str(at) for at in range(len(header.cells))]
@@ -122,7 +126,7 @@ def _parse(
     if header.padded:
         for column in (column for at, column in columns.items() if at):
             column.values[:] = map(unpadded, column.values)
-    return {at: Notation.of(header, at).read(column) for at, column in columns.items()}, ragged
+    return {at: wanted[at].read(column) for at, column in columns.items()}, ragged
 
 
 def _placed(column: Column | None, good: Mask) -> Column:

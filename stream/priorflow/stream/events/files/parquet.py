@@ -63,7 +63,7 @@ class Parquet:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        except (pa.ArrowException, OSError, KeyError, ValueError, OverflowError) as error:
             cause = str(error).strip().partition("\n")[0]
             raise Failure(f"cannot read {self._source.name} as Parquet: {cause}") from None
 

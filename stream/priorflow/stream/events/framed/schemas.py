@@ -53,11 +53,10 @@ def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
     columns = {}
     for path in parts[0][1][0]:
         pieces = [found[path] for _, (found, _) in parts]
-        values = Column([value for piece in pieces for value in piece.values]).take(order)
+        values, numerals = [value for piece in pieces for value in piece.values], None
         if any(piece.numerals for piece in pieces):
-            numerals = Column([value for piece in pieces for value in piece.numeric.values])
-            values = values._replace(numerals=numerals.take(order).values)
-        columns[path] = values
+            numerals = [value for piece in pieces for value in piece.numeric.values]
+        columns[path] = Column(values, None, numerals).pick(order)
     reasons = {int(rows[row]): why for rows, (_, bad) in parts for row, why in bad.items()}
     return columns, dict(sorted(reasons.items()))
 
