@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 
 import msgspec
-import numpy as np
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
@@ -205,7 +204,7 @@ def settle(shards: Sequence[Shard], sent: list[Write]) -> None:
     """Hand blocks straight to all the shards, and then the blocks that their joins send on."""
     while True:
         for _, number, records in sent:
-            shard, offsets = shards[number or 0], np.arange(len(records.keys))
-            shard.receive(Fetch(shard.place, 0, 0, offsets, offsets, records))
+            for block in unpack(records.values, Block):
+                shards[number or 0].learners[block.model].receive(block)
         if not (sent := [write for shard in shards for write in shard.learn()]):
             return
