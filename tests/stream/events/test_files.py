@@ -312,7 +312,11 @@ def test_parquet_types_read_as_json_would_have_them(write):
     expected = [9007199254740993, 0.1, "1.50", "abc", "x", ["x"], None, "pro", 4]
     paths += ["user.age", "ts", "day"]
     (batch,) = batches(name, paths)
-    for columns in (batch.columns, sent(name, paths)[0][0]):
+    with EventFile(name) as file:
+        assert json.loads(next(file.events(paths))[0])["tags"] == ["x"]
+    # A worker's decoder empties lists, since no rule looks inside one.
+    for columns, tags in ((batch.columns, ["x"]), (sent(name, paths)[0][0], [])):
+        expected[paths.index("tags")] = tags
         assert [cells(columns[path]) for path in paths[:-2]] == [[v, None] for v in expected]
         assert times(columns["ts"])[0] == moment.timestamp() * 1e6
         assert times(columns["day"])[0] == (moment.timestamp() - 36_000) * 1e6
@@ -350,7 +354,10 @@ def test_whatever_json_array_is_written_is_read_back(write, items, indent, block
     name = write(json.dumps([{"a": item} for item in items], indent=indent))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(source, "BLOCK_BYTES", block)
-        assert list(rows(name, ["a"]).values()) == [[item] for item in items]
+        read = [json.loads(b.payload(row)) for b in batches(name, ["a"]) for row in range(len(b))]
+        assert read == [{"a": item} for item in items]
+        emptied = [[] if isinstance(item, list) else item for item in items]
+        assert list(rows(name, ["a"]).values()) == [[item] for item in emptied]
 
 
 def test_json_needs_no_pyarrow_and_nothing_needs_pandas(write):

@@ -2,8 +2,10 @@
 
 import json
 import math
+import tracemalloc
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -123,3 +125,36 @@ def test_no_depth_of_nesting_gets_past_the_decoder_to_fail_in_a_rule():
         return further_down(frames - 1) if frames else values.outcomes(column)
 
     assert set(further_down(30).tolist()) == {values.NEITHER}
+
+
+CROWDS = {
+    "a list at a path": (b'{"a": [%b{}], "b": {"c": 7}}', b"{},", 7),
+    "a list on the way": (b'{"b": [%b[]], "b.c": 7}', b"[],", 7),
+    "a list in an object": (b'{"a": {"x": [%b0]}, "b": {"c": 7}}', b"{},", 7),
+    "among the numerals": (b'{"$numbers": {"a": [%b0]}, "b": {"c": 7}}', b"{},", 7),
+    "a byte-order mark": (b'\xef\xbb\xbf{"z": [%b{}], "b": {"c": 7}}', b"{},", 7),
+    "cut short": (b'{"b": {"c": 7}, "z": [%b', b"{},", None),
+    "no object": (b"[%b0]", b"{},", None),
+}
+
+
+@pytest.mark.parametrize("crowd", CROWDS)
+def test_a_million_tiny_values_take_little_more_memory_than_their_text(crowd):
+    template, item, value = CROWDS[crowd]
+    decoder, payloads = JsonDecoder(PATHS), Texts.of([template % (item * 10**6)])
+    decoder.decode(Texts.of([b"{}"]))  # Loads the kernel.
+    tracemalloc.start()
+    try:
+        columns, unreadable = decoder.decode(payloads)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert columns["b.c"].values == [value]
+    assert bool(unreadable) == (value is None)
+    assert peak < 8 * len(payloads.data)
+
+
+def test_a_null_numeral_is_a_number_in_doubt_and_a_missing_one_is_not():
+    batch = [b'{"a": "1.234", "$numbers": %b}' % table for table in (b'{"a": null}', b"{}", b"[1]")]
+    column = JsonDecoder(["a"]).decode(Texts.of(batch))[0]["a"]
+    np.testing.assert_array_equal(values.numbers(column), [np.nan, 1.234, 1.234])

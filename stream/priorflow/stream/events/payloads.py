@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import repeat
-from typing import Any
+from typing import Any, TypedDict
 
 import msgspec
 import numpy as np
@@ -20,6 +20,12 @@ NOT_UTF8 = "the payload is not UTF-8 text"
 NUMERALS = "$numbers"
 """The field in which a row that had decimal commas carries its numbers, by path."""
 
+_NO_OBJECT = "the payload is not a JSON object"
+_DIGITS = "the payload holds a number with too many digits"
+_SCALAR = str | int | float | bool | None
+_AS_IS = ()  # for a path that NUMERALS lacks, since null there is a number in doubt
+_CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of objects
+
 
 class JsonDecoder:
     """
@@ -29,14 +35,14 @@ class JsonDecoder:
     """
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self._tree: Tree = {NUMERALS: {}}
         self._paths = sorted(set(paths))
+        self._tree: Tree = {NUMERALS: {path: {} for path in self._paths}}
         for path in self._paths:
             self._tree.setdefault(path, {})
             branch = self._tree
             for name in path.split("."):
                 branch = branch.setdefault(name, {})
-        self._event = _struct(self._tree)
+        self._event, self._outline = _struct(self._tree), _outline(self._tree)
         self._decode = msgspec.json.Decoder(self._event).decode
 
     def decode(self, payloads: Texts) -> tuple[dict[str, Column], dict[int, str]]:
@@ -63,22 +69,35 @@ class JsonDecoder:
                     unreadable[row] = reason
         columns = {path: Column(self._column(events, path)) for path in self._paths}
         if NUMERALS[0].encode() in lines and any(tables := self._column(events, NUMERALS)):
-            columns = {path: _with_numerals(columns[path], path, tables) for path in columns}
+            for path, column in columns.items():
+                columns[path] = _with_numerals(
+                    column, _attribute(self._tree[NUMERALS], path), tables
+                )
         return columns, unreadable
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
-        """Python and JavaScript write NaN and halves of surrogate pairs, which msgspec refuses."""
+        """For what the quick decoder refuses: a list on a path, or JSON that is not strict.
+
+        Python and JavaScript write NaN and halves of surrogate pairs, which only `json` takes.
+        """
         try:
-            event = msgspec.convert(json.loads(payload.decode("utf-8-sig")), self._event)
+            text = payload.decode("utf-8-sig")
+            if len(text) > _CROWD and sum(map(text.count, ",[{")) > _CROWD:
+                outline = msgspec.json.decode(text, type=self._outline)
+            else:
+                outline = msgspec.convert(json.loads(text), self._outline)
+            event = msgspec.convert(msgspec.to_builtins(outline), self._event)
             msgspec.json.encode(event)
         except UnicodeError:
             reason = NOT_UTF8
         except msgspec.ValidationError:
-            reason = "the payload is not a JSON object"
+            reason = _DIGITS if text.lstrip().startswith("{") else _NO_OBJECT
+        except msgspec.DecodeError as error:
+            reason = f"the payload is not JSON: {error}"
         except json.JSONDecodeError as error:
             reason = f"the payload is not JSON: {error.msg} (character {error.pos + 1})"
         except ValueError:
-            reason = "the payload holds a number with too many digits"
+            reason = _DIGITS
         except RecursionError:
             reason = "the payload is nested too deeply"
         else:
@@ -104,10 +123,11 @@ class JsonDecoder:
         return [inner if top is None else top for top, inner in zip(whole, nested, strict=True)]
 
 
-def _with_numerals(column: Column, path: str, tables: list[Any]) -> Column:
+def _with_numerals(column: Column, attribute: str, tables: list[Any]) -> Column:
+    given = map(getattr, tables, repeat(attribute), repeat(_AS_IS))
     numerals = [
-        table.get(path, value) if isinstance(table, dict) else value
-        for table, value in zip(tables, column.values, strict=True)
+        value if numeral is _AS_IS else numeral
+        for numeral, value in zip(given, column.values, strict=True)
     ]
     return Column(column.values, None, numerals)
 
@@ -122,15 +142,24 @@ def _picker(attribute: str) -> Callable[[list[Any]], list[Any]]:
     return eval(f"lambda events: [event.{attribute} for event in events]")  # type: ignore[no-any-return]
 
 
-def _struct(tree: Tree) -> Any:
-    """A type that takes any object, and keeps only the fields in `tree`."""
-    other = list[Any] | str | int | float | bool | None
-    return msgspec.defstruct(
-        "Event",
-        [
-            (_attribute(tree, n), _struct(sub) | other if sub else Any, None)
-            for n, sub in tree.items()
-        ],
-        rename={_attribute(tree, name): name for name in tree},
-        gc=False,
-    )
+def _struct(tree: Tree, absent: Any = None) -> Any:
+    """A type that keeps only the fields in `tree`. It refuses a list there, unless that is empty.
+
+    No rule looks inside a list or an object, whose items take forty times their text in memory.
+    """
+    fields = []
+    for name, branch in tree.items():
+        inner = _struct(branch, _AS_IS if name == NUMERALS else None)
+        fields.append((_attribute(tree, name), inner | list[None] | _SCALAR, absent))
+    names = {_attribute(tree, name): name for name in tree}
+    return msgspec.defstruct("Event", fields, rename=names, gc=False)
+
+
+class _AnyList(msgspec.Struct, array_like=True):
+    """Takes a list and drops its items. msgspec allows it in no union with another struct."""
+
+
+def _outline(tree: Tree) -> Any:
+    """Like `_struct` but slower: a type of dicts, which also empties lists."""
+    fields = {name: _outline(branch) | _AnyList | _SCALAR for name, branch in tree.items()}
+    return TypedDict("Outline", fields, total=False)  # type: ignore[operator]

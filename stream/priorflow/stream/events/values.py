@@ -20,17 +20,8 @@ NEITHER = 2
 TWO_WAYS = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*")
 """A number whose mark may set off decimals, or thousands."""
 
-_ENCODER = msgspec.json.Encoder()
-
-
-def encode_lines(values: list[Any]) -> bytes:
-    """Each value as a line of JSON."""
-    try:
-        return _ENCODER.encode_lines(values)
-    except RecursionError:
-        # The decoder had more stack to spare. No rule looks inside a list or an object.
-        scalar = str | int | float | None
-        return _ENCODER.encode_lines([v if isinstance(v, scalar) else [] for v in values])
+encode_lines = msgspec.json.Encoder().encode_lines
+"""Each value as a line of JSON."""
 
 
 def by_distinct(column: Column, rule: Callable[[Any], int]) -> Array:

@@ -23,6 +23,7 @@ Splitter = Callable[[Source, Iterator[bytes]], Iterator[Rows]]
 
 _SAMPLE = 100
 _HINT_DEPTH = 8
+_HINT_BYTES = 1 << 20  # A longer event could take many times that as objects.
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _QUOTE, _ESCAPE, _COMMA, _BLANK, _RETURN = b'{}[]"\\, \r'
 
 
@@ -167,7 +168,7 @@ def _end_of_value(data: Bytes, start: int) -> tuple[int, int]:
 
 def _fields(texts: Texts) -> list[str]:
     seen: dict[str, None] = {}
-    for text in islice(texts, _SAMPLE):
+    for text in islice(texts.take(texts.sizes <= _HINT_BYTES), _SAMPLE):
         with suppress(ValueError, RecursionError):
             seen.update(dict.fromkeys(_paths(json.loads(text))))
     return list(seen)
