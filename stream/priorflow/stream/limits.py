@@ -1,4 +1,4 @@
-"""The limits on events and configs. Sources enforce them, so nothing later can fail on an event."""
+"""The limits on events, configs and requests. They are checked first, so nothing later can fail."""
 
 PAYLOAD_BYTES = 16 << 20
 AVRO_BYTES = 4 << 20  # A byte of Avro can become a Python object.
@@ -9,3 +9,8 @@ CATEGORIES = 4096  # for each key
 AMOUNT = 1e12  # a weight or a trial count
 REJECTED_PAYLOAD_BYTES = 64 << 10
 RECORD_BYTES = 8 << 20  # what the limits above keep every record under
+
+BODY_BYTES = 8 << 20  # of an HTTP request
+POSTED_EVENTS = 100_000  # in one request
+POSTED_EVENT_BYTES = 1_000_000  # under Kafka's default limit
+PAGE_RECORDS = 1000

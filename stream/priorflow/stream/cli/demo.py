@@ -1,4 +1,4 @@
-"""`priorflow demo`"""
+"""`priorflow demo`. Kafka's client and the web server are imported only where they are used."""
 
 import math
 import sys
@@ -15,72 +15,112 @@ from rich.text import Text
 from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.cli.table import table
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.config import load, parse
+from priorflow.stream.config import Config, load, parse
 from priorflow.stream.demo import headlines, payments, shop
-from priorflow.stream.demo.services import InMemory, OnKafka, Service
+from priorflow.stream.demo.services import InMemory, Service
 from priorflow.stream.errors import UsageError
-from priorflow.stream.kafka.adapter.client import reported
-from priorflow.stream.kafka.sender import Sender
-from priorflow.stream.live.view import LiveView
 
 _SECONDS = 10
-_FEED_SPELL = 60  # seconds between changes of the error rate, in a feed with no end
+_SPELL = 20  # seconds between changes of the error rate, in a demo with no end
 _TICK = 0.1
 _EVENTS = 1000  # for each topic and tick
 _PULLS = 200  # fewer, so that the shares move slowly enough to watch
+_PORT = 8000
 _MODELS = shop.MODELS | {payments.MODEL: payments.SETTINGS, headlines.MODEL: headlines.SETTINGS}
+
+
+class _Traffic:
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._stop = seconds, threading.Event()
+        spell = seconds / 2 if seconds < math.inf else _SPELL
+        self._errors = payments.Payments(math.ceil(spell / _TICK))
+        self.stories = headlines.Headlines()
+        on_stop(self._stop.set)
+
+    def ticks(self, send: Callable[[str, Texts], None]) -> Iterator[None]:
+        """Counts ticks, not the clock, so that compiling takes no traffic away."""
+        visits, ticks = shop.Shop(), 0
+        while ticks * _TICK < self._seconds and not self._stop.is_set():
+            began = time.monotonic()
+            for topic, payloads in chain(
+                visits.traffic(_EVENTS), self._errors.traffic(_EVENTS), self.stories.traffic(_PULLS)
+            ):
+                send(topic, payloads)
+            yield
+            ticks += 1
+            self._stop.wait(began + _TICK - time.monotonic())
+
+    def true_rate(self, model: str, key: str, part: str | None) -> float | None:
+        if model == headlines.MODEL:
+            return headlines.RATES.get(part or "")
+        return self._errors.rate if model == payments.MODEL else shop.true_rate(model, key, part)
 
 
 def main(args: Namespace) -> None:
     if args.feed != bool(args.config):
         raise UsageError("--feed and -c CONFIG go together")
-    stop = threading.Event()
-    on_stop(stop.set)
-    seconds = args.seconds or (math.inf if args.feed else _SECONDS)
-    spell = seconds / 2 if seconds < math.inf else _FEED_SPELL
-    errors, stories = payments.Payments(math.ceil(spell / _TICK)), headlines.Headlines()
-
-    def true_rate(model: str, key: str, part: str | None) -> float | None:
-        if model == headlines.MODEL:
-            return headlines.RATES.get(part or "")
-        return errors.rate if model == payments.MODEL else shop.true_rate(model, key, part)
-
-    with reported(), ExitStack() as stack:
-        if args.feed:
-            config, topics = load(args.config), parse({"name": "demo", "models": _MODELS}).inputs
-            sender = stack.enter_context(closing(Sender(config, topics)))
-            tested = config.models.keys() & {headlines.MODEL}
-            view = stack.enter_context(LiveView(config, models=tested, wait=0)) if tested else None
-            for _ in _ticks(sender.send, errors, stories, seconds, stop):
-                stories.follow(view.records(headlines.MODEL) if view else ())
-            return
-        print("Starting. The first run compiles, which takes a little longer.", file=sys.stderr)
-        config = parse({"name": "demo", "models": _MODELS})
-        service: Service = OnKafka(config, stack) if args.kafka else InMemory(config)
-        with Live(auto_refresh=False, transient=True) as live:
-            for _ in _ticks(service.send, errors, stories, seconds, stop):
-                stories.follow(records := service.posteriors())
-                shown = table(records) + payments.describe(service.alerts())
+    if args.feed and args.dashboard:
+        raise UsageError("--feed only sends traffic; `priorflow serve` shows what comes of it")
+    if args.port is not None and not args.dashboard:
+        raise UsageError("--port goes with --dashboard")
+    traffic = _Traffic(args.seconds or (math.inf if args.feed or args.dashboard else _SECONDS))
+    config = parse({"name": "demo", "models": _MODELS})
+    if args.feed:
+        _feed(load(args.config), config.inputs, traffic)
+        return
+    print("Starting. The first run compiles, which takes a little longer.", file=sys.stderr)
+    with ExitStack() as stack:
+        service, serve = _start(args, config, stack)
+        with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:
+            for tick, _ in enumerate(traffic.ticks(service.send)):
+                if not tick:
+                    serve()  # Only now, so that the first page has something to show.
+                traffic.stories.follow(records := service.posteriors())
+                shown = table(records) + payments.describe(service.alerts()[-5:])
                 live.update(Text(shown), refresh=True)
         service.finish()
-        print(table(service.posteriors(), true_rate) + payments.describe(service.alerts()))
+        print(table(service.posteriors(), traffic.true_rate) + payments.describe(service.alerts()))
 
 
-def _ticks(
-    send: Callable[[str, Texts], None],
-    errors: payments.Payments,
-    stories: headlines.Headlines,
-    seconds: float,
-    stop: threading.Event,
-) -> Iterator[None]:
-    """Counts ticks, not the clock, so that compiling takes no traffic away."""
-    traffic, ticks = shop.Shop(), 0
-    while ticks * _TICK < seconds and not stop.is_set():
-        began = time.monotonic()
-        for topic, payloads in chain(
-            traffic.traffic(_EVENTS), errors.traffic(_EVENTS), stories.traffic(_PULLS)
-        ):
-            send(topic, payloads)
-        yield
-        ticks += 1
-        stop.wait(began + _TICK - time.monotonic())
+def _start(args: Namespace, config: Config, stack: ExitStack) -> tuple[Service, Callable[[], None]]:
+    """The service, and a call that opens its dashboard, if it has one."""
+    if not args.dashboard:
+        return _on_kafka(config, stack)[0] if args.kafka else InMemory(config), lambda: None
+    from priorflow.stream.serve.app import create_app
+    from priorflow.stream.serve.cluster import KafkaBackend
+    from priorflow.stream.serve.memory import MemoryBackend
+    from priorflow.stream.serve.server import Port
+
+    port = stack.enter_context(Port("127.0.0.1", _PORT if args.port is None else args.port))
+    if args.kafka:
+        service, config = _on_kafka(config, stack)
+        app = create_app(stack.enter_context(KafkaBackend(config)))
+    else:
+        app = create_app(service := MemoryBackend(config))
+
+    def serve() -> None:
+        stack.enter_context(port.serving(app))
+        print(f"serving at {port.url}", flush=True)
+
+    return service, serve
+
+
+def _on_kafka(config: Config, stack: ExitStack) -> tuple[Service, Config]:
+    from priorflow.stream.demo.on_kafka import OnKafka
+    from priorflow.stream.kafka.adapter.client import reported
+
+    stack.enter_context(reported())
+    service = OnKafka(config, stack)
+    return service, service.config
+
+
+def _feed(config: Config, topics: list[str], traffic: _Traffic) -> None:
+    from priorflow.stream.kafka.adapter.client import reported
+    from priorflow.stream.kafka.sender import Sender
+    from priorflow.stream.live.view import LiveView
+
+    with reported(), closing(Sender(config, topics)) as sender, ExitStack() as stack:
+        tested = config.models.keys() & {headlines.MODEL}
+        view = stack.enter_context(LiveView(config, models=tested, wait=0)) if tested else None
+        for _ in traffic.ticks(sender.send):
+            traffic.stories.follow(view.records(headlines.MODEL) if view else ())

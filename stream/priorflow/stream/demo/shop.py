@@ -21,7 +21,7 @@ STATUS_RATES = {
 
 
 def true_rate(model: str, key: str, part: str | None) -> float | None:
-    return CLICK_RATES[key] if model == "ctr" else STATUS_RATES[key].get(part or "")
+    return CLICK_RATES.get(key) if model == "ctr" else STATUS_RATES.get(key, {}).get(part or "")
 
 
 class Shop:

@@ -1,7 +1,7 @@
 """The sources and one shard, joined with no Kafka between them."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -21,6 +21,7 @@ from priorflow.stream.models import models_of
 class Results(NamedTuple):
     alerts: list[Texts]
     rejected: list[Texts]
+    posteriors: Sequence[Records] = ()
 
 
 class Embedded:
@@ -60,37 +61,37 @@ class Embedded:
         progress = self._tasks.sources[place.topic].checkpoints[place].values()
         return max(each.watermark for each in progress)
 
-    def send(self, topic: str, payloads: Texts) -> None:
+    def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """JSON events, as if they had just come through Kafka."""
         place, now = Place(topic, 0), time.time_ns() // 1000
         start = max(self._tasks.sources[topic].offsets(place))
         offsets = start + np.arange(len(payloads))
         stamps, stop = np.full(len(payloads), now // 1000), start + len(payloads)
-        self._tasks.receive(
-            Fetch(place, start, stop, offsets, stamps, Records.unkeyed(payloads)), now
-        )
+        records = Records.unkeyed(payloads) if keys is None else Records(keys, payloads)
+        self._tasks.receive(Fetch(place, start, stop, offsets, stamps, records), now)
 
-    def learn(self) -> Results:
-        """Update the posteriors with all that has come."""
+    def learn(self, publish: bool = False) -> Results:
+        """Update the posteriors with all that has come. `publish` gives those that changed."""
         writes = [write for source in self._tasks.sources.values() for write in source.commit()]
-        alerts, rejected = (
-            [],
-            [w.records.values for w in writes if w.topic == self._topics.rejected],
-        )
+        rejected = [w.records.values for w in writes if w.topic == self._topics.rejected]
+        alerts, posteriors = [], []
         settle([self._shard], [write for write in writes if write.topic == self._topics.shuffle])
         for learner in self._shard.learners.values():
-            learner.table.take_changes()
+            if publish:
+                posteriors += [records for records, _ in learner.commit()]
+            else:
+                learner.table.take_changes()
             alerts.append(learner.table.take_alerts().values)
-        return Results(alerts, rejected)
+        return Results(alerts, rejected, posteriors)
 
-    def finish(self) -> Results:
+    def finish(self, publish: bool = False) -> Results:
         """Like `learn`, with event time brought up to the newest that any feed has had."""
         sources = self._tasks.sources.values()
         places = [(source, place) for source in sources for place in source.checkpoints]
         newest = max((self.watermark(place) for _, place in places), default=NEVER)
         for source, place in places:
             source.reached(place, 0, newest)
-        results = self.learn()
+        results = self.learn(publish)
         for learner in self._shard.learners.values():
             learner.sweep()
         return results

@@ -8,24 +8,27 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.kafka.adapter.admin import Admin, NewTopic
-from priorflow.stream.kafka.adapter.writer import Writer
+from priorflow.stream.kafka.adapter.writer import WAIT_SECONDS, Writer
 
 _RUN = 1024  # events to one partition, before it is the next one's turn
 
 
 class Sender:
-    """Makes the topics that are missing. Events get no message key."""
+    """Makes the topics that are missing. A write that takes over `wait` seconds is a setback."""
 
-    def __init__(self, config: Config, topics: Iterable[str]) -> None:
+    def __init__(self, config: Config, topics: Iterable[str], wait: float = WAIT_SECONDS) -> None:
         names = set(topics)
         with closing(Admin(config.kafka)) as admin:
             if missing := names - admin.topics(names).keys():
                 admin.create(dict.fromkeys(missing, NewTopic(config.kafka.shards)))
             self._places = {name: cycle(admin.places([name])) for name in names}
-        self._writer = Writer(config.kafka)
+        self._writer = Writer(config.kafka, wait=wait)
 
-    def send(self, topic: str, payloads: Texts) -> None:
-        """Returns once Kafka has them."""
+    def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
+        """Returns once Kafka has them. An event that has a key is placed by it."""
+        if keys is not None and (keyed := ~keys.null).any():
+            self._writer.send(Write(topic, None, Records(keys, payloads).take(keyed)))
+            payloads = payloads.take(~keyed)
         for start in range(0, len(payloads), _RUN):
             records = Records.unkeyed(payloads.take(slice(start, start + _RUN)))
             self._writer.send(Write(*next(self._places[topic]), records))

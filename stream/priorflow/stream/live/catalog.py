@@ -1,28 +1,22 @@
 """Answers from the records in hand. Nothing here touches the network."""
 
-import math
 import random
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import BanditSettings
-from priorflow.stream.events.values import text_of
+from priorflow.stream.live import arguments
+from priorflow.stream.live.arguments import BadArgument, Key, Label, PlainKey
 from priorflow.stream.live.choice import Choice, Lottery, propensities
 from priorflow.stream.live.shelf import Shelf
 from priorflow.stream.models import Model
 
-Label = str | int | float | bool
-Key = Label | Sequence[Label] | None
-_Plain = str | tuple[str, ...] | None
-
 _CACHED_ARMS = 100_000
-_SHORT = limits.CATEGORY_BYTES // 6  # No character takes more bytes than that in JSON.
 _PLACEHOLDER = b"[]"  # No key looks like it, and it stands before any name of an arm or category.
 
 
@@ -50,23 +44,23 @@ class _Ready:
 class Catalog:
     """One model's records. One thread puts, and any number ask."""
 
-    def __init__(self, model: Model) -> None:
-        self.model, self.shelf = model, Shelf(model)
+    def __init__(self, model: Model, shelf: Callable[[Model], Shelf] = Shelf) -> None:
+        self.model, self.shelf = model, shelf(model)
         table = model.table()
         slots = table.slots(Texts.of([_PLACEHOLDER]))
         model.prepare(table, slots)
         self._before, _, self._after = model.records(table, slots)[0].partition(_PLACEHOLDER)
-        self._ready: dict[tuple[_Plain, tuple[Any, ...] | None], _Ready] = {}
+        self._ready: dict[tuple[PlainKey, tuple[Any, ...] | None], _Ready] = {}
         self._cached_arms = 0
 
     def record(self, key: Key) -> bytes:
-        return self._record(msgspec.json.encode(self._plain(key)))
+        return self._record(msgspec.json.encode(arguments.plain_key(self.model, key)))
 
     def choose(
         self, key: Key, arms: Iterable[Label] | None, unit: Label | None, rng: random.Random
     ) -> Choice:
         if isinstance(arms, str | bytes):
-            raise ValueError("arms must be a list of names")
+            raise BadArgument("arms", "arms must be a list of names")
         offered = None if arms is None else tuple(arms)
         try:
             # Only text is ever cached, so a hit needs no checking, and True cannot pass for 1.
@@ -74,10 +68,10 @@ class Catalog:
         except TypeError:
             ready = None
         if ready is None or ready.version != self.shelf.version:
-            ready = self._prepare(self._plain(key), offered)
+            ready = self._prepare(arguments.plain_key(self.model, key), offered)
         if unit is None:
             return ready.lottery.at(rng.random())
-        text = unit if type(unit) is str and unit else _text(unit, "unit", limits.KEY_BYTES)
+        text = unit if type(unit) is str and unit else arguments.text(unit, "unit")
         return ready.lottery.for_unit(ready.message_key + text.encode())
 
     def rehearse(self) -> None:
@@ -85,11 +79,11 @@ class Catalog:
         self._record(_PLACEHOLDER)
         Lottery({"?": 1.0}).for_unit(b"")
 
-    def _prepare(self, key: _Plain, arms: tuple[Label, ...] | None) -> _Ready:
+    def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None) -> _Ready:
         settings = self.model.settings
         if not isinstance(settings, BanditSettings):
-            raise ValueError(f"model {self.model.name!r} is no bandit, so it has no arms")
-        offered = arms and _names(arms)
+            raise BadArgument("model", f"model {self.model.name!r} is no bandit, so it has no arms")
+        offered = arms and arguments.arm_names(arms)
         ready, version = self._ready.get((key, offered)), self.shelf.version
         if ready and ready.version == version:
             return ready
@@ -101,9 +95,10 @@ class Catalog:
         shares = {name: arm.share for name, arm in _SHARES.decode(record).arms.items()}
         names = list({*(shares if offered is None else offered)}.difference(settings.retired))
         if not names:
-            raise ValueError(
+            raise BadArgument(
+                "arms",
                 f"model {self.model.name!r} has no arm to choose for this key: "
-                "offer one that is not retired, or list `arms` in the config"
+                "offer one that is not retired, or list `arms` in the config",
             )
         lottery = Lottery(propensities(shares, names))
         self._cached_arms += 0 if ready else len(offered or shares) + 4
@@ -116,35 +111,3 @@ class Catalog:
     def _record(self, key: bytes) -> bytes:
         found = self.shelf.get(Texts.cut(key, np.array([0, len(key)])))
         return found.data.tobytes() or self._before + key + self._after
-
-    def _plain(self, key: Key) -> _Plain:
-        wanted, name = self.model.settings.key, self.model.name
-        if wanted is None:
-            if key is not None:
-                raise ValueError(f"model {name!r} takes no key")
-            return None
-        if isinstance(wanted, str):
-            return _text(key, f"the key of model {name!r}", limits.KEY_BYTES)
-        if not isinstance(key, list | tuple) or len(key) != len(wanted):
-            raise ValueError(f"the key of model {name!r} is a list of {', '.join(wanted)}")
-        return tuple(_text(part, "each part of a key", limits.KEY_BYTES) for part in key)
-
-
-def _names(arms: tuple[Label, ...]) -> tuple[str, ...]:
-    # Nearly always they are short texts, and then one look at them all will do.
-    texts = cast(tuple[str, ...], arms)
-    if set(map(type, arms)) == {str} and all(arms) and max(map(len, texts)) <= _SHORT:
-        return texts
-    return tuple(_text(arm, "an arm", limits.CATEGORY_BYTES) for arm in arms)
-
-
-def _text(value: Any, what: str, limit: int) -> str:
-    """A value as an event's would be read: 7, 7.0 and "7" are all "7"."""
-    value = value.item() if isinstance(value, np.generic) else value
-    usable = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
-    if not usable or value == "":
-        raise ValueError(f"{what} must be text, a number or a boolean, and not empty")
-    text = text_of(value)
-    if len(msgspec.json.encode(text)) - 2 > limit:
-        raise ValueError(f"{what} must be at most {limit:,} bytes long")
-    return text

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from priorflow.stream.columns import grown
+from priorflow.stream.columns import Ints, grown
 from priorflow.stream.columns.index import ABSENT, Index, last_of_each
 from priorflow.stream.columns.texts import Records, Texts, concat
 from priorflow.stream.live.packing import Packing
@@ -43,30 +43,14 @@ class Shelf:
 
     def put(self, records: Records) -> None:
         """Take the model's own of these messages."""
-        records = records.take(records.keys.starts_with(self._prefix))
-        if not len(records.keys):
-            return
-        keys, values = records.take(last_of_each(records.keys))
-        packed = self._packing.pack(values)
-        start, end = self._used, self._used + len(packed.data)
-        data = grown(self._data, end)
-        if end > start:  # After compacting, the data is read-only until it has grown.
-            data[start:end] = packed.data
-        with self._lock:
-            known = self._keys.size
-            slots = self._keys.add(keys.trim(len(self._prefix), 1))
-            self._starts, self._ends = (
-                grown(each, self._keys.size) for each in (self._starts, self._ends)
-            )
-            self._held += len(packed.data) - int((self._ends[slots] - self._starts[slots]).sum())
-            self._starts[slots], self._ends[slots] = start + packed.starts, start + packed.ends
-            self._data, self._used = data, end
-            forgotten = slots[packed.sizes == 0]
-            self._keys.remove(forgotten)
-            self.count += self._keys.size - known - len(forgotten)
-            self.version += 1
+        keys, values = records.take(records.keys.starts_with(self._prefix))
+        if len(keys):
+            self._store(Records(keys.trim(len(self._prefix), 1), values))
         if self._used > 1.5 * self._held + _SLACK or self._keys.size > 2 * self.count + _CHUNK:
-            self._compact()
+            self._compact(self._live())
+
+    def settle(self) -> None:
+        """Called between bursts of `put`, for work that is best done in bulk."""
 
     def get(self, keys: Texts) -> Texts:
         """Each key's record. A key with none is left out."""
@@ -79,15 +63,40 @@ class Shelf:
     def __iter__(self) -> Iterator[Texts]:
         """The records as they are now, some thousands at a time."""
         with self._lock:
-            live = self._keys.owners[: self._keys.size] != ABSENT
-            packed = Texts(self._data, self._starts, self._ends).take(np.flatnonzero(live))
+            packed = Texts(self._data, self._starts, self._ends).take(self._live())
         for start in range(0, len(packed), _CHUNK):
             yield self._packing.unpack(packed.take(slice(start, start + _CHUNK)))
 
-    def _compact(self) -> None:
-        """Give back the room of superseded records. Readers go on meanwhile."""
+    def _store(self, records: Records) -> None:
+        keys, values = records.take(last_of_each(records.keys))
+        packed = self._packing.pack(values)
+        start, end = self._used, self._used + len(packed.data)
+        data = grown(self._data, end)
+        if end > start:  # After compacting, the data is read-only until it has grown.
+            data[start:end] = packed.data
+        with self._lock:
+            known = self._keys.size
+            slots = self._keys.add(keys)
+            self._starts, self._ends = (
+                grown(each, self._keys.size) for each in (self._starts, self._ends)
+            )
+            self._held += len(packed.data) - int((self._ends[slots] - self._starts[slots]).sum())
+            self._starts[slots], self._ends[slots] = start + packed.starts, start + packed.ends
+            self._data, self._used = data, end
+            forgotten = slots[packed.sizes == 0]
+            self._keys.remove(forgotten)
+            self.count += self._keys.size - known - len(forgotten)
+            self.version += 1
+
+    def _live(self) -> Ints:
+        return np.flatnonzero(self._keys.owners[: self._keys.size] != ABSENT)
+
+    def _compact(self, live: Ints) -> None:
+        """Give back the room of superseded records, and number the `live` slots from 0 again.
+
+        Readers go on meanwhile.
+        """
         keys = self._keys
-        live = np.flatnonzero(keys.owners[: keys.size] != ABSENT)
         kept = concat(Texts(self._data, self._starts[live], self._ends[live]))
         if len(live) < keys.size:
             keys = Index()

@@ -20,7 +20,7 @@ from priorflow.stream.kafka.adapter.client import REQUEST_SECONDS, NetClient, Se
 TRANSACTION_SECONDS = 8
 """A dead worker's open transaction holds readers up this long, and up to 10 s more."""
 
-_WAIT_SECONDS = 2 * REQUEST_SECONDS
+WAIT_SECONDS = 2 * REQUEST_SECONDS
 _WAKE_BYTES = 2 << 20
 _BUFFER_BYTES = 48 << 20
 
@@ -39,10 +39,10 @@ class Writer:
 
     def __init__(
         self, settings: KafkaSettings, transactional_id: str | None = None,
-        timeout: float = TRANSACTION_SECONDS,
+        timeout: float = TRANSACTION_SECONDS, wait: float = WAIT_SECONDS,
     ) -> None:  # fmt: skip
         """Taking up a transactional id aborts the transaction that its last holder left open."""
-        self._options = settings, transactional_id, timeout
+        self._options, self._wait = (settings, transactional_id, timeout), wait
         self._unconfirmed: deque[Any] = deque()
         self._buffered = self._unannounced = 0
         self.written = 0
@@ -59,8 +59,8 @@ class Writer:
             transactional_id=transactional_id,
             transaction_timeout_ms=int(timeout * 1000),
             enable_idempotence=True,
-            delivery_timeout_ms=int(max(timeout, 2 * _WAIT_SECONDS) * 1000),
-            max_block_ms=_WAIT_SECONDS * 1000,
+            delivery_timeout_ms=int(max(timeout, 2 * WAIT_SECONDS) * 1000),
+            max_block_ms=int(self._wait * 1000),
             max_request_size=8 << 20,
             allow_auto_create_topics=False,
             metrics_enabled=False,
@@ -117,7 +117,7 @@ class Writer:
         self._unannounced = 0
         while self._buffered > leave:
             future, size = self._unconfirmed.popleft()
-            if not future.wait(_WAIT_SECONDS):
+            if not future.wait(self._wait):
                 raise Setback(f"no answer to a write to {Place(*future.topic_partition)}")
             if error_of := future.value[2]:
                 raise error_of(0)
@@ -149,5 +149,5 @@ class Writer:
 
     def _await(self, result: Any) -> None:
         self._sender.wakeup()
-        if not result.wait(_WAIT_SECONDS * 1000):
+        if not result.wait(self._wait * 1000):
             raise Setback("no answer from the transaction coordinator")

@@ -1,0 +1,117 @@
+"""The application that `priorflow serve` runs."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from priorflow.stream.live.arguments import BadArgument
+from priorflow.stream.serve import schemas
+from priorflow.stream.serve.answering import invalid, unready
+from priorflow.stream.serve.backend import Backend
+from priorflow.stream.serve.probes import probes
+from priorflow.stream.serve.reads import add_reads
+from priorflow.stream.serve.refusal import Refusal
+from priorflow.stream.serve.writes import add_writes
+
+_STATIC = Path(__file__).with_name("static")
+
+
+def create_app(backend: Backend) -> FastAPI:
+    choices, written, refusals = Counter[str](), Counter[str](), Counter[str]()
+    models = backend.view.config.models
+    app = FastAPI(
+        title="priorflow",
+        version=version("priorflow"),
+        summary="Live rates, mixes and bandits from Kafka events.",
+        docs_url=None,
+        redoc_url=None,
+        responses={"4XX": {"model": schemas.Error}},
+    )
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        refusal = _refusal(error, request.path_params.get("model") in models)
+        refusals[str(refusal.status)] += 1
+        response = refusal.response()
+        response.headers.update(getattr(error, "headers", None) or {})
+        return response
+
+    for kind in (Refusal, BadArgument, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, refuse)
+
+    def problem() -> str | None:
+        # Alerts that cannot be read, for want of a permission say, need not hold up choices.
+        news = backend.news_freshness
+        return unready(backend.view_freshness) or (None if news.problem else unready(news))
+
+    # Routes are tried in turn, so those that applications wait for come first.
+    add_writes(app, backend, choices, written)
+    add_reads(app, backend)
+    app.include_router(probes(problem, lambda: _metrics(backend, choices, written, refusals)))
+    _add_pages(app)
+    app.openapi().update(security=[{}, {"token": []}])
+    app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    return app
+
+
+def _refusal(error: Exception, model_exists: bool) -> Refusal:
+    match error:
+        case Refusal():
+            return error
+        case BadArgument():
+            missing = error.name == "model" and not model_exists
+            return Refusal(404 if missing else 422, str(error), error.name)
+        case RequestValidationError():
+            first = error.errors()[0]
+            return invalid(first["loc"][1:], first["msg"])
+        case HTTPException():
+            return Refusal(error.status_code, f"{error.detail}; /docs lists the requests")
+    return Refusal(400, "the body was cut short", "body")
+
+
+def _add_pages(app: FastAPI) -> None:
+    @app.get("/", include_in_schema=False)
+    async def dashboard() -> Response:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return FileResponse(_STATIC / "docs.html")
+
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+
+def _metrics(
+    backend: Backend, choices: Counter[str], written: Counter[str], refusals: Counter[str]
+) -> Iterator[Metric]:
+    view, staleness = backend.view, backend.view_freshness.staleness
+    yield GaugeMetricFamily("priorflow_serve_staleness_seconds", "The view's age.", staleness)
+    names = view.config.models
+    lags = {} if backend.news_freshness.problem else {n: backend.news.lag(n) for n in names}
+    for family, name, text, label, values in (
+        (
+            GaugeMetricFamily,
+            "keys",
+            "Keys in the view.",
+            "model",
+            {n: view.count(n) for n in names},
+        ),
+        (GaugeMetricFamily, "lag_messages", "Input that is not read yet.", "model", lags),
+        (CounterMetricFamily, "choices", "Arms chosen.", "model", choices.copy()),
+        (CounterMetricFamily, "events", "Events that Kafka took.", "topic", written.copy()),
+        (CounterMetricFamily, "refusals", "Requests turned down.", "status", refusals.copy()),
+    ):
+        metric = family(f"priorflow_serve_{name}", text, labels=[label])
+        for each, value in values.items():
+            metric.add_metric([each], math.nan if value is None else value)
+        yield metric

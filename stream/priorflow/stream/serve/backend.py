@@ -1,0 +1,45 @@
+"""What the API stands on: Kafka, or the same models in memory."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.live.answers import Answers
+from priorflow.stream.serve.news import News
+
+
+class Message(NamedTuple):
+    key: bytes | None
+    payload: bytes
+
+
+def as_records(messages: Sequence[Message]) -> Records:
+    keys, payloads = zip(*messages, strict=True)
+    texts = Texts.of([key or b"" for key in keys])
+    return Records(
+        Texts(texts.data, texts.starts, texts.ends - (texts.sizes == 0)), Texts.of(payloads)
+    )
+
+
+class Freshness(NamedTuple):
+    staleness: float
+    """All that was published over this many seconds ago is known. Infinite at first."""
+    problem: str | None = None
+
+
+class Backend(Protocol):
+    @property
+    def view(self) -> Answers:
+        """Its shelves are listings."""
+
+    @property
+    def news(self) -> News: ...
+
+    @property
+    def view_freshness(self) -> Freshness: ...
+
+    @property
+    def news_freshness(self) -> Freshness: ...
+
+    async def publish(self, topic: str, messages: Sequence[Message]) -> None:
+        """Returns once they are safely stored, or raises `Refusal`."""
