@@ -1,6 +1,5 @@
 """Users' text stays text in logs, in errors and in JSON that may go to a terminal."""
 
-import logging
 import re
 
 # JSON has escaped the first 32 already. These are DEL, the C1 controls, and the characters that
@@ -23,8 +22,3 @@ def inert_lines(text: str) -> str:
     from priorflow.stream.cli.table import printable  # Every command would wait for its imports.
 
     return "\n".join(map(printable, text.split("\n")))
-
-
-class LogFormat(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return inert_lines(super().format(record))

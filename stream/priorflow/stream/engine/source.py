@@ -58,20 +58,11 @@ class Source:
         self._partitions = extent.partitions
         stored = self.checkpoints[place] = control.get(place, {})
         for model in self.models:
+            known = control.of(model.name)
             if model.name not in stored:
-                begun = [other.partitions for other in control.of(model.name).values()]
-                first = min(begun, default=extent.partitions)
-                first = 0 if self.awaited else first
-                skip = model.settings.start == "latest" and place.partition < first
-                offset = extent.latest if skip else extent.earliest
-                sent = [0] * self._shards
-                stored[model.name] = Progress(
-                    model.meaning, extent.topic_id, first, offset, sent, began=offset
-                )
+                stored[model.name] = self._beginning(model, place, extent, known)
             progress = self._move(model, place)
-            if model.needs_watermarks and Place(self.topic, extent.partitions) in control.of(
-                model.name
-            ):
+            if model.needs_watermarks and Place(self.topic, extent.partitions) in known:
                 raise Failure(
                     f"the topic {self.topic} was made again with fewer partitions, so model "
                     f"{model.name!r} would wait for the others for ever.\nGive the topic as many "
@@ -85,10 +76,8 @@ class Source:
                     )
                 cut = progress.topic_id == extent.topic_id and progress.offset > extent.latest
                 progress.offset = extent.latest if cut else extent.earliest
-                progress.topic_id, progress.began = (
-                    extent.topic_id,
-                    min(progress.began, progress.offset),
-                )
+                progress.topic_id = extent.topic_id
+                progress.began = min(progress.began, progress.offset)
                 losses.append(f"model {model.name!r} goes on although {loss}")
         return losses
 
@@ -142,6 +131,23 @@ class Source:
             checkpoints = Control({place: self.checkpoints[place] for place in sorted(moved)})
             writes.append(Write(self._topics.control, 0, checkpoints.records()))
         return writes
+
+    def take_tallies(self) -> dict[str, Tally]:
+        """Those since the last call. Empty while any event in them waits for a commit."""
+        if any(self._moved.values()):
+            return {}
+        tallies, self.tallies = self.tallies, {name: Tally() for name in self.tallies}
+        return tallies
+
+    def _beginning(
+        self, model: Model, place: Place, extent: Extent, known: dict[Place, Progress]
+    ) -> Progress:
+        """`start = "latest"` skips only the partitions that were there when the model began."""
+        counts = [progress.partitions for progress in known.values()]
+        first = 0 if self.awaited else min(counts, default=extent.partitions)
+        skip = model.settings.start == "latest" and place.partition < first
+        offset, sent = extent.latest if skip else extent.earliest, [0] * self._shards
+        return Progress(model.meaning, extent.topic_id, first, offset, sent, began=offset)
 
     def _move(self, model: Model, place: Place) -> Progress:
         progress = self.checkpoints[place][model.name]

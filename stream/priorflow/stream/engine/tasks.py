@@ -6,8 +6,10 @@ from enum import Flag
 from itertools import chain
 from typing import NamedTuple
 
+from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.join.matching import REPEATS, STRAYS
 from priorflow.stream.engine.messages import Extent, Fetch, Write
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
@@ -43,6 +45,8 @@ class Tasks:
         self.shards: dict[Place, Shard] = {}
         self.awaited: set[str] = set()
         """Input topics that were missing at the start, so that nothing in them is history."""
+        self._shards_load: int | None = None
+        """Their sum, kept up from the first fetch after a commit."""
 
     def adopt_sources(
         self, extents: dict[Place, Extent], control: Control, accept_loss: bool = False
@@ -70,7 +74,7 @@ class Tasks:
     def adopt_shard(self, shard: Shard) -> None:
         """Own a shard that has been restored to the end."""
         shard.open()
-        self.shards[shard.place] = shard
+        self.shards[shard.place], self._shards_load = shard, None
 
     def offsets(self) -> dict[Place, list[int]]:
         """Where to read on in each partition: an offset for each model of an input."""
@@ -82,11 +86,38 @@ class Tasks:
 
     def receive(self, fetch: Fetch, now: int, in_turns: bool = False) -> None:
         """With `in_turns`, wide keys may wait for a later commit than the next."""
-        if fetch.place in self.shards:
-            others = sum(shard.load for at, shard in self.shards.items() if at != fetch.place)
-            self.shards[fetch.place].receive(fetch, _MOST_LOAD - others, in_turns)
-        else:
+        if (shard := self.shards.get(fetch.place)) is None:
             self.sources[fetch.place.topic].receive(fetch, now)
+            return
+        if self._shards_load is None:
+            self._shards_load = sum(each.load for each in self.shards.values())
+        others = self._shards_load - shard.load
+        shard.receive(fetch, _MOST_LOAD - others, in_turns)
+        self._shards_load = others + shard.load
+
+    def keys(self, model: str) -> int:
+        return sum(len(shard.learners[model].table.live) for shard in self.shards.values())
+
+    def pending(self, model: str) -> int:
+        """A joined model's impressions that have no reward yet, and a window still open."""
+        total = 0
+        for shard in self.shards.values():
+            table = shard.learners[model].table
+            cells = table.cells
+            index, rows = (cells.index, cells.rows) if cells else (table.keys, table.rows)
+            live = index.owners[: index.size] != ABSENT
+            total += int(rows["pending"][: index.size].sum(where=live))
+        return total
+
+    def take_unmatched(self, model: str) -> list[int]:
+        """A join's repeats and stray rewards since the last call."""
+        repeats = strays = 0
+        for shard in self.shards.values():
+            if joiner := shard.learners[model].joiner:
+                tally = joiner.windows.tally
+                repeats, strays = repeats + int(tally[REPEATS]), strays + int(tally[STRAYS])
+                tally[:] = 0
+        return [repeats, strays]
 
     @property
     def busy(self) -> Stage:
@@ -107,6 +138,7 @@ class Tasks:
         return sum(task.load for task in tasks) > _MOST_LOAD
 
     def commit(self, stage: Stage = Stage.BOTH) -> Commit:
+        self._shards_load = None
         shards = [shard for shard in self.shards.values() if shard.busy and Stage.SHARDS in stage]
         # A commit of shards alone is a live one, in which all models wait for the slowest.
         cells = _TURN_CELLS if stage is Stage.SHARDS else math.inf

@@ -5,7 +5,7 @@ import threading
 import time
 
 from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.engine.tasks import Stage
+from priorflow.stream.engine.tasks import Commit, Stage
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.kafka.adapter.client import SETBACKS, Setback, describe
 from priorflow.stream.kafka.clock import GRACE, clock
@@ -13,6 +13,7 @@ from priorflow.stream.kafka.idle import Finish
 from priorflow.stream.kafka.lane import Lane
 from priorflow.stream.kafka.pace import Pace
 from priorflow.stream.kafka.session import Rebalancing, Session
+from priorflow.stream.kafka.vitals import Vitals
 
 log = logging.getLogger(__name__)
 
@@ -23,18 +24,18 @@ _PURGE_SECONDS = 60
 
 
 class Loop:
-    def __init__(self, session: Session, stop: threading.Event, accept_loss: bool) -> None:
+    def __init__(
+        self, session: Session, vitals: Vitals, stop: threading.Event, accept_loss: bool
+    ) -> None:
         self._session, self._tasks, self._stop = session, session.tasks, stop
-        self._pace = Pace(session.config.kafka)
+        self._pace, self._vitals = Pace(session.config.kafka), vitals
         self.accept_loss = accept_loss
         self.commit_began = 0.0
         self._owning = False
         self._topic_ids: dict[str, str] = {}
+        self._live = Lane(session.reader, self._tasks)
         # A model that was added later reads its history on the side, and holds up no other.
-        self._live, self._history = (
-            Lane(session.reader, self._tasks),
-            Lane(session.side_reader, self._tasks),
-        )
+        self._history = Lane(session.side_reader, self._tasks)
         self._probes: dict[Place, tuple[int, int]] = {}
         """The end that a partition had at a time, until it has been read that far."""
         self._probed = 0
@@ -48,6 +49,8 @@ class Loop:
             try:
                 if not (self._session.member.stable and self._owning):
                     self._rebalance()
+                self._vitals.doing(None)
+                self._vitals.census(self._tasks)
                 settled = self._step()
                 if settled and finish and not self._tasks.republishing and finish.reached():
                     return
@@ -64,8 +67,12 @@ class Loop:
         self._tasks.sources = {}
         self._live.follow({})
         self._history.follow({})
+        self._vitals.doing("joining the group")
         places = session.join()
+        self._vitals.owning(self._tasks)
+        self._vitals.restoring(0)
         session.restore_shards(places)
+        self._vitals.restoring(1)
         control = session.archive.control()
         session.verify(control)
         extents = session.admin.extents(p for p in places if p not in self._tasks.shards)
@@ -73,6 +80,7 @@ class Loop:
             log.warning("%s", loss)
         self._topic_ids = {place.topic: extent.topic_id for place, extent in extents.items()}
         self._probes, self._owning = {}, True
+        self._vitals.owning(self._tasks)
         offsets = self._tasks.offsets()
         self._live.merger.expect(
             (at for at in extents if max(offsets[at]) < extents[at].latest), clock()
@@ -128,8 +136,11 @@ class Loop:
         found = self._session.admin.topics(read)
         if any(topic not in found or found[topic].id != self._topic_ids[topic] for topic in read):
             raise Setback("an input topic was deleted")
-        self._session.commit(self._tasks.commit(stage))
-        self._pace.committed(stage, self.commit_began, time.monotonic())
+        writes, offsets = self._tasks.commit(stage)
+        self._session.commit(Commit(self._vitals.noting(writes), offsets))
+        ended = time.monotonic()
+        self._pace.committed(stage, self.commit_began, ended)
+        self._vitals.committed(self._tasks, offsets, ended - self.commit_began)
         self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
 
     def _advance_watermarks(self) -> None:

@@ -10,19 +10,34 @@ from priorflow.stream.engine.shard import Shard
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 
+OnProgress = Callable[[float], None]
+"""Is told the share of the offsets that have been read."""
+
+
+def unwatched(_: float) -> None:
+    pass
+
 
 class Archive:
     """The service's compacted topics. `check` runs while it reads, and may raise to stop it."""
 
     def __init__(
-        self, config: Config, admin: Admin, reader: Reader, check: Callable[[], None] = lambda: None
-    ) -> None:
+        self, config: Config, admin: Admin, reader: Reader,
+        check: Callable[[], None] = lambda: None, restoring: OnProgress = unwatched,
+    ) -> None:  # fmt: skip
+        self._restoring = restoring
         self._topics, self._admin, self._reader, self._check = config.topics, admin, reader, check
 
-    def scan(self, places: list[Place]) -> Iterator[Fetch]:
+    def scan(self, places: list[Place], progress: OnProgress = unwatched) -> Iterator[Fetch]:
         """All that these partitions hold now."""
-        self._reader.read_from(self._admin.beginnings(places))
-        yield from self._reader.until(self._admin.ends(places), self._check)
+        starts = self._admin.beginnings(places)
+        self._reader.read_from(starts)
+        ends = self._admin.ends(places)
+        total = sum(ends.values()) - sum(starts.values())
+        for fetch in self._reader.until(ends, self._check):
+            yield fetch
+            left = sum(max(end - self._reader.positions[at], 0) for at, end in ends.items())
+            progress(1 - left / max(total, 1))
 
     def control(self) -> Control:
         control = Control()
@@ -37,7 +52,7 @@ class Archive:
         It reads on until `agree` holds too, or there is no more.
         """
         places = {Place(self._topics.state, shard.number): shard for shard in shards}
-        for fetch in self.scan(list(places)):
+        for fetch in self.scan(list(places), self._restoring):
             places[fetch.place].restore(fetch.records)
         # A fetch may end inside a transaction that was committed after the scan began.
         while not (all(shard.whole for shard in shards) and agree()):

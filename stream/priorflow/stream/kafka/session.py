@@ -20,7 +20,7 @@ from priorflow.stream.kafka.adapter.client import Setback
 from priorflow.stream.kafka.adapter.member import Member
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
-from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.kafka.restore import Archive, OnProgress, unwatched
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +41,9 @@ class Session:
     """Nothing in it is reused after an error. Start-up and recovery both make a new one."""
 
     def __init__(
-        self, tasks: Tasks, transactional_id: str, timeout: float, stop: threading.Event
-    ) -> None:
+        self, tasks: Tasks, transactional_id: str, timeout: float, stop: threading.Event,
+        restoring: OnProgress = unwatched,
+    ) -> None:  # fmt: skip
         self.tasks, self.config, self._stop = tasks, tasks.config, stop
         self._tokens: dict[Place, str | None] = {}
         """The token of the last commit that each shard in memory includes."""
@@ -61,7 +62,7 @@ class Session:
             self.verify(Archive(self.config, self.admin, self.side_reader, self._awake).control())
             subscribed = [self.config.topics.shuffle, *self.config.inputs]
             self.member = stack.enter_context(closing(Member(kafka, self.config.name, subscribed)))
-            self.archive = Archive(self.config, self.admin, self.side_reader, self.check)
+            self.archive = Archive(self.config, self.admin, self.side_reader, self.check, restoring)
             self.resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -127,10 +128,9 @@ class Session:
 
     def verify(self, control: Control) -> None:
         """Raise if the config, or the input topics, are not those that were learned from."""
-        config: Config = self.config
-        present = self.admin.topics(config.inputs)
+        present = self.admin.topics(self.config.inputs)
         for name, model in self.tasks.models.items():
-            control.check(model, config.kafka.shards)
+            control.check(model, self.config.kafka.shards)
             for topic in {place.topic for place in control.of(name)} - present.keys():
                 raise Failure(
                     f"the topic {topic}, which model {name!r} reads, was deleted.\n"

@@ -17,6 +17,7 @@ from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
 from priorflow.stream.kafka.loop import Loop
 from priorflow.stream.kafka.registry import Outage, SchemaRegistry
 from priorflow.stream.kafka.session import Session, Stopped, new_transactional_id
+from priorflow.stream.kafka.vitals import Vitals
 from priorflow.stream.models import models_of
 
 log = logging.getLogger(__name__)
@@ -28,9 +29,12 @@ _LONGEST_TRANSACTION_SECONDS = 48
 class Worker:
     """`run` blocks until another thread, or a signal handler, calls `stop`."""
 
-    def __init__(self, config: Config, until_idle: bool = False, accept_loss: bool = False) -> None:
+    def __init__(
+        self, config: Config, until_idle: bool = False, accept_loss: bool = False,
+        vitals: Vitals | None = None,
+    ) -> None:  # fmt: skip
         self._config, self._until_idle, self._accept_loss = config, until_idle, accept_loss
-        self._models = models_of(config)
+        self._models, self._vitals = models_of(config), vitals or Vitals(config)
         registry = config.kafka.schema_registry
         self._registry = SchemaRegistry(registry) if registry else None
         self._stop = threading.Event()
@@ -56,11 +60,13 @@ class Worker:
                 return
             except Outage as outage:
                 assert self._registry
+                self._vitals.recovering(str(outage), endless=True)
                 self._registry.wait_out(outage, self._stop)
             except SETBACKS as error:
                 if failure := refusal(error):
                     raise failure from None
                 log.warning("%s; starting again from the last commit", describe(error))
+                self._vitals.recovering(describe(error))
             gc.collect()  # The old state, before the new is restored.
             pause = 0.1 if time.monotonic() - began > 10 else min(2 * pause, 3)
             self._stop.wait(pause)
@@ -79,8 +85,10 @@ class Worker:
     def _session(self, ends: dict[Place, int] | None) -> None:
         tasks = Tasks(self._config, self._models, self._registry)
         tasks.awaited = self._awaited
-        with Session(tasks, self._transactional_id, self._timeout, self._stop) as session:
-            loop = Loop(session, self._stop, self._accept_loss)
+        vitals, stop = self._vitals, self._stop
+        session = Session(tasks, self._transactional_id, self._timeout, stop, vitals.restoring)
+        with session:
+            loop = Loop(session, vitals, stop, self._accept_loss)
             try:
                 loop.run(ends)
             except SETBACKS:
