@@ -99,6 +99,25 @@ def test_any_mix_of_good_and_bad_events(batch):
         assert values.matches(column, 7).tolist() == [plain_number(v) == 7 for v in expected]
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [
+        [b'{"a": 2}{"a": 3}'],
+        [b'{"a": 2}{"a": 3}', b'{"a":', b"4}"],
+        [b'{"a": 2}{"a": 3}', b'{"z": {}', b"}"],
+        [b'{"a": 2}{"a": 3}', b'{"z": [{}', b"{}]}"],
+        [b'{"a": 2}{"a": 3}', b'{"z": "}', b'{"}'],
+        [b'{"a": 2}{"a": 3}', b'{"a": "}', b'{"}'],
+        [b'{"a": 2}{"a": 3}', b'{"}', b'{": 4}'],
+        [b'{"a": 2}{"a": 3}', b" "],
+    ],
+)
+def test_bad_payloads_cannot_make_up_for_each_other(bad):
+    columns, unreadable = JsonDecoder(["a"]).decode(Texts.of([b'{"a": 1}', *bad, b'{"a": 5}']))
+    assert columns["a"].values == [1, *[None] * len(bad), 5]
+    assert list(unreadable) == list(range(1, len(bad) + 1))
+
+
 def test_a_path_and_a_path_below_it_are_both_read():
     payloads = Texts.of([b'{"a": {"b": 1}}', b'{"a": 1}'])
     columns, _ = JsonDecoder(["a", "a.b"]).decode(payloads)

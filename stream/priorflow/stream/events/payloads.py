@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 from itertools import repeat
 from typing import Any, TypedDict
@@ -22,6 +23,7 @@ NUMERALS = "$numbers"
 
 _NO_OBJECT = "the payload is not a JSON object"
 _DIGITS = "the payload holds a number with too many digits"
+_OPEN, _CLOSE = b"{}"
 _SCALAR = str | int | float | bool | None
 _AS_IS = ()  # for a path that NUMERALS lacks, since null there is a number in doubt
 _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of objects
@@ -43,37 +45,52 @@ class JsonDecoder:
             for name in path.split("."):
                 branch = branch.setdefault(name, {})
         self._event, self._outline = _struct(self._tree), _outline(self._tree)
-        self._decode = msgspec.json.Decoder(self._event).decode
+        self._decoder = msgspec.json.Decoder(self._event)
 
     def decode(self, payloads: Texts) -> tuple[dict[str, Column], dict[int, str]]:
         """A column for each path, and the reason for each row that could not be read."""
         long = payloads.sizes > limits.PAYLOAD_BYTES
         if long.any():
             payloads = Texts(payloads.data, payloads.starts, np.where(long, 0, payloads.ends))
+        lines = payloads.as_lines().tobytes()
+        events = self._together(payloads, lines)
+        events, unreadable = (events, {}) if events else self._one_by_one(payloads, lines)
+        for row in np.flatnonzero(long).tolist():
+            unreadable[row] = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
+        columns = {path: Column(self._column(events, path)) for path in self._paths}
+        if NUMERALS[0].encode() in lines and any(tables := self._column(events, NUMERALS)):
+            for path in self._paths:
+                attribute = _attribute(self._tree[NUMERALS], path)
+                columns[path] = _with_numerals(columns[path], attribute, tables)
+        return columns, unreadable
+
+    def _together(self, payloads: Texts, lines: bytes) -> list[Any] | None:
+        """All the events from one call, or None unless each payload is one good event.
+
+        msgspec takes a line's end for any space. But no JSON value holds `}`, a line feed and `{`
+        in a row, so lines between braces have an event or more each, and the count tells the rest.
+        """
+        data, starts, ends = payloads.data, payloads.starts, payloads.ends
+        if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
+            with suppress(ValueError, RecursionError):
+                events: list[Any] = self._decoder.decode_lines(lines)
+                return events if len(events) == len(payloads) else None
+        return None
+
+    def _one_by_one(self, payloads: Texts, lines: bytes) -> tuple[list[Any], dict[int, str]]:
         events: list[Any] = []
         unreadable = {}
-        # Each payload is decoded by itself, so a bad one cannot shift or spoil its neighbours.
         # After an error, `extend` has kept the earlier events and `decoded` goes on with the next.
-        lines = payloads.as_lines().tobytes()
-        decoded = map(self._decode, io.BytesIO(lines))
+        decoded = map(self._decoder.decode, io.BytesIO(lines))
         while len(events) < len(payloads):
             try:
                 events.extend(decoded)
             except (ValueError, RecursionError):
-                row = len(events)
-                event, reason = self._lenient(payloads[row])
-                events.append(event)
-                if long[row]:
-                    reason = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
+                event, reason = self._lenient(payloads[len(events)])
                 if reason:
-                    unreadable[row] = reason
-        columns = {path: Column(self._column(events, path)) for path in self._paths}
-        if NUMERALS[0].encode() in lines and any(tables := self._column(events, NUMERALS)):
-            for path, column in columns.items():
-                columns[path] = _with_numerals(
-                    column, _attribute(self._tree[NUMERALS], path), tables
-                )
-        return columns, unreadable
+                    unreadable[len(events)] = reason
+                events.append(event)
+        return events, unreadable
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
         """For what the quick decoder refuses: a list on a path, or JSON that is not strict.

@@ -10,6 +10,7 @@ from priorflow.stream.columns import Floats, Ints, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import CategoricalSettings
+from priorflow.stream.events.labels import Labels
 from priorflow.stream.events.reading import Reading
 from priorflow.stream.models import mix_watch, render, watch
 from priorflow.stream.models.events import Events
@@ -46,12 +47,13 @@ class Categorical(Model):
         cast(Cells, table.cells).give(slots, self._listed.texts)
 
     def _read_outcomes(self, reading: Reading, events: Events) -> None:
-        found = events.labels["category"] = reading.labels(
-            self.settings.value, limits.CATEGORY_BYTES
-        )
+        path = self.settings.value
+        found = reading.labels(path, limits.CATEGORY_BYTES)
         if self._closed:
-            unlisted = (self._listed.find(found.texts) == ABSENT)[found.codes]
-            reading.refuse(unlisted, self.settings.value, "is not one of the model's categories")
+            # As places in the list, they need not be hashed again.
+            found = Labels(self._listed.texts, self._listed.find(found.texts)[found.codes])
+            reading.refuse(found.codes == ABSENT, path, "is not one of the model's categories")
+        events.labels["category"] = found
 
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
         cells = cast(Cells, table.cells)
