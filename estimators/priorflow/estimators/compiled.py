@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -19,7 +20,11 @@ F = TypeVar("F", bound=Callable[..., Any])
 def kernel(function: F) -> F:
     """Compile `function` on first use. As in numpy, dividing by zero gives inf or NaN."""
     compiled = numba.njit(function, error_model="numpy", nogil=True)
-    compiled._cache = _Cache(function)
+    try:
+        compiled._cache = _Cache(function)
+    except RuntimeError:
+        # numba found no folder to write to. The cache holds code, so a shared one would be unsafe.
+        _warn_uncached()
     return cast(F, compiled)
 
 
@@ -38,6 +43,14 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
         return (*super()._index_key(sig, codegen), _digest(self._py_func.__module__))
+
+
+@cache
+def _warn_uncached() -> None:
+    logging.getLogger(__name__).warning(
+        "compiled code cannot be kept, so every start is slow; "
+        "set NUMBA_CACHE_DIR to a folder that only this user can write to"
+    )
 
 
 @cache

@@ -14,6 +14,7 @@ from pathlib import Path
 from priorflow.stream.errors import Failure
 
 MIN_JAVA = 17
+_ELSEWHERE = "Set XDG_CACHE_HOME to a folder that this user can write to."
 
 log = logging.getLogger(__name__)
 
@@ -48,20 +49,29 @@ def java() -> str:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "priorflow")
+    try:
+        return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "priorflow")
+    except RuntimeError:
+        raise Failure(f"this user has no home to keep Kafka's jars in.\n{_ELSEWHERE}") from None
 
 
 def jars(pom: Path) -> Path:
     """A cached folder of the jars that `pom` depends on, fetched on first use."""
     digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
     folder = cache_folder() / f"{pom.parent.name}-{digest}"
-    if not folder.is_dir():
+    try:
+        if folder.is_dir():
+            return folder
         folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = (folder.parent / "maven.lock").open("w")
+    except OSError as error:
+        problem = f"cannot keep Kafka's jars in {folder.parent}: {error.strerror}"
+        raise Failure(f"{problem}.\n{_ELSEWHERE}") from None
+    with lock:
         # Maven's own repository is not safe for two writers, so they take turns.
-        with (folder.parent / "maven.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not folder.is_dir():
-                _fetch(pom, folder)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.is_dir():
+            _fetch(pom, folder)
     return folder
 
 
