@@ -97,6 +97,44 @@ def test_rows_with_no_true_propensity_take_no_part(run):
     assert '3 rejected; the first is line 6: field "p"' in err
 
 
+SHOWN = "id,arm,p\n7,a,0.5\n007,a,0.5\nx,b,0.25\ny,007,0.25\n"
+JOINED = ("--arm", "arm", "--propensity", "p", "--rewards", "clicks", "--id", "id")
+
+
+@pytest.mark.parametrize("policy", ["uniform", "arm:a"])
+def test_rewards_from_another_file_count_once_for_each_id(run, tmp_path, policy):
+    clicks = [7.0, "x", "x", 7, "stray", None]
+    (tmp_path / "clicks").write_text("".join(json.dumps({"id": id}) + "\n" for id in clicks))
+    status, out, err = run("evaluate", SHOWN + "x,a,0.5\n", *JOINED, "--policy", policy)
+    assert (status, out) == (0, run("evaluate", LOG, *COLUMNS, "--policy", policy)[1])
+    assert "1 repeated impressions and 1 stray rewards" in err
+    assert 'clicks: 5 counted, 1 rejected; the first is line 6: field "id"' in err
+
+
+@pytest.mark.parametrize("clicks", ["", "id\n", "id\nother\n"])
+def test_a_log_with_no_reward_earns_nothing_and_says_so(run, tmp_path, clicks):
+    (tmp_path / "clicks").write_text(clicks)
+    status, out, err = run("evaluate", SHOWN, *JOINED, "--policy", "uniform", "--json")
+    assert (status, json.loads(out)["ips"]) == (0, 0)
+    assert "no impression's id is among the rewards" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "clicks", "status", "cause"),
+    [
+        (JOINED[:-2], "id\n7\n", 2, "go together"),
+        ((*COLUMNS, "--id", "id"), "", 2, "go together"),
+        (JOINED, "click\n7\n", 2, "no column 'id'"),
+        (JOINED, '{"click": 7}\n', 1, "clicks: most rows were rejected"),
+    ],
+)
+def test_rewards_need_their_ids(run, tmp_path, options, clicks, status, cause):
+    (tmp_path / "clicks").write_text(clicks)
+    found, out, err = run("evaluate", SHOWN, *options, "--policy", "uniform")
+    assert (found, out) == (status, "")
+    assert cause in err
+
+
 def test_a_misspelt_arm_is_pointed_out(run):
     rows = "arm,r,p\n" + "a,1,0.5\nb,0,0.5\n" * 200 + "B,0,0.5\n"
     assert '"B" is one of the policy' in run("evaluate", rows, *COLUMNS, "--policy", "uniform")[2]

@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -24,16 +25,10 @@ _ROUNDING = 0.0101  # Three shares of 0.33 are a policy.
 
 
 def main(args: Namespace) -> None:
+    if (args.rewards is None) != (args.id is None):
+        raise UsageError("--rewards FILE and --id COL go together")
     policy, arms = _policy(args.policy), Index()
-
-    def read(reading: Reading) -> list[Array]:
-        names, codes = reading.labels(args.arm, limits.CATEGORY_BYTES)
-        rewards, chances = reading.outcomes(args.reward), reading.amounts(args.propensity)
-        bad = (chances < LEAST_PROPENSITY) | (chances > 1)
-        reading.refuse(bad, args.propensity, "is not a probability above 0")
-        return [arms.add(names)[codes], rewards, chances]
-
-    shown, rewards, chances = read_rows(args, (args.arm, args.reward, args.propensity), read)
+    shown, chances, rewards = (_own_rewards if args.id is None else _joined_rewards)(args, arms)
     codes, counts = np.unique(shown, return_counts=True)
     logged = {msgspec.json.decode(arms.texts[code]): code for code in codes.tolist()}
     shares = np.zeros(arms.size)
@@ -53,6 +48,52 @@ def main(args: Namespace) -> None:
     result = evaluate_policy(rewards, chances, shares[shown])
     _warn(result, len(shown), float(np.mean(shares[shown] / chances)))
     print(json.dumps(result._asdict()) if args.json else _table(result))
+
+
+def _own_rewards(args: Namespace, arms: Index) -> list[Array]:
+    """Each row's arm, propensity and reward."""
+    return _read_log(args, arms, args.reward, lambda reading: reading.outcomes(args.reward))
+
+
+def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
+    """The same for each id's first row, which is rewarded if the rewards file has that id."""
+    if str(args.file) == str(args.rewards) == "-":
+        raise UsageError("only one of the two files can be standard input")
+    ids = Index()
+
+    def numbered(reading: Reading) -> Array:
+        texts, codes = reading.labels(args.id, limits.KEY_BYTES)
+        return np.take(ids.add(texts), codes)
+
+    shown, chances, rows = _read_log(args, arms, args.id, numbered)
+    found = read_rows(args, [args.id], lambda reading: [numbered(reading)], args.rewards)
+    rewarded = np.unique(found[0] if found else rows[:0])
+    logged, firsts = np.unique(rows, return_index=True)
+    rewards = np.isin(logged, rewarded)
+    repeats, strays = len(rows) - len(logged), len(rewarded) - int(rewards.sum())
+    if repeats or strays:
+        print(
+            f"dropped {repeats:,} repeated impressions and {strays:,} stray rewards",
+            file=sys.stderr,
+        )
+    if not rewards.any():
+        print("warning: no impression's id is among the rewards", file=sys.stderr)
+    return [shown[firsts], chances[firsts], rewards]
+
+
+def _read_log(
+    args: Namespace, arms: Index, path: str, column: Callable[[Reading], Array]
+) -> list[Array]:
+    """Each row's arm, its propensity, and what `column` reads at `path`."""
+
+    def read(reading: Reading) -> list[Array]:
+        names, codes = reading.labels(args.arm, limits.CATEGORY_BYTES)
+        third, chances = column(reading), reading.amounts(args.propensity)
+        bad = (chances < LEAST_PROPENSITY) | (chances > 1)
+        reading.refuse(bad, args.propensity, "is not a probability above 0")
+        return [arms.add(names)[codes], chances, third]
+
+    return read_rows(args, (args.arm, path, args.propensity), read)
 
 
 def _policy(text: str) -> dict[str, float] | None:

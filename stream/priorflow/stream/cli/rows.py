@@ -14,13 +14,20 @@ from priorflow.stream.events.reading import Reading
 
 
 def read_rows(
-    args: Namespace, paths: Sequence[str], read: Callable[[Reading], Sequence[Array]]
+    args: Namespace,
+    paths: Sequence[str],
+    read: Callable[[Reading], Sequence[Array]],
+    extra: str | None = None,
 ) -> list[Array]:
-    """The columns that `read` makes, without the rows that it refuses. Those are reported."""
+    """The columns that `read` makes, without the rows that it refuses. Those are reported.
+
+    `extra` is a file to read in place of the command's own. It may be empty, and then gives [].
+    """
+    name = args.file if extra is None else extra
     if not all(paths):
         raise UsageError("a column's name cannot be empty")
     parts, rejected, first = [], 0, ""
-    with EventFile(args.file, args.encoding) as file:
+    with EventFile(name, args.encoding) as file:
         for batch in filter(None, file.batches(sorted(set(paths)))):
             reading = Reading(batch, np.arange(len(batch)))
             columns = read(reading)
@@ -32,9 +39,10 @@ def read_rows(
                 first = f"line {batch.positions[min(reasons)]}: {printable(reasons[min(reasons)])}"
     counted = sum(len(part[0]) for part in parts)
     if rejected > counted:
-        raise Failure(f"{args.file}: most rows were rejected; the first is {first}")
-    if not counted:
-        raise Failure(f"{args.file} has no rows")
+        raise Failure(f"{name}: most rows were rejected; the first is {first}")
+    if not counted and extra is None:
+        raise Failure(f"{name} has no rows")
     if rejected:
-        print(f"{counted:,} counted, {rejected:,} rejected; the first is {first}", file=sys.stderr)
+        counts = f"{counted:,} counted, {rejected:,} rejected"
+        print(f"{printable(str(name))}: {counts}; the first is {first}", file=sys.stderr)
     return [np.concatenate(column) for column in zip(*parts, strict=True)]
