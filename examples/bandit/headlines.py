@@ -1,7 +1,7 @@
 """A site that tests three headlines until one wins. Beside a broker and a worker:
 
-priorflow run -c examples/headlines.toml
-python examples/headlines.py examples/headlines.toml
+priorflow run -c examples/bandit/news.toml &
+python examples/bandit/headlines.py examples/bandit/news.toml
 """
 
 import json
@@ -14,16 +14,16 @@ from kafka import KafkaProducer
 
 from priorflow.stream import LiveView
 
-CLICK_RATES = {"plain": 0.04, "question": 0.06, "urgent": 0.1}  # which a real site does not know
+CLICK_RATES = {"plain": 0.05, "question": 0.1, "urgent": 0.2}  # which a real site does not know
 
 
 def serve(view: LiveView, producer: KafkaProducer, reader: str) -> None:
     arm, propensity = view.choose("headline", "budget", arms=CLICK_RATES, unit=reader)
-    impression = {"impression_id": str(uuid.uuid4())}
+    impression = {"id": str(uuid.uuid4()), "ts": time.time()}
     shown = impression | {"story": "budget", "headline": arm, "propensity": propensity}
-    producer.send("shown", json.dumps(shown).encode())
+    producer.send("news-shown", json.dumps(shown).encode())
     if random.random() < CLICK_RATES[arm]:
-        producer.send("clicks", json.dumps(impression).encode())
+        producer.send("news-clicks", json.dumps(impression).encode())
 
 
 def main(config: str) -> None:

@@ -1,0 +1,98 @@
+"""Each example finds the truth that was planted in its data."""
+
+import json
+import runpy
+from pathlib import Path
+
+import pytest
+
+from priorflow.stream.cli import main
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+PLANTED = runpy.run_path(str(EXAMPLES / "make_data.py"))
+
+
+@pytest.fixture
+def replay(tmp_path, monkeypatch):
+    """Gives the posteriors by model and key, and the alerts."""
+    monkeypatch.chdir(EXAMPLES)
+
+    def read(name):
+        return list(map(json.loads, (tmp_path / f"{name}.jsonl").read_text().splitlines()))
+
+    def replay(config, *files):
+        assert main(["replay", "-c", config, *files, "--out", str(tmp_path)]) == 0
+        assert not read("rejected")
+        return {(r["model"], r["key"]): r for r in read("posteriors")}, read("alerts")
+
+    return replay
+
+
+def covers(record, rate):
+    low, high = record["interval"]
+    return low < rate < high
+
+
+def minute(alert):
+    return alert["time"][11:16]
+
+
+def test_the_data_is_what_its_script_makes(tmp_path):
+    PLANTED["main"](tmp_path)
+    made = {path.relative_to(tmp_path): path.read_text() for path in tmp_path.glob("*/*")}
+    kept = {path.relative_to(EXAMPLES): path.read_text() for path in EXAMPLES.glob("*/*.csv")}
+    assert made and made == kept
+
+
+def test_the_first_try_counts_its_clicks(replay):
+    records, _ = replay("shop.toml", "impressions=clicks.csv")
+    counts = {key: (r["alpha"] - 1, r["n"]) for (_, key), r in records.items()}
+    assert counts == {"boots": (1, 4), "scarf": (1, 2), "umbrella": (2, 2)}
+
+
+def test_only_the_fading_rate_follows_the_rain(replay):
+    records, alerts = replay("rate/items.toml", "rate/views.csv")
+    for item, (_, dry, wet) in PLANTED["ITEMS"].items():
+        assert covers(records["lately", item], wet)
+        assert covers(records["overall", item], (dry + wet) / 2)
+        assert covers(records["overall", item], wet) == (dry == wet)
+    assert {(alert["key"], alert["direction"]) for alert in alerts} == {("umbrella", "up")}
+    assert all("11:00" <= minute(alert) < "11:10" for alert in alerts)
+
+
+def test_the_best_headline_wins_and_gets_the_traffic(replay):
+    records, alerts = replay(
+        "bandit/news.toml", "bandit/shown.csv", "news-clicks=bandit/clicks.csv"
+    )
+    record = records["headline", "budget"]
+    for headline, (_, rate) in PLANTED["HEADLINES"].items():
+        assert covers(record["arms"][headline], rate)
+    assert record["winner"] == "urgent"
+    assert record["arms"]["urgent"]["share"] == pytest.approx(0.9 + 0.1 / 3, abs=1e-3)
+    assert [(alert["type"], alert["arm"]) for alert in alerts] == [("winner", "urgent")]
+
+
+@pytest.mark.parametrize("headline", PLANTED["HEADLINES"])
+def test_the_log_tells_what_one_headline_would_have_earned(headline, capsys, monkeypatch):
+    monkeypatch.chdir(EXAMPLES / "bandit")
+    call = "evaluate shown.csv --rewards clicks.csv --id id --arm headline --propensity propensity"
+    assert main([*call.split(), "--policy", f"arm:{headline}", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    for other, (_, rate) in PLANTED["HEADLINES"].items():
+        assert covers(result, rate) == (other == headline)
+
+
+def test_the_outage_raises_alerts_at_both_ends_and_nowhere_else(replay):
+    records, alerts = replay("drift/monitor.toml", "drift/responses.csv")
+    assert covers(records["errors", "api"], PLANTED["CALM"][500])
+
+    def between(start, end):
+        found = (alert for alert in alerts if start <= minute(alert) < end)
+        return {(a["model"], a["type"], a.get("direction", a.get("category"))) for a in found}
+
+    mix = ("status", "drift", None)
+    began = {("errors", "drift", "up"), ("errors", "threshold", None), mix}
+    assert between("10:30", "10:40") == began | {("status", "new_category", "503")}
+    ended = {("errors", "drift", "down"), ("errors", "recovered", None), mix}
+    assert between("11:00", "11:15") == ended
+    assert len(alerts) == 7
