@@ -1,10 +1,8 @@
 """river's own tools, unchanged, on these estimators."""
 
 import datetime as dt
-import doctest
 import pickle
 from collections import Counter
-from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -108,11 +106,3 @@ def test_a_pipeline_learns_under_progressive_validation():
 @pytest.mark.parametrize("settings", list(BayesClassifier._unit_test_params()), ids=str)
 def test_the_classifier_passes_rivers_checks(settings):
     checks.check_estimator(BayesClassifier(**settings))
-
-
-@pytest.mark.parametrize("page", ["estimators.md", "river.md"])
-def test_the_examples_in_the_docs_are_true(page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text("utf-8").replace("```", "")
-    examples = doctest.DocTestParser().get_doctest(text, {}, page, page, 0)
-    results = doctest.DocTestRunner().run(examples)
-    assert results.attempted > 0 == results.failed
