@@ -1,16 +1,39 @@
-# Kafka, a worker and demo traffic:   docker compose up --build
-# The posteriors so far:              docker compose exec worker priorflow show -c examples/shop.toml
-# More workers:                       docker compose up --scale worker=3
+# Kafka, two workers, the dashboard and demo traffic:   docker compose up --build
+# The dashboard's link, with its token:                 docker compose logs serve
+# More workers:                                         docker compose up --scale worker=3
+
+x-environment: &environment
+  KAFKA_BOOTSTRAP_SERVERS: kafka:19092
+  PRIORFLOW_LOG_FORMAT: ${PRIORFLOW_LOG_FORMAT:-plain}
 
 x-priorflow: &priorflow
   build: .
-  environment:
-    KAFKA_BOOTSTRAP_SERVERS: kafka:19092
+  environment: *environment
   depends_on:
     kafka:
       condition: service_healthy
   init: true
   restart: on-failure
+  stop_grace_period: 30s
+  read_only: true
+  tmpfs: [/tmp]
+  volumes: [/home/priorflow/.cache] # Compiled kernels outlive a restart.
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-health: &health
+  interval: 10s
+  timeout: 10s
+  retries: 3
+  start_period: 3m # The first start compiles.
+
+# The image has no curl. This takes the port as its argument.
+x-ready: &ready |
+  import http.client, sys
+  connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]), timeout=5)
+  connection.request("GET", "/readyz")
+  answer = connection.getresponse()
+  sys.exit(0 if answer.status == 200 else answer.read().decode())
 
 services:
   kafka:
@@ -43,11 +66,55 @@ services:
 
   worker:
     <<: *priorflow
-    command: run -c examples/shop.toml
+    command: run -c examples/shop.toml --metrics-port 9464
+    deploy:
+      replicas: 2
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, *ready, "9464"]
+
+  serve:
+    <<: *priorflow
+    # A token that is published here would be no secret, so each start makes its own.
+    entrypoint:
+      - sh
+      - -ec
+      - |
+        if [ -z "$$PRIORFLOW_TOKEN" ]; then
+          PRIORFLOW_TOKEN=$$(python -c "import secrets; print(secrets.token_hex(16))")
+          echo "The dashboard: http://127.0.0.1:8000/#token=$$PRIORFLOW_TOKEN"
+        fi
+        export PRIORFLOW_TOKEN
+        exec priorflow "$$@"
+      - priorflow
+    command: serve -c examples/shop.toml --host 0.0.0.0 --port 8000
+    environment:
+      <<: *environment
+      PRIORFLOW_TOKEN: ${PRIORFLOW_TOKEN:-}
+    ports:
+      - 127.0.0.1:8000:8000
+    healthcheck:
+      <<: *health
+      test: [CMD, python, -c, *ready, "8000"]
 
   traffic:
     <<: *priorflow
     command: demo --feed -c examples/shop.toml
+    healthcheck:
+      <<: *health
+      test:
+        - CMD
+        - python
+        - -c
+        - |
+          import os, sys, time, kafka
+          servers = os.environ["KAFKA_BOOTSTRAP_SERVERS"]
+          client = kafka.KafkaConsumer(bootstrap_servers=servers, allow_auto_create_topics=False)
+          numbers = client.partitions_for_topic("impressions") or sys.exit("no topic yet")
+          places = [kafka.TopicPartition("impressions", number) for number in numbers]
+          before = client.end_offsets(places)
+          time.sleep(1)
+          sys.exit(0 if client.end_offsets(places) != before else "no new events")
 
 volumes:
   kafka-data:
