@@ -96,3 +96,7 @@ def test_the_outage_raises_alerts_at_both_ends_and_nowhere_else(replay):
     ended = {("errors", "drift", "down"), ("errors", "recovered", None), mix}
     assert between("11:00", "11:15") == ended
     assert len(alerts) == 7
+
+    page = (EXAMPLES.parent / "docs" / "drift.md").read_text("utf-8")
+    for alert in alerts:
+        assert f"| {alert['time'][11:19]} | `{alert['model']}` | `{alert['type']}` |" in page
