@@ -21,7 +21,7 @@ import psutil
 
 from benchmarks import report
 from benchmarks.plan import Plan, Row
-from benchmarks.sections import files, footprint, join, latency, stages, throughput
+from benchmarks.sections import files, footprint, join, latency, serving, stages, throughput
 from benchmarks.systems import ROOT, SYSTEMS
 from benchmarks.workloads import CLIFFS, THROUGHPUT
 from priorflow.stream.errors import Failure
@@ -34,6 +34,8 @@ SECTIONS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "backlog": footprint.backlog,
     "idle": footprint.idle,
     "join": join.join,
+    "choices": serving.choices,
+    "requests": serving.requests,
     "stages": stages.stages,
     "replay": files.replay,
     "startup": files.startup,

@@ -31,8 +31,11 @@ class Program:
         if self.process.poll() is not None:
             raise self.failure(f"exited with status {self.process.returncode}")
 
+    def output(self) -> str:
+        return self._log.read_text(errors="replace")
+
     def failure(self, what: str) -> Failure:
-        tail = "\n".join(self._log.read_text(errors="replace").splitlines()[-25:])
+        tail = "\n".join(self.output().splitlines()[-25:])
         return Failure(f"{Path(self.process.args[0]).name} {what}. Its last output:\n{tail}")
 
 

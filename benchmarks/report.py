@@ -24,6 +24,8 @@ HEADINGS = {
     "bytes_per_impression": "bytes an impression",
     "ns": "CPU, ns an event",
     "core_percent": "% of a core",
+    "requests_per_second": "requests a second",
+    "cpu_us_per_request": "server CPU, µs a request",
     "seconds": "seconds",
     "cpu_seconds": "CPU-seconds",
 }
@@ -81,6 +83,14 @@ COLUMNS: dict[str, list[str | Ratio]] = {
         "bytes_per_impression",
         "peak_mb",
     ],
+    "choices": [
+        "requests_per_second",
+        _lead("requests_per_second", inverse=True),
+        "cpu_us_per_request",
+        "p50_ms",
+        "p99_ms",
+    ],
+    "requests": ["p50_ms", "p99_ms", "resident_mb"],
     "stages": ["ns"],
     "replay": ["seconds", _lead("seconds"), "cpu_seconds", "peak_mb"],
     "startup": ["seconds"],

@@ -1,0 +1,39 @@
+"""river's ThompsonSampling behind the same framework, route class and guard as `priorflow serve`.
+
+It logs nothing and gives no propensity. The argument is JSON: successes and trials, by arm.
+"""
+
+import json
+import secrets
+import sys
+import threading
+
+from fastapi import FastAPI, Response
+from river import bandit, proba
+
+from priorflow.stream.cli import heap
+from priorflow.stream.serve.answering import Posted, answer
+from priorflow.stream.serve.schemas import ChoiceRequest
+from priorflow.stream.serve.server import listening
+
+
+def main(counts: dict[str, list[int]]) -> None:
+    policy, arms, app = bandit.ThompsonSampling(proba.Beta(), seed=1), list(counts), FastAPI()
+    for arm, (successes, trials) in counts.items():
+        for trial in range(trials):
+            policy.update(arm, trial < successes)
+    app.router.route_class = Posted
+
+    @app.post("/v1/models/{model}/choose")
+    async def choose(model: str, body: ChoiceRequest) -> Response:
+        return answer({"arm": policy.pull(arms), "id": secrets.token_hex(16)})
+
+    app.router.routes.reverse()  # before FastAPI's own pages, as in priorflow
+    heap.tune()
+    with listening(app, "127.0.0.1", 0) as url:
+        print(f"serving at {url}", flush=True)
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))
