@@ -18,7 +18,7 @@ from kafka.record.memory_records import MemoryRecordsBuilder
 
 from priorflow.stream.columns import memory
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.engine import exports
+from priorflow.stream.engine import imports
 from priorflow.stream.engine.checkpoints import Control
 from priorflow.stream.engine.messages import Extent
 from priorflow.stream.engine.seal import seal
@@ -123,7 +123,7 @@ def export_fuzzer(tasks):
         changed[row] = draw.choice(
             [text] * 4 + [mutate_bytes(draw, lines[row]), draw.choice(lines)]
         )
-        exports.read(changed, tasks.models)
+        imports.read(changed, tasks.models)
 
     return attempt
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from priorflow.stream.engine import exports
+from priorflow.stream.engine import imports
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.errors import Failure
 from tests.stream.engine import fuzz, golden
@@ -94,7 +94,7 @@ def test_the_golden_windows_still_match():
 
 def test_the_golden_export_gives_the_known_posteriors():
     lines = (golden.FOLDER / "export.jsonl").read_bytes().splitlines()
-    exported = exports.read(lines, tasks_of().models)
+    exported = imports.read(lines, tasks_of().models)
     found = posteriors((each.model, table) for each in exported.values() for table in each.tables)
     assert pruned(found, KNOWN) == KNOWN
     assert [(at.topic, at.offset) for at in exported["joined"].positions] == [

@@ -7,7 +7,7 @@ import pytest
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine import exports, rows
+from priorflow.stream.engine import exports, imports, rows
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.models import models_of
 from priorflow.stream.models.events import Events
@@ -258,7 +258,7 @@ def test_the_largest_amounts_leave_state_that_can_be_exported(kind):
         labels["category"] = Labels(Texts.of([b'"x"', b'"y"']), which)
     model.apply(table, Events(labels, numbers))
     lines = exports.header(model, exports.Control()) + exports.entries(model, table, table.live)
-    [copy] = exports.read((lines + exports.END).splitlines(), models)["m"].tables
+    [copy] = imports.read((lines + exports.END).splitlines(), models)["m"].tables
     assert list(rows.dump(copy, copy.live)) == list(rows.dump(table, table.live))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from priorflow.stream.cli.arguments import key_of, model_named
 from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import Config, load
-from priorflow.stream.engine import exports
+from priorflow.stream.engine import imports
 from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.kafka import maintenance
 from priorflow.stream.kafka.adapter.client import reported
@@ -48,7 +48,7 @@ def main(args: Namespace) -> None:
 def _import(config: Config, path: Path) -> None:
     try:
         with path.open("rb") as lines:
-            exported = exports.read(lines, models_of(config))
+            exported = imports.read(lines, models_of(config))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except Failure as failure:

@@ -15,7 +15,7 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine import rows
 from priorflow.stream.engine.checkpoints import Control, Place, Progress
-from priorflow.stream.engine.exports import Exported
+from priorflow.stream.engine.imports import Exported
 from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.engine.outbox import shards_of
