@@ -295,6 +295,12 @@ def test_a_message_key_with_a_schema_is_its_value(registry):
     assert [column.values[code] for code in column.codes] == ["a", 7, "a", [], "plain"]
 
 
+def test_many_keys_that_name_one_unknown_id_cost_one_request(registry):
+    keys = [b"\0\0\0\0\x63" + b"%d" % n for n in range(20)]
+    batch(registry, ["$key"], [b"{}"] * len(keys), keys)
+    assert registry.asked == ["/schemas/ids/99"]
+
+
 def test_without_a_registry_the_reason_and_the_log_say_what_to_set(registry, caplog):
     payload = registry.avro(record("E", v="boolean"))({"v": True})
     found = batch(None, ["v"], [payload, b'{"v": 1}', payload])

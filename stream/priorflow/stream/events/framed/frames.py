@@ -31,8 +31,10 @@ class FrameDecoder:
         self._paths, self._registry = paths, registry
         self._json = JsonDecoder(paths)
         self._decoders: dict[int, Decoder] = {}
+        self._unknown: set[int] = set()
 
     def decode(self, payloads: Texts) -> Decoded:
+        self._unknown.clear()  # Such an id may be in use by now.
         sizes = payloads.sizes
         # The JSON decoder refuses what is too long, whatever it is.
         framed = payloads.starts_with(b"\0") & (sizes >= _HEADER) & (sizes <= limits.PAYLOAD_BYTES)
@@ -62,9 +64,11 @@ class FrameDecoder:
         return []
 
     def _decoder(self, number: int) -> Decoder | None:
-        """An unknown id is asked for again in the next batch: it may be in use by then."""
-        if number not in self._decoders and 0 < number <= np.iinfo(np.int32).max:
+        """None for an unknown id, which is asked for once in each batch."""
+        asked = number in self._decoders or number in self._unknown
+        if not asked and 0 < number <= np.iinfo(np.int32).max:
             if (schema := self._registry(number)) is None:
+                self._unknown.add(number)
                 return None
             try:
                 self._decoders[number] = (
