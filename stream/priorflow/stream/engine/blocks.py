@@ -107,11 +107,9 @@ def _narrow(column: Array) -> Numbers:
 
 def _widen(numbers: Numbers) -> Array:
     column = np.frombuffer(numbers.data, numbers.type)
-    return (
-        column
-        if numbers.type == "<f8"
-        else np.add(column, numbers.base, dtype=np.int64, casting="unsafe")
-    )
+    if numbers.type == "<f8":
+        return column
+    return np.add(column, numbers.base, dtype=np.int64, casting="unsafe")
 
 
 def _dictionary(column: Labels) -> Dictionary:
@@ -124,11 +122,7 @@ def _labels(dictionary: Dictionary) -> Labels:
     sizes, codes = _widen(dictionary.sizes), _widen(dictionary.codes)
     if "f" in (sizes.dtype.kind, codes.dtype.kind):
         raise Unreadable
-    if (
-        sizes.min() < 0
-        or sizes.max() > len(dictionary.texts)
-        or sizes.sum() != len(dictionary.texts)
-    ):
+    if not 0 <= sizes.min() <= sizes.max() <= len(dictionary.texts) == sizes.sum():
         raise Unreadable
     if codes.min() < 0 or codes.max() >= len(sizes):
         raise Unreadable

@@ -93,13 +93,11 @@ class Learner:
             feed.watermarks[stamp.partition] = stamp.watermark
         if block.columns.labels:
             events = blocks.decode(block.columns)
-            if (set(events.labels), {"time", *events.numbers}) != self.model.columns_from(
-                block.topic
-            ):
+            # A file may have no times, but a join cannot do without.
+            numbers = set(events.numbers) if self.joiner else {"time", *events.numbers}
+            if (set(events.labels), numbers) != self.model.columns_from(block.topic):
                 raise Unreadable
             joining = self.joiner.piles if self.joiner else {}
-            if self.joiner and "time" not in events.numbers:
-                raise Unreadable
             joining.get(block.topic, self.pile).add(events)
 
     def learn(self) -> list[tuple[int, Records]]:

@@ -68,12 +68,11 @@ class Bandit(RateModel):
         if not (kept := shown != ABSENT).all():
             slots, shown, counts, events = slots[kept], shown[kept], counts[kept], events.take(kept)
         alarms = rate_watch.alarms(self, table, cells.rows, shown, events)
-        changes, times = {alarm.event: alarm.fields for alarm in alarms}, events.ints("time")
+        changes = {alarm.event: alarm.fields for alarm in alarms}
         # A winner must not rest on outcomes from before an alarm of any of its key's arms.
         for cuts, which, part in watch.stretches(slots, events, watch.events_of(alarms, "drift")):
             for at in cuts.tolist():
-                arm = msgspec.Raw(cells.index.texts[shown[at]])
-                time = int(times[at]) if len(times) else keyed.NEVER
+                arm, time = msgspec.Raw(cells.index.texts[shown[at]]), events.time_of(at)
                 self.alert(table, slots[at], time, int(counts[at]), "drift", arm=arm, **changes[at])
             self.withdraw(table, slots[cuts])
             if self.settings.drift and self.settings.drift.reset:
@@ -106,7 +105,7 @@ class Bandit(RateModel):
             decided = decided[agreed]
         names = _winners(cells, *cells.of(keys[decided]))
         for row, name in zip(rows[named[decided]].tolist(), names, strict=True):
-            time = int(times[row]) if len(times) else keyed.NEVER
+            time = events.time_of(row)
             self.alert(table, slots[row], time, int(counts[row]), "winner", arm=msgspec.Raw(name))
 
     def _arms(self, table: Table, slots: Ints) -> tuple[Ints, Ints]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.events.labels import Labels
@@ -31,6 +32,9 @@ class Events:
 
     def floats(self, name: str) -> Floats:
         return np.require(self.numbers.get(name, ()), np.float64, ["C", "A", "W"])
+
+    def time_of(self, row: int) -> int:
+        return int(self.numbers["time"][row]) if "time" in self.numbers else NEVER
 
     def by_time(self, rows: Ints | None = None) -> "Events":
         """All the events or these, in time order. Events of equal time keep their order."""

@@ -38,7 +38,7 @@ def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Event
     with watch.terms(model, drift, table, trials, times, len(ids)) as terms:
         if model.settings.weight:
             successes, trials = changes.weigh(
-                rows, ids, successes, trials, weights, times, terms[2]
+                rows, ids, successes, trials, weights, times, terms.pool
             )
         found = changes.watch_rates(rows, ids, successes, trials, *terms)
     return [

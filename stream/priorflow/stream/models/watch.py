@@ -9,7 +9,6 @@ import numpy as np
 from priorflow.estimators import bursts
 from priorflow.estimators.changes import FEWEST_TRIALS
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.config.alerts import DriftSettings
 from priorflow.stream.events.times import SECOND
@@ -26,6 +25,16 @@ class Alert(NamedTuple):
     fields: dict[str, Any]
 
 
+class Terms(NamedTuple):
+    """A detector's last arguments."""
+
+    rarity: Floats
+    min_effect: float
+    pool: Floats
+    least: float = 1.0
+    """Only alarms are wanted, and no warnings."""
+
+
 def events_of(alerts: list[Alert], kind: str) -> Ints:
     return np.array([alert.event for alert in alerts if alert.kind == kind], np.int64)
 
@@ -34,15 +43,14 @@ def publish(model: Model, table: Table, slots: Ints, events: Events, alerts: lis
     """Raise alerts in the order of their events, which the keys' `n` must include already."""
     if not alerts:
         return
-    times, trials = events.ints("time"), events.ints("trials")
+    trials = events.ints("trials")
     own, stops = _grouped(slots, np.array([alert.event for alert in alerts]))
     counted = np.cumsum(trials[own] if len(trials) else np.ones(len(own), np.int64))
     later = np.zeros(len(slots), np.int64)
     later[own] = counted[stops - 1] - counted
     for event, kind, fields in sorted(alerts, key=lambda alert: alert.event):
         n = int(table.rows["n"][slots[event]] - later[event])
-        time = int(times[event]) if len(times) else NEVER
-        model.alert(table, slots[event], time, n, kind, **fields)
+        model.alert(table, slots[event], events.time_of(event), n, kind, **fields)
 
 
 def resets(model: Model, alerts: list[Alert]) -> Ints:
@@ -80,8 +88,8 @@ def _grouped(ids: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 @contextmanager
 def terms(
     model: Model, drift: DriftSettings, table: Table, trials: Array, times: Ints, count: int
-) -> Iterator[tuple[Floats, float, Floats, float]]:
-    """A detector's last arguments, for `count` events. What it pools is kept in the table."""
+) -> Iterator[Terms]:
+    """For `count` events. What the detector pools is kept in the table."""
     names, every = (*bursts.POOL, *_TRAFFIC), drift.false_alarm_every
     totals = np.array([table.totals.get(name, 0.0) for name in names])
     pool, traffic = np.split(totals, [len(bursts.POOL)])
@@ -91,7 +99,7 @@ def terms(
     else:
         # A duration says nothing about events that have no times.
         rarity = np.full(count, float(every.trials or DriftSettings().false_alarm_every.trials))
-    yield rarity, float(drift.min_effect), pool, 1.0
+    yield Terms(rarity, float(drift.min_effect), pool)
     table.totals.update(zip(names, totals.tolist(), strict=True))
 
 

@@ -58,9 +58,9 @@ class Log:
     def labels(self, pairs: Array) -> dict[str, Labels]:
         used, codes = Labels(self._pairs.texts, pairs.astype(np.int32)).used()
         labels = {"key": Labels(self._keys.texts.take(self._pairs.owners[used]), codes)}
-        return labels | (
-            {"arm": Labels(self._pairs.texts.take(used), codes)} if self._has_arms else {}
-        )
+        if self._has_arms:
+            labels["arm"] = Labels(self._pairs.texts.take(used), codes)
+        return labels
 
     def compact(self) -> int:
         """Free the dropped entries once they are a fifth. Returns how far the others moved."""

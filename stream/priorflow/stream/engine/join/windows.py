@@ -78,11 +78,8 @@ class Windows:
         """Close the windows that end before this time, and age the others."""
         log, state = self.log, self.checkpoint
         state.horizon = max(state.horizon, horizon)
-        before, curve, delays = (
-            state.horizon - self.window,
-            np.array(state.curve),
-            np.array(state.delays),
-        )
+        before = state.horizon - self.window
+        curve, delays = np.array(state.curve), np.array(state.delays)
         closed = []
         for segment in [segment for segment in self.segments if segment.oldest < before]:
             out = np.zeros(segment.stop - segment.start, matching.CHANGE)
@@ -124,9 +121,8 @@ class Windows:
         dropped, self.segments[:count] = self.segments[:count], []
         if dropped:
             gone, log.first = log.entries[log.first : dropped[-1].stop], dropped[-1].stop
-            lone = (gone["status"] == matching.LONE_REWARD) & (
-                gone["flags"] & matching.SUPERSEDED == 0
-            )
+            standing = gone["flags"] & matching.SUPERSEDED == 0
+            lone = standing & (gone["status"] == matching.LONE_REWARD)
             self.tally[matching.STRAYS] += np.count_nonzero(lone)
             if shift := log.compact():
                 for segment in self.segments:
