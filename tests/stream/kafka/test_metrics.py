@@ -154,9 +154,11 @@ def test_a_join_counts_what_it_drops_and_what_is_open(service, kind):
     assert probes.by("events_total", "topic") == {service.input: 57, clicks: 16}
 
 
-def test_a_restoring_worker_is_not_ready(service):
+def test_a_restoring_worker_is_not_ready(service, monkeypatch):
     service.feed()
     service.drain()
+    shares, note = [], Vitals.restoring
+    monkeypatch.setattr(Vitals, "restoring", lambda self, n: (shares.append(n), note(self, n)))
     proxy = service.proxy()
     trap = proxy.trap(FETCH, service.topic("state"))
     probes = watched(service, via=proxy)
@@ -166,6 +168,7 @@ def test_a_restoring_worker_is_not_ready(service):
     trap.release()
     service.until(lambda: probes.total("keys") == 20)
     assert (probes.total("restore_ratio"), probes.counted()) == (1, 0)
+    assert shares == sorted(shares) and any(0 < share < 1 for share in shares)
 
 
 def test_without_kafka_a_worker_is_alive_but_not_ready_and_has_no_lag(service, monkeypatch):
