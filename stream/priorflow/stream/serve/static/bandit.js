@@ -36,7 +36,7 @@ function row([arm, posterior], winner) {
     ),
     cell(
       "Share",
-      chance(posterior.share),
+      posterior.share ? chance(posterior.share) : "None",
       el("span.share", {}, el("span", { style: { width: `${100 * posterior.share}%` } })),
     ),
     cell("P(best)", chance(posterior.p_best)),

@@ -52,7 +52,7 @@ export function chart(figure, options, caption) {
       ...size(),
       legend: { show: false },
       cursor: { y: false, drag: { x: false, y: false }, points: { show: false } },
-      series: options.series.map((series) => ({ points: { show: false }, ...series })),
+      series: options.series.map((series) => ({ points: { show: false }, pxAlign: 0, ...series })),
       hooks: { draw: [describe, ...(options.hooks?.draw ?? [])], setCursor: [describe] },
     };
     plot = new uPlot(settings, data, box);

@@ -21,9 +21,9 @@ function timeTicks(_plot, ticks, _axis, _space, step) {
   });
 }
 
-/** A young key's band spans nearly everything, so the first tenth may run off the chart. */
+/** A young key's band spans nearly everything, so its first trials may run off the chart. */
 function rateRange() {
-  const settled = points.slice(Math.floor(points.length / 10));
+  const settled = points.filter(({ n }) => n >= points.at(-1).n / 20);
   const ends = settled.flatMap(({ probability, interval }) => [probability, ...interval]);
   const [lower, upper] = [Math.min(...ends), Math.max(...ends)];
   const margin = Math.max((upper - lower) / 10, 1e-12);

@@ -9,6 +9,8 @@ import { percent } from "./format.js";
 export const SLOTS = 6;
 
 const TOP = 1.08;
+// Tails below this are left out, or the last arm's would paint over the whole axis.
+const FAINTEST = 0.001;
 const figure = byId("density");
 const slots = [...Array(SLOTS).keys()];
 let shown = [];
@@ -31,6 +33,7 @@ const draw = chart(
     axes: [
       axis({
         values: percentTicks,
+        border: { show: true, stroke: colour("line"), width: 1 },
         space: (_plot, _axis, from, to) => 16 + labelWidth(percent(to, to - from).length),
       }),
       { show: false },
@@ -61,7 +64,7 @@ export function showDensities(posteriors) {
     const curve = rates.map((rate) => Math.min(at(rate) / height, 2 * TOP));
     return [
       curve.map((value, i) => (rates[i] >= lower && rates[i] <= upper ? value : null)),
-      curve,
+      curve.map((value) => (value < FAINTEST ? null : value)),
     ];
   });
   draw([rates, ...curves]);

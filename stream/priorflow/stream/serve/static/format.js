@@ -15,19 +15,20 @@ export function percent(rate, scale = Math.min(rate, 1 - rate)) {
   return `${(100 * rate).toFixed(Math.min(Math.max(decimals, 1), 12))}%`;
 }
 
-/** A posterior's mean and interval, as precise as the interval's width warrants. */
-export function estimate({ probability, interval: [lower, upper] }) {
+/** A posterior's mean, observed rate and interval, as precise as the interval's width warrants. */
+export function estimate({ probability, ml, interval: [lower, upper] }) {
   const scale = Math.min(upper - lower, probability, 1 - probability);
   return {
     mean: percent(probability, scale),
+    observed: percent(ml, scale),
     interval: `${percent(lower, scale)} – ${percent(upper, scale)}`,
   };
 }
 
 /** A probability whose far digits mean nothing. */
 export function chance(value) {
-  if (value > 0 && value < 0.001) return "<0.1%";
-  if (value > 0.999 && value < 1) return ">99.9%";
+  if (value < 0.001) return "<0.1%";
+  if (value > 0.999) return ">99.9%";
   return percent(value, 1);
 }
 

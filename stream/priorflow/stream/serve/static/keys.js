@@ -72,8 +72,7 @@ function row(record, [part, posterior], scale, selected) {
     el(
       "a.row",
       { href, "aria-current": href === selected && "true" },
-      keyName(record.key),
-      el("b", {}, posterior && estimate(posterior).mean),
+      el("span.lead", {}, keyName(record.key), el("b", {}, posterior && estimate(posterior).mean)),
       part != null &&
         el("span.part.hint", {}, part === record.winner && el("span.good", {}, "★ "), name(part)),
       posterior ? bar(posterior, scale) : el("span"),

@@ -40,7 +40,13 @@ export function mix(record) {
         top.map(([category, posterior]) =>
           row(`category ${category}`, el("span", {}, name(category)), posterior, scale),
         ),
-        unseen && row("unseen", el("em", {}, "Unseen: any other value"), unseen, scale),
+        unseen &&
+          row(
+            "unseen",
+            el("em", { title: "Any value that is not listed" }, "Unseen values"),
+            unseen,
+            scale,
+          ),
       ),
       ranked.length > top.length &&
         el(

@@ -5,8 +5,9 @@ import { count, percent } from "./format.js";
 
 const MOST_MOVES = 3;
 
+// `after` rests on the few events that raised the alarm.
 const move = ({ before, after }) =>
-  `${after > before ? "rose" : "fell"} from ${percent(before)} to ${percent(after)}`;
+  `${after > before ? "rose" : "fell"} from ${percent(before)} to roughly ${percent(after)}`;
 
 function drift(alert) {
   if (!alert.categories) {
