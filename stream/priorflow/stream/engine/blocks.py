@@ -109,7 +109,7 @@ def _widen(numbers: Numbers) -> Array:
     column = np.frombuffer(numbers.data, numbers.type)
     if numbers.type == "<f8":
         return column
-    return np.add(column, numbers.base, dtype=np.int64, casting="unsafe")
+    return np.asarray(np.add(column, numbers.base, dtype=np.int64, casting="unsafe"))
 
 
 def _dictionary(column: Labels) -> Dictionary:
