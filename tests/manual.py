@@ -11,6 +11,8 @@ from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
+
 from priorflow.stream.config import load
 from tests.stream.kafka.peer import wait_for
 
@@ -61,6 +63,7 @@ class Terminal(ExitStack):
         self._folder, self._broker, self._running = folder, broker, {}
         shutil.copytree(ROOT / "examples", folder / "examples")
         shutil.copy(ROOT / "examples" / "shop.toml", folder)  # where a page means any config
+        (folder / ".curlrc").write_text("fail-with-body\n")  # or a 404 would pass
         self._ports = defaultdict(free_port)
         if broker:
             self._ports["9092"] = broker.rpartition(":")[2]
@@ -68,6 +71,7 @@ class Terminal(ExitStack):
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "KAFKA_BOOTSTRAP_SERVERS": broker or f"127.0.0.1:{self._ports['9092']}",
             "no_proxy": "127.0.0.1",
+            "CURL_HOME": str(folder),
         }
         self._environment.pop("PRIORFLOW_TOKEN", None)
 
@@ -81,7 +85,8 @@ class Terminal(ExitStack):
 
     def shell(self, command):
         """Runs it, and gives its standard output."""
-        command = re.sub(r"\s*&?\s*(\s#[^'\"\n]*)?\n$", "", command.replace("\\\n", ""))
+        command = re.sub(r"( +&)?(  +# .*)?\n\Z", "", command.replace("\\\n", ""))
+        assert not re.search(r" &( |$)", command), "it would outlive the test"
         if "--port" not in command:
             command = re.sub(r"(priorflow .*(\bserve|--dashboard))\b", r"\1 --port 8000", command)
         if "--seconds" not in command and "--dashboard" not in command:
@@ -136,9 +141,7 @@ class Terminal(ExitStack):
 
         printed = wait_for(works, PATIENCE)
         if url := re.search(r"serving at (\S+)", printed):
-            self._finish(
-                ["curl", "-fsS", "--retry", "60", "--retry-delay", "1", f"{url[1]}/readyz"]
-            )
+            wait_for(lambda: httpx.get(f"{url[1]}/readyz", trust_env=False).is_success)
         return printed
 
     def _stop(self, chosen):
