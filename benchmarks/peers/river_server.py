@@ -8,17 +8,17 @@ import secrets
 import sys
 import threading
 
-from fastapi import FastAPI, Response
+from fastapi import Response
 from river import bandit, proba
 
 from priorflow.stream.cli import heap
-from priorflow.stream.serve.answering import Posted, answer
+from priorflow.stream.serve.answering import Posted, answer, new_app
 from priorflow.stream.serve.schemas import ChoiceRequest
 from priorflow.stream.serve.server import listening
 
 
 def main(counts: dict[str, list[int]]) -> None:
-    policy, arms, app = bandit.ThompsonSampling(proba.Beta(), seed=1), list(counts), FastAPI()
+    policy, arms, app = bandit.ThompsonSampling(proba.Beta(), seed=1), list(counts), new_app()
     for arm, (successes, trials) in counts.items():
         for trial in range(trials):
             policy.update(arm, trial < successes)

@@ -387,6 +387,24 @@ def test_it_asks_for_the_token_once_a_tab(site, monkeypatch):
     assert site.page.evaluate("[localStorage.length, document.cookie]") == [0, ""]
 
 
+def test_a_link_may_bring_the_token_which_then_leaves_the_address(site, monkeypatch):
+    monkeypatch.setenv("PRIORFLOW_TOKEN", TOKEN)
+    site.views("boots", 3, 10)
+    site.url = site.server.enter_context(listening(create_app(site.backend), "127.0.0.1", 0)) + "/"
+    site.page.goto(f"{site.url}#token={TOKEN}")
+    expect(site("#summary h2")).to_have_text("boots")
+    assert TOKEN not in site.page.url
+
+
+def test_the_docs_page_tries_a_request_with_nothing_from_outside(site):
+    site.open()
+    site.page.goto(f"{site.url}docs")
+    site(".opblock-summary-path[data-path='/v1/models']").click()
+    site.page.get_by_role("button", name="Try it out").click()
+    site.page.get_by_role("button", name="Execute").click()
+    expect(site(".live-responses-table")).to_contain_text('"name": "shop"')
+
+
 def test_text_has_contrast_and_charts_follow_the_colour_scheme(site):
     def luminance(name):
         script = "(node, name) => getComputedStyle(node).getPropertyValue(name)"

@@ -4,7 +4,6 @@ It imports no engine, so that the probes can answer while the worker is still lo
 """
 
 import math
-import re
 import threading
 import time
 from bisect import bisect_left
@@ -15,6 +14,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from priorflow.stream.config import Config
+from priorflow.stream.events.reasons import general
 
 if TYPE_CHECKING:
     from priorflow.stream.engine.checkpoints import Place
@@ -148,15 +148,3 @@ class Vitals:
             self.events[model, topic, outcome] += count
         for reason, count in (+tally.reasons).items():
             self.rejections[model, general(reason)] += count
-
-
-def general(reason: str) -> str:
-    """A reason without the parts that depend on the payload. The rest is fixed by the config.
-
-    >>> general("the payload is not JSON: Expecting value (character 7)")
-    'the payload is not JSON'
-    >>> general("the payload names the schema id 7, which the registry lacks")
-    'the payload names a schema id which the registry lacks'
-    """
-    reason = re.sub(r"^(the payload is not JSON): .*", r"\1", reason)
-    return re.sub(r"the schema id \d+,", "a schema id", reason)

@@ -1,13 +1,13 @@
 """What the routes have in common."""
 
 import math
-from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
-from fastapi import Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.types import Receive, Scope, Send
 
 from priorflow.stream import limits
 from priorflow.stream.serve.backend import Freshness
@@ -16,27 +16,29 @@ from priorflow.stream.serve.refusal import Refusal
 STALENESS = "Staleness-Seconds"
 
 
-class Posted(APIRoute):
-    """For an endpoint that takes its path's parameters and a pydantic `body`, or else the request.
+def new_app(**options: Any) -> FastAPI:
+    # FastAPI would look for OpenTelemetry's settings at every request.
+    return FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False}, **options)
 
-    FastAPI's own handler does the same in three times the time of a choice.
+
+class Posted(APIRoute):
+    """A short way for endpoints that take only their path's parameters and a pydantic `body`.
+
+    FastAPI's own way, which resolves dependencies, takes many times as long as choosing an arm.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Any]:
-        endpoint: Callable[..., Awaitable[Response]] = self.endpoint
-        schema: type[BaseModel] | None = endpoint.__annotations__.get("body")
-        if schema is None:
-            return super().get_route_handler()
-
-        async def handle(request: Request) -> Response:
-            try:
-                body = schema.model_validate_json(await body_of(request))
-            except ValidationError as error:
-                first = error.errors(include_input=False)[0]
-                raise invalid(first["loc"], first["msg"]) from None
-            return await endpoint(**request.path_params, body=body)
-
-        return handle
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        schema: type[BaseModel] | None = self.endpoint.__annotations__.get("body")
+        if schema is None or scope["method"] != "POST":
+            await super().handle(scope, receive, send)
+            return
+        try:
+            body = schema.model_validate_json(await body_of(Request(scope, receive)))
+        except ValidationError as error:
+            first = error.errors(include_input=False)[0]
+            raise invalid(first["loc"], first["msg"]) from None
+        response = await self.endpoint(**scope["path_params"], body=body)
+        await response(scope, receive, send)
 
 
 async def body_of(request: Request) -> bytes:

@@ -1,6 +1,5 @@
 """The application that `priorflow serve` runs."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -16,9 +15,9 @@ from starlette.requests import ClientDisconnect
 
 from priorflow.stream.live.arguments import BadArgument
 from priorflow.stream.serve import schemas
-from priorflow.stream.serve.answering import invalid, unready
+from priorflow.stream.serve.answering import invalid, new_app, unready
 from priorflow.stream.serve.backend import Backend
-from priorflow.stream.serve.probes import probes
+from priorflow.stream.serve.probes import family, probes
 from priorflow.stream.serve.reads import add_reads
 from priorflow.stream.serve.refusal import Refusal
 from priorflow.stream.serve.writes import add_writes
@@ -29,7 +28,7 @@ _STATIC = Path(__file__).with_name("static")
 def create_app(backend: Backend) -> FastAPI:
     choices, written, refusals = Counter[str](), Counter[str](), Counter[str]()
     models = backend.view.config.models
-    app = FastAPI(
+    app = new_app(
         title="priorflow",
         version=version("priorflow"),
         summary="Live rates, mixes and bandits from Kafka events.",
@@ -94,24 +93,15 @@ def _add_pages(app: FastAPI) -> None:
 def _metrics(
     backend: Backend, choices: Counter[str], written: Counter[str], refusals: Counter[str]
 ) -> Iterator[Metric]:
-    view, staleness = backend.view, backend.view_freshness.staleness
-    yield GaugeMetricFamily("priorflow_serve_staleness_seconds", "The view's age.", staleness)
-    names = view.config.models
-    lags = {} if backend.news_freshness.problem else {n: backend.news.lag(n) for n in names}
-    for family, name, text, label, values in (
-        (
-            GaugeMetricFamily,
-            "keys",
-            "Keys in the view.",
-            "model",
-            {n: view.count(n) for n in names},
-        ),
-        (GaugeMetricFamily, "lag_messages", "Input that is not read yet.", "model", lags),
-        (CounterMetricFamily, "choices", "Arms chosen.", "model", choices.copy()),
-        (CounterMetricFamily, "events", "Events that Kafka took.", "topic", written.copy()),
-        (CounterMetricFamily, "refusals", "Requests turned down.", "status", refusals.copy()),
+    view, gauge, counter = backend.view, GaugeMetricFamily, CounterMetricFamily
+    keys = {name: view.count(name) for name in view.config.models}
+    lags = {} if backend.news_freshness.problem else backend.news.lags()
+    for kind, name, labels, values, text in (
+        (gauge, "staleness_seconds", "", backend.view_freshness.staleness, "The view's age"),
+        (gauge, "keys", "model", keys, "Keys in the view"),
+        (gauge, "lag_messages", "model", lags, "Input that no worker has read"),
+        (counter, "choices", "model", choices.copy(), "Arms chosen"),
+        (counter, "events", "topic", written.copy(), "Events that Kafka took"),
+        (counter, "refusals", "status", refusals.copy(), "Requests turned down"),
     ):
-        metric = family(f"priorflow_serve_{name}", text, labels=[label])
-        for each, value in values.items():
-            metric.add_metric([each], math.nan if value is None else value)
-        yield metric
+        yield family(kind, f"priorflow_serve_{name}", labels, values, text)

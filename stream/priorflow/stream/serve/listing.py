@@ -101,7 +101,7 @@ class Listing(Shelf):
         among[:stop].partition(start)
         low = among[start]
         skipped = np.count_nonzero(among[:start] < low)
-        slots = order[(wanted & (values >= low) & (values <= high))[order]]
+        slots: Ints = order[(wanted & (values >= low) & (values <= high))[order]]
         ranked = np.argsort(values[slots], kind="stable")
         return slots.take(ranked[start - skipped : stop - skipped])
 

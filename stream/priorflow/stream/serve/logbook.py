@@ -58,7 +58,8 @@ class Logbook:
 
 def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
     """A dotted path is nested, unless a plain value stands in its way."""
-    for path in sorted(values, key=len):
+    event.update(item for item in values.items() if "." not in item[0])
+    for path in sorted((path for path in values if "." in path), key=len):
         *branches, leaf = path.split(".")
         table = event
         for name in branches:

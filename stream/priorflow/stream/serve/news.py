@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from priorflow.stream.events.reasons import general
+
 KEPT = 10_000
 """The newest alerts that are held, and as many rejections."""
 
@@ -74,11 +76,13 @@ class News:
         reasons = Counter[str]()
         for each, count in self._tally.items():
             if each.model == model or (each.model is None and each.source in topics):
-                reasons[each.reason] += count
+                reasons[general(each.reason)] += count
         return reasons
 
-    def lag(self, model: str) -> int | None:
-        return self._standings[-1][1][model].lag if self._standings else None
+    def lags(self) -> dict[str, int]:
+        """Each model's unread messages. Empty until they are known."""
+        newest = self._standings[-1][1] if self._standings else {}
+        return {model: standing.lag for model, standing in newest.items()}
 
     def rate(self, model: str) -> float | None:
         """Messages read in a second."""

@@ -1,6 +1,7 @@
 """What an orchestrator and Prometheus ask of a process."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, cast
 
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
@@ -38,6 +39,14 @@ def probes(problem: Problem, collect: Collect, fault: Problem = lambda: None) ->
         return Response(generate_latest(_Metrics(collect)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router
+
+
+def family(kind: Callable[..., Any], name: str, labels: str, values: Any, text: str) -> Metric:
+    """`values` is a number, or maps the values of the `labels`, which are words, to numbers."""
+    metric = kind(name, text, labels=labels.split())
+    for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
+        metric.add_metric([key] if isinstance(key, str) else list(map(str, key)), value)
+    return cast(Metric, metric)
 
 
 def _verdict(trouble: str | None) -> Response:

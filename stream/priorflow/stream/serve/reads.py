@@ -81,7 +81,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         if model is not None:
             view.catalog(model)
         elif key:
-            raise BadArgument("model", "a key needs a model")
+            raise BadArgument("key", "a key needs a model")
         plain = key_of(model, key) if model and key else None
         staleness = age(backend.news_freshness)
         found = list(map(msgspec.Raw, backend.news.alerts(model, plain, limit)))
@@ -92,12 +92,13 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         """The models and how they fare. It answers even before the server is ready."""
         freshness, news, summaries = backend.view_freshness, backend.news, []
         current = not backend.news_freshness.problem
+        lags = news.lags() if current else {}
         for name, settings in view.config.models.items():
             reasons = news.reasons(name, settings.paths)
             summary = schemas.ModelSummary(
                 name=name, kind=settings.kind, topic=settings.topic, key=settings.key,
                 rewards=settings.join.topic if settings.join else None, keys=view.count(name),
-                rate=news.rate(name) if current else None, lag=news.lag(name) if current else None,
+                rate=news.rate(name) if current else None, lag=lags.get(name),
                 rejected=reasons.total(), sorts=list(listing(name).sorts),
                 reasons=[schemas.Reason(reason=r, count=n) for r, n in reasons.most_common(5)],
             )  # fmt: skip

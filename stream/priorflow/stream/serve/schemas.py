@@ -126,6 +126,7 @@ class BanditRecord(_Keyed):
     kind: Literal["bandit"]
     prior: tuple[float, float]
     winner: str | None
+    uncounted: int
     arms: dict[str, Arm]
 
 

@@ -1,8 +1,7 @@
 """A worker's probes, and its vitals as Prometheus metrics. They are built only when scraped."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate
-from typing import Any
 
 from fastapi import FastAPI
 from prometheus_client import Metric
@@ -12,7 +11,7 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.utils import floatToGoString
 
 from priorflow.stream.kafka.vitals import COMMIT_BUCKETS, Vitals
-from priorflow.stream.serve.probes import probes
+from priorflow.stream.serve.probes import family, probes
 
 _PREFIX = "priorflow_worker_"
 
@@ -42,11 +41,7 @@ def _families(vitals: Vitals) -> Iterator[Metric]:
         (Gauge, "restore_ratio", "", vitals.restored, "How far the latest restore has come"),
         (Gauge, "last_commit_timestamp_seconds", "", vitals.last_commit or {}, "The last commit"),
     ]:
-        family = kind(_PREFIX + name, text, labels=labels.split())
-        series: Mapping[Any, Any] = values if isinstance(values, Mapping) else {(): values}
-        for key, value in series.items():
-            family.add_metric([key] if isinstance(key, str) else list(map(str, key)), value)
-        yield family
+        yield family(kind, _PREFIX + name, labels, values, text)
     buckets = zip(map(floatToGoString, COMMIT_BUCKETS), accumulate(vitals.commits), strict=True)
     text = "The time that a commit took, learning and publishing included"
     yield Histogram(_PREFIX + "commit_seconds", text, list(buckets), vitals.commit_seconds)

@@ -14,6 +14,15 @@ export class Refusal extends Error {
 export const token = () => sessionStorage.getItem(TOKEN);
 export const keepToken = (text) => sessionStorage.setItem(TOKEN, text);
 
+/** A link may bring the token, as `#token=...`. It then leaves the address bar and the history. */
+export function takeTokenFromLink() {
+  const params = new URLSearchParams(location.hash.slice(1));
+  if (!params.has("token")) return;
+  keepToken(params.get("token").replace(/[^!-~]/g, ""));
+  params.delete("token");
+  history.replaceState(null, "", `#${params}`);
+}
+
 /** Once `signal` aborts this can only throw, so a late reply never reaches the page. */
 export async function get(path, params, signal) {
   const query = new URLSearchParams(params).toString();

@@ -1,7 +1,7 @@
 // The dashboard's round: read what the URL names, then show it.
 
 import { ownOnly, showAlerts } from "./alerts.js";
-import { Refusal, get } from "./api.js";
+import { Refusal, get, takeTokenFromLink } from "./api.js";
 import { courseOf } from "./course.js";
 import { showDetail, showNoDetail } from "./detail.js";
 import { byId, el, name } from "./dom.js";
@@ -77,6 +77,7 @@ function show({ service, model, page, feed, key, detail, missing }) {
 }
 
 async function round(signal) {
+  takeTokenFromLink();
   const { hash } = location;
   let view;
   try {

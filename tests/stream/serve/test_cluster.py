@@ -1,0 +1,169 @@
+"""The API on a real broker."""
+
+import json
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import httpx
+import pytest
+
+from priorflow.stream.broker import LocalCluster
+from priorflow.stream.cli import main
+from priorflow.stream.serve.cluster import KafkaBackend
+from tests.stream.kafka.peer import PATIENCE, in_background, wait_for
+from tests.stream.kafka.proxy import FETCH, PRODUCE
+from tests.stream.kafka.service import Service
+from tests.stream.serve.site import client_of
+
+
+@contextmanager
+def serving(service, via=None, ready=True):
+    with KafkaBackend(service.config(via)) as backend, client_of(backend) as api:
+        if ready:
+            wait_for(lambda: api.get("/readyz").is_success)
+        yield api
+
+
+def summary(api):
+    return api.get("/v1/models").json()["models"][0]
+
+
+def test_it_waits_for_a_worker_to_make_the_topics(service):
+    with serving(service, ready=False) as api:
+        wait_for(lambda: "`priorflow run` makes it" in api.get("/readyz").text)
+        assert api.get("/healthz").is_success
+        service.drain()
+        wait_for(lambda: api.get("/readyz").is_success)
+
+
+def test_it_is_ready_only_once_it_has_read_everything(service):
+    service.feed()
+    service.drain()
+    proxy = service.proxy()
+    held = proxy.trap(FETCH, answer=True), proxy.trap(FETCH, answer=True)  # of its two readers
+    with serving(service, proxy, ready=False) as api:
+        for trap in held:
+            trap.wait()
+        assert not api.get("/v1/models").json()["ready"]
+        for path in ("/readyz", "/v1/models/rate/posterior?key=k1", "/v1/alerts"):
+            assert api.get(path).status_code == 503
+        for trap in held:
+            trap.release()
+        wait_for(lambda: api.get("/readyz").is_success)
+        page = api.get("/v1/models/rate/posteriors").json()["posteriors"]
+        assert {record["key"]: record for record in page} == service.posteriors()
+
+
+def test_it_tells_lag_rate_rejections_and_alerts(service):
+    service.rate["alert"] = {"above": 0.9}
+    service.feed(100)
+    service.drain()
+    with serving(service) as api:
+        for _ in range(300):
+            service.emit("hot")
+        service.flush()
+        service.peer.put(service.input, b"secret, and no JSON")
+        service.peer.put(service.input, b'{"k": "k1", "v": "secret"}')
+        wait_for(lambda: (summary(api)["lag"], summary(api)["rate"]) == (302, 0))
+        service.start()
+        wait_for(lambda: summary(api)["rate"] > 0)
+        wait_for(lambda: [summary(api)[name] for name in ("lag", "rejected", "keys")] == [0, 2, 21])
+        assert "secret" not in api.get("/v1/models").text
+        alerts = wait_for(lambda: api.get("/v1/alerts?model=rate&key=hot").json()["alerts"])
+        assert alerts[::-1] == list(map(json.loads, service.peer.values(service.topic("alerts"))))
+
+
+def test_requests_at_once_each_count_once(service):
+    service.models["keyed"] = service.rate | {"key": "$key"}
+    service.drain()
+    with serving(service) as api, ThreadPoolExecutor(16) as pool:
+
+        def post(number):
+            events, key = (
+                [{"k": f"k{number % 5}", "v": True}] * (number % 3),
+                "?key=m" * (number % 2),
+            )
+            assert api.post(f"/v1/events/{service.input}{key}", json=events).status_code == 200
+            return Counter({f"k{number % 5}": len(events)})
+
+        service.trials = service.successes = sum(pool.map(post, range(300)), Counter())
+    service.drain()
+    service.assert_exact()
+    assert service.posteriors("keyed")["m"]["n"] == sum(n % 3 for n in range(1, 300, 2))
+    assert len({m.partition() for m in service.peer.read(service.input) if m.key()}) == 1
+
+
+def test_the_answer_waits_for_kafkas_and_says_when_that_never_came(service):
+    proxy, target = service.proxy(), f"/v1/events/{service.input}"
+    with serving(service, proxy, ready=False) as api:
+        wait_for(lambda: api.post(target, json={"n": 0}).is_success)
+        trap = proxy.trap(PRODUCE, answer=True)
+        answer = in_background(lambda: api.post(target, json={"n": 1}))
+        trap.wait()
+        refused = answer.result(PATIENCE)
+        assert (refused.status_code, refused.json()["written"]) == (503, None)
+        trap.release()
+        wait_for(lambda: api.post(target, json={"n": 2}).is_success)
+    assert sorted(json.loads(value)["n"] for value in service.peer.values(service.input)) == [
+        0,
+        1,
+        2,
+    ]
+
+
+def test_without_kafka_writes_fail_and_reads_go_on_and_age(local_kafka, tmp_path):
+    with (
+        LocalCluster(tmp_path / "kafka") as cluster,
+        Service(cluster.bootstrap_servers, tmp_path) as service,
+    ):
+        service.feed()
+        service.drain()
+        target, event = f"/v1/events/{service.input}", {"k": "posted", "v": True}
+        with serving(service) as api:
+            assert api.post(target, json=event).is_success
+            cluster.kill_node(0)
+            assert api.post(target, json=event).status_code == 503
+            wait_for(lambda: api.get("/v1/models").json()["staleness"] > 3)
+            refused = api.post(target, json=event)
+            assert (refused.status_code, refused.json()["written"]) == (503, False)
+            answer = api.get("/v1/models/rate/posterior?key=k1")
+            assert answer.json()["n"] == service.trials["k1"]
+            assert float(answer.headers["Staleness-Seconds"]) > 3
+            assert api.get("/readyz").is_success
+            cluster.start_node(0)
+            wait_for(lambda: api.post(target, json=event).is_success)
+            service.drain()
+            wait_for(lambda: api.get("/v1/models/rate/posterior?key=posted").json()["n"])
+            assert api.get("/v1/models/rate/posterior?key=posted").json()["n"] == 2
+            wait_for(lambda: api.get("/v1/models").json()["problem"] is None)
+
+
+def test_the_command_logs_choices_for_the_worker_and_for_evaluate(service, tmp_path, capsys):
+    join = {"topic": f"{service.name}-won", "id": "id", "window": "1h"}
+    model = {"kind": "bandit", "topic": service.input, "key": "s.id", "arm": "arm", "join": join}
+    service.models = {"m": model | {"arms": ["a", "b"], "time": "ts"}}
+    service.start()
+    server = service.spawn("serve", "--port", "0")
+    url = server.stdout.readline().removeprefix("serving at ").strip()
+    with httpx.Client(base_url=url, timeout=PATIENCE, trust_env=False) as api:
+        wait_for(lambda: api.get("/readyz").is_success)
+        choices = [api.post("/v1/models/m/choose", json={"key": 1}).json() for _ in range(60)]
+        won = [choice for choice in choices if choice["arm"] == "a"]
+        for choice in won:
+            assert api.post("/v1/models/m/reward", json={"id": choice["id"]}).is_success
+
+        def learned():
+            arms = api.get("/v1/models/m/posterior?key=1").json()["arms"]
+            return (arms["a"]["n"], arms["b"]["pending"]) == (len(won), 60 - len(won))
+
+        service.until(learned)
+    server.terminate()
+    assert server.wait(PATIENCE) == 0
+    for name, topic in (("shown", service.input), ("won", join["topic"])):
+        (tmp_path / f"{name}.jsonl").write_bytes(b"\n".join(service.peer.values(topic)))
+    options = ["--id=id", "--arm=arm", "--propensity=propensity", "--policy=arm:a", "--json"]
+    files = [str(tmp_path / "shown.jsonl"), "--rewards", str(tmp_path / "won.jsonl")]
+    assert main(["evaluate", *files, *options]) == 0
+    expected = sum(1 / choice["propensity"] for choice in won) / 60
+    assert json.loads(capsys.readouterr().out)["ips"] == pytest.approx(expected)
