@@ -61,6 +61,8 @@ def test_a_body_as_people_save_it_keeps_every_digit(api):
     body = '\ufeff[{\r\n "item": 123456789012345678901234567890,\r\n "clicked": "yes"\r\n}]\r\n'
     headers = {"Content-Type": "Application/JSON; charset=utf-8"}
     assert api.post("/v1/events/views", content=body.encode(), headers=headers).status_code == 200
+    form = '\ufeff{"key": "a"}\r\n'.encode()
+    assert api.post("/v1/models/direct/choose", content=form, headers=headers).status_code == 200
     (record,) = api.get("/v1/models/ctr/posteriors").json()["posteriors"]
     assert (record["key"], record["alpha"]) == ("123456789012345678901234567890", 2)
 
@@ -100,7 +102,9 @@ def test_answers_are_as_the_openapi_document_describes_them(api):
     assert [alert["type"] for alert in answers[4][1].json()["alerts"]] == ["threshold"]
     assert answers[5][1].json()["n"] == 1
     assert api.get("/v1/alerts?model=ctr&key=x").json()["alerts"] == []
-    assert "/v1/events/{topic}" in api.get("/openapi.json").json()["paths"]
+    paths = api.get("/openapi.json").json()["paths"]
+    for operation in (paths["/v1/events/{topic}"]["post"], paths["/v1/alerts"]["get"]):
+        assert operation["responses"].keys() == {"200", "4XX", "503"}
 
 
 def test_rejections_are_counted_and_their_payloads_stay_out(api):
@@ -194,6 +198,7 @@ def test_the_callers_fields_go_into_the_impression():
         ("alerts?model=none", 404, "model"),
         ("alerts?key=a", 422, "key"),
         ("nothing", 404, None),
+        ("models/", 404, None),
         ("models/direct/choose", 405, None),
     ],
     ids=lambda value: str(value)[:50],
@@ -226,6 +231,8 @@ def test_a_bad_read_names_its_field(unchanged, target, status, field):
         ),
         ("models/joined/choose", "[" * 100_000, 422, "body"),
         ("models/joined/choose", "", 422, "body"),
+        ("models/joined/choose", " " * (1 << 20) + '{"key": "a"}', 413, "body"),
+        ("models/joined/choose", '{"key": "a", "fields": {"$key": 1e999}}', 422, "fields.$key"),
         ("models/joined/reward", "{}", 422, "id"),
         ("models/joined/reward", '{"id": null}', 422, "id"),
         ("models/direct/reward", '{"id": "a"}', 422, "model"),
@@ -237,6 +244,7 @@ def test_a_bad_read_names_its_field(unchanged, target, status, field):
         ("events/views", "[" * 100_000, 422, "body"),
         ("events/views", "", 422, "body"),
         ("events/views?key=", "{}", 422, "key"),
+        ("events/views?key=" + "k" * 4000, json.dumps([{}] * 3000), 413, "key"),
         ("events/views", json.dumps([{}, {"a": "a" * 10**6}]), 413, "body.1"),
         ("events/views", json.dumps([{}] * 100_001), 413, "body"),
         ("events/views", b" " * limits.BODY_BYTES + b"{}", 413, "body"),

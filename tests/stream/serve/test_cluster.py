@@ -10,11 +10,12 @@ import pytest
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.cli import main
+from priorflow.stream.serve import publisher
 from priorflow.stream.serve.cluster import KafkaBackend
 from tests.stream.kafka.peer import PATIENCE, in_background, wait_for
 from tests.stream.kafka.proxy import FETCH, PRODUCE
 from tests.stream.kafka.service import Service
-from tests.stream.serve.site import client_of
+from tests.stream.serve.site import client_of, refusal
 
 
 @contextmanager
@@ -92,6 +93,25 @@ def test_requests_at_once_each_count_once(service):
     service.assert_exact()
     assert service.posteriors("keyed")["m"]["n"] == sum(n % 3 for n in range(1, 300, 2))
     assert len({m.partition() for m in service.peer.read(service.input) if m.key()}) == 1
+
+
+def test_an_event_too_large_for_its_topic_fails_alone(service, monkeypatch):
+    service.peer.alter(service.input, {"max.message.bytes": "2000"})
+    target, small, large = f"/v1/events/{service.input}", {"a": "a" * 100}, {"a": "a" * 2000}
+    with serving(service, ready=False) as api, ThreadPoolExecutor(8) as pool:
+        wait_for(lambda: api.post(target, json=small).is_success)
+
+        def post(number):
+            events = [small, large] if number % 2 else [small] * 50
+            return api.post(target + "?key=k" * (number % 4 == 0), json=events)
+
+        answers = list(pool.map(post, range(16)))
+        assert [answer.json() for answer in answers[::2]] == [{"accepted": 50}] * 8
+        assert set(map(refusal, answers[1::2])) == {(413, "body.1")}
+        assert len(service.peer.values(service.input)) == 1 + 8 * 50
+        service.peer.alter(service.input, {"max.message.bytes": "3000"})
+        monkeypatch.setattr(publisher, "_RECHECK_SECONDS", 0)
+        wait_for(lambda: api.post(target, json=large).is_success)
 
 
 def test_the_answer_waits_for_kafkas_and_says_when_that_never_came(service):

@@ -1,16 +1,21 @@
 """Putting events on input topics."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import cycle
 
+import numpy as np
+
+from priorflow.stream.columns import bounds_of
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.kafka.adapter.admin import Admin, NewTopic
+from priorflow.stream.kafka.adapter.batch import BATCH_BYTES
 from priorflow.stream.kafka.adapter.writer import WAIT_SECONDS, Writer
 
 _RUN = 1024  # events to one partition, before it is the next one's turn
+_FRAME = 64  # bytes: more than the header of a batch takes, or that of a record
 
 
 class Sender:
@@ -22,17 +27,41 @@ class Sender:
             if missing := names - admin.topics(names).keys():
                 admin.create(dict.fromkeys(missing, NewTopic(config.kafka.shards)))
             self._places = {name: cycle(admin.places([name])) for name in names}
+            found = admin.topics(names).items()
+            told = admin.settings(n for n, info in found if "DESCRIBE_CONFIGS" in info.operations)
+        self._rooms = {
+            name: int(told.get(name, {}).get("max.message.bytes", 2 * BATCH_BYTES)) - _FRAME
+            for name in names
+        }
         self._writer = Writer(config.kafka, wait=wait)
+
+    def largest(self, topic: str) -> int:
+        """The most bytes of key and payload that the topic takes in one event."""
+        return self._rooms[topic] - _FRAME
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """Returns once Kafka has them. An event that has a key is placed by it."""
         if keys is not None and (keyed := ~keys.null).any():
-            self._writer.send(Write(topic, None, Records(keys, payloads).take(keyed)))
+            self._put(topic, None, Records(keys, payloads).take(keyed))
             payloads = payloads.take(~keyed)
         for start in range(0, len(payloads), _RUN):
             records = Records.unkeyed(payloads.take(slice(start, start + _RUN)))
-            self._writer.send(Write(*next(self._places[topic]), records))
+            self._put(*next(self._places[topic]), records)
         self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
+
+    def _put(self, topic: str, partition: int | None, records: Records) -> None:
+        # A topic's limit is on whole batches, so small events too could pass it together.
+        room = self._rooms[topic]
+        for run in _runs(records, room) if room < BATCH_BYTES else [records]:
+            self._writer.send(Write(topic, partition, run))
+
+
+def _runs(records: Records, room: int) -> Iterator[Records]:
+    bounds, start = bounds_of(records.keys.sizes + records.values.sizes + _FRAME), 0
+    while start < len(records.keys):
+        stop = max(int(np.searchsorted(bounds, bounds[start] + room, side="right")) - 1, start + 1)
+        yield records.take(slice(start, stop))
+        start = stop

@@ -10,7 +10,6 @@ from priorflow.stream.kafka.adapter.client import reported
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1.0
-_CLOSE_SECONDS = 5.0
 
 
 class Follower(threading.Thread):
@@ -34,7 +33,7 @@ class Follower(threading.Thread):
                 self.problem = problem
                 self.stopping.wait(_RETRY_SECONDS)
 
-    def close(self, timeout: float = _CLOSE_SECONDS) -> None:
+    def close(self, timeout: float) -> None:
         self.stopping.set()
         # In an outage the thread may be inside a request. It then ends when that does.
         self.join(timeout)

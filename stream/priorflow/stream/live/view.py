@@ -54,8 +54,9 @@ class LiveView(Answers):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def close(self) -> None:
-        self._follower.close()
+    def close(self, timeout: float = 5) -> None:
+        """Waits up to `timeout` seconds for its thread, which an outage can hold up."""
+        self._follower.close(timeout)
 
     @property
     def problem(self) -> str | None:

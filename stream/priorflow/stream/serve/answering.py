@@ -1,5 +1,6 @@
 """What the routes have in common."""
 
+import codecs
 import math
 from typing import Any
 
@@ -15,10 +16,19 @@ from priorflow.stream.serve.refusal import Refusal
 
 STALENESS = "Staleness-Seconds"
 
+_FORM_BYTES = 1 << 20  # Such a body becomes Python objects, and other requests wait meanwhile.
+_MOST_ARRIVING = 128 << 20
+_arriving = 0  # the bytes of all the bodies that are not whole yet
+
 
 def new_app(**options: Any) -> FastAPI:
     # FastAPI would look for OpenTelemetry's settings at every request.
-    return FastAPI(telemetry={"tracing": False, "metrics": False, "logs": False}, **options)
+    # Behind a proxy with TLS, its redirects would send a client and its token to plain HTTP.
+    return FastAPI(
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+        redirect_slashes=False,
+        **options,
+    )
 
 
 class Posted(APIRoute):
@@ -33,7 +43,7 @@ class Posted(APIRoute):
             await super().handle(scope, receive, send)
             return
         try:
-            body = schema.model_validate_json(await body_of(Request(scope, receive)))
+            body = schema.model_validate_json(await body_of(Request(scope, receive), _FORM_BYTES))
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             raise invalid(first["loc"], first["msg"]) from None
@@ -41,17 +51,24 @@ class Posted(APIRoute):
         await response(scope, receive, send)
 
 
-async def body_of(request: Request) -> bytes:
+async def body_of(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
+    global _arriving
     # A form on another site cannot send this type, even in a browser that hides its origin.
     kind = request.headers.get("content-type", "").partition(";")[0].strip().lower()
     if kind != "application/json":
         raise Refusal(415, "send the body as Content-Type: application/json", "Content-Type")
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > limits.BODY_BYTES:
-            raise Refusal(413, f"a body takes at most {limits.BODY_BYTES >> 20} MiB", "body")
-        chunks.append(chunk)
-    return b"".join(chunks)
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            body += chunk
+            _arriving += len(chunk)
+            if len(body) > limit:
+                raise Refusal(413, f"this body takes at most {limit >> 20} MiB", "body")
+            if _arriving > _MOST_ARRIVING and len(body) > len(chunk) > 0:
+                raise Refusal(503, "too many large bodies are on their way in", written=False)
+    finally:
+        _arriving -= len(body)
+    return bytes(body).removeprefix(codecs.BOM_UTF8)
 
 
 def invalid(place: tuple[Any, ...], message: str) -> Refusal:

@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from priorflow.stream.live.arguments import BadArgument
-from priorflow.stream.serve import schemas
 from priorflow.stream.serve.answering import invalid, new_app, unready
 from priorflow.stream.serve.backend import Backend
 from priorflow.stream.serve.probes import family, probes
@@ -34,7 +33,6 @@ def create_app(backend: Backend) -> FastAPI:
         summary="Live rates, mixes and bandits from Kafka events.",
         docs_url=None,
         redoc_url=None,
-        responses={"4XX": {"model": schemas.Error}},
     )
 
     async def refuse(request: Request, error: Exception) -> Response:

@@ -12,6 +12,17 @@ class Message(NamedTuple):
     key: bytes | None
     payload: bytes
 
+    @property
+    def size(self) -> int:
+        return len(self.payload) + len(self.key or b"")
+
+
+class Oversize(Exception):
+    """The topic takes no message over `limit` bytes, so none of a request's was written."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+
 
 def as_records(messages: Sequence[Message]) -> Records:
     keys, payloads = zip(*messages, strict=True)
@@ -42,4 +53,4 @@ class Backend(Protocol):
     def news_freshness(self) -> Freshness: ...
 
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
-        """Returns once they are safely stored, or raises `Refusal`."""
+        """Returns once they are safely stored, or raises `Refusal` or `Oversize`."""

@@ -21,7 +21,7 @@ from priorflow.stream.serve.listing import Listing
 from priorflow.stream.serve.news import KEPT, News, Standing
 from priorflow.stream.serve.publisher import Publisher, rehearse
 
-_ROUND_SECONDS = 1.0
+_ROUND_SECONDS = _CLOSE_SECONDS = 1.0
 _TAIL = 2 * KEPT  # offsets, since each commit's marker takes one too
 
 
@@ -40,11 +40,12 @@ class KafkaBackend:
         return self
 
     def __exit__(self, *_: object) -> None:
+        # Every request has had its answer, so threads that wait for Kafka are not waited out.
         self._follower.stopping.set()
-        for publisher in self._publishers.values():
-            publisher.close()
-        self.view.close()
-        self._follower.close(_ROUND_SECONDS)
+        deadline = time.monotonic() + _CLOSE_SECONDS
+        writers = [publisher.close for publisher in self._publishers.values()]
+        for close in (*writers, self.view.close, self._follower.close):
+            close(max(deadline - time.monotonic(), 0))
 
     @property
     def view_freshness(self) -> Freshness:

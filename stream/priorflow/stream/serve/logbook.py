@@ -1,6 +1,5 @@
 """Impressions and rewards, written so that a model's own paths read them."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
@@ -9,8 +8,8 @@ import msgspec
 
 from priorflow.stream.config.models import MESSAGE_KEY, BanditSettings, ModelSettings
 from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import matches, text_of
-from priorflow.stream.live.arguments import BadArgument, Key
+from priorflow.stream.events.values import matches
+from priorflow.stream.live.arguments import BadArgument, Key, text
 from priorflow.stream.live.choice import Choice
 from priorflow.stream.serve.backend import Message
 
@@ -27,9 +26,9 @@ class Logbook:
             self._defaults.setdefault(settings.weight, 1)
 
     def impression(
-        self, id: str, key: Key, choice: Choice, fields: Mapping[str, Any] | None
+        self, id: str, key: Key, choice: Choice, fields: dict[str, Any] | None
     ) -> Message:
-        """It holds the caller's `fields` too, and made-up ones where `where` needs others."""
+        """It is built in the caller's `fields`, with made-up ones where `where` needs others."""
         settings = self._settings
         assert isinstance(settings, BanditSettings)
         own: dict[str, Any] = {"propensity": choice.propensity, **self._stamp(id)}
@@ -43,7 +42,7 @@ class Logbook:
                 if default is None:
                     raise BadArgument(f"fields.{path}", "the model's `where` needs this field")
                 own[path] = default
-        return _message(copy.deepcopy(dict(fields)) if fields else {}, own)
+        return _message(fields or {}, own)
 
     def reward(self, id: Any) -> Message:
         return _message({}, self._stamp(id))
@@ -69,9 +68,8 @@ def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
                 break
         table[leaf] = values[path]
     key = event.pop(MESSAGE_KEY, None)
-    if not isinstance(key, str | int | float | None):
-        raise BadArgument(f"fields.{MESSAGE_KEY}", "a message key is text or a number")
-    return Message(None if key is None else text_of(key).encode(), msgspec.json.encode(event))
+    message_key = None if key is None else text(key, f"fields.{MESSAGE_KEY}").encode()
+    return Message(message_key, msgspec.json.encode(event))
 
 
 def _found(event: Any, path: str) -> Any:

@@ -1,31 +1,41 @@
 """Writing requests' events to a topic. Those that come during one write share the next."""
 
 import asyncio
+import sys
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 
 from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.config import Config
+from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.batch import batches
+from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.sender import Sender
 from priorflow.stream.live.follower import Follower
-from priorflow.stream.serve.backend import Message, as_records
+from priorflow.stream.serve.backend import Message, Oversize, as_records
 from priorflow.stream.serve.refusal import Refusal
 
 WAIT_SECONDS = 2
 """For a turn to write, and again for Kafka's answer."""
 
 _MOST_WAITING = 64 << 20  # bytes
+_OBJECT_BYTES = 128  # what a message takes in memory, beside its own
+_RECHECK_SECONDS = 10  # after which a topic's limit, if in the way, is asked for again
 
 
 class _Batch:
     def __init__(self) -> None:
-        self.messages: list[Message] = []
+        self.requests: list[tuple[int, Sequence[Message]]] = []
+        """The size of each one's largest message, and its messages."""
         self.size = 0
         self.loop, self.done = asyncio.get_running_loop(), asyncio.Event()
+        self.limit = sys.maxsize
+        """Requests with a larger message were left out."""
         self.written: bool | None = False
         """None where it was sent and Kafka has not confirmed it."""
+        self.cause: str | None = None
 
 
 class Publisher:
@@ -41,6 +51,8 @@ class Publisher:
     async def publish(self, messages: Sequence[Message]) -> None:
         if problem := self._follower.problem:
             raise self._refusal(False, problem)
+        sizes = [message.size for message in messages]
+        largest = max(sizes)
         with self._turn:
             batch = self._next
             if batch is None:
@@ -50,16 +62,18 @@ class Publisher:
                 batch.loop.call_soon(self._wake)
             elif batch.size > _MOST_WAITING:
                 raise self._refusal(False, "too much waits to be written")
-            batch.messages += messages
-            batch.size += sum(len(message.payload) for message in messages)
+            batch.requests.append((largest, messages))
+            batch.size += sum(sizes) + _OBJECT_BYTES * len(sizes)
         await batch.done.wait()
+        if largest > batch.limit:
+            raise Oversize(batch.limit)
         if not batch.written:
-            raise self._refusal(batch.written, self._follower.problem)
+            raise self._refusal(batch.written, batch.cause or self._follower.problem)
 
-    def close(self) -> None:
+    def close(self, timeout: float) -> None:
         self._follower.stopping.set()
         self._wake()
-        self._follower.close(WAIT_SECONDS)
+        self._follower.close(timeout)
 
     def _wake(self) -> None:
         with self._turn:
@@ -70,30 +84,46 @@ class Publisher:
             if self._next is batch:
                 self._next = None
                 batch.done.set()
+            elif not batch.done.is_set():
+                # The sender's own patience starts afresh with each answer from Kafka.
+                batch.loop.call_later(WAIT_SECONDS, batch.done.set)
 
     def _refusal(self, written: bool | None, cause: str | None) -> Refusal:
         fate = "nothing was written" if written is False else "it may have been written"
-        cause = cause or f"Kafka did not confirm within {WAIT_SECONDS} s"
+        cause = cause or f"Kafka did not answer within {WAIT_SECONDS} s"
         return Refusal(503, f"cannot write to {self._topic}, and {fate}: {cause}", written=written)
 
     def _write(self) -> None:
-        stopping = self._follower.stopping
+        stopping, began = self._follower.stopping, time.monotonic()
         with closing(Sender(self._config, [self._topic], WAIT_SECONDS)) as sender:
             self._follower.problem = None
             while True:
                 with self._turn:
                     self._turn.wait_for(lambda: self._next or stopping.is_set())
                     batch, self._next = self._next, None
-                if batch is None:
-                    return
-                keys, payloads = as_records(batch.messages)
-                batch.messages, batch.written = [], None
-                try:
+                    if batch is None:
+                        return
+                    batch.written, batch.limit = None, sender.largest(self._topic)
+                oversize = any(largest > batch.limit for largest, _ in batch.requests)
+                self._send(sender, batch)
+                if oversize and time.monotonic() - began > _RECHECK_SECONDS:
+                    return  # The follower starts again.
+
+    def _send(self, sender: Sender, batch: _Batch) -> None:
+        try:
+            fitting = (some for largest, some in batch.requests if largest <= batch.limit)
+            if messages := [message for some in fitting for message in some]:
+                keys, payloads = as_records(messages)
+                with reported():
                     sender.send(self._topic, payloads, keys)
-                    batch.written = True
-                finally:
-                    with suppress(RuntimeError):  # The server has stopped.
-                        batch.loop.call_soon_threadsafe(batch.done.set)
+            batch.written = True
+        except Failure as failure:
+            batch.cause = str(failure)
+            raise
+        finally:
+            batch.requests = []  # Its timer holds the batch a while yet.
+            with suppress(RuntimeError):  # The server has stopped.
+                batch.loop.call_soon_threadsafe(batch.done.set)
 
 
 def rehearse() -> None:

@@ -1,6 +1,7 @@
 """The routes that look at posteriors and alerts."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Annotated, Literal, cast
 
 import msgspec
@@ -19,7 +20,8 @@ KeyParts = Annotated[list[str] | None, Query(description="Once for each path of 
 
 
 def add_reads(app: FastAPI, backend: Backend) -> None:
-    view = backend.view
+    view, refused = backend.view, {"model": schemas.Error}
+    get = partial(app.get, tags=["read"], responses={"4XX": refused, 503: refused})
 
     def listing(model: str) -> Listing:
         return cast(Listing, view.catalog(model).shelf)
@@ -29,13 +31,13 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         lone = parts and len(parts) == 1 and isinstance(found.settings.key, str)
         return plain_key(found, parts[0] if parts and lone else parts)
 
-    @app.get("/v1/models/{model}/posterior", response_model=schemas.Record, tags=["read"])
+    @get("/v1/models/{model}/posterior", response_model=schemas.Record)
     async def posterior(model: str, key: KeyParts = None) -> Response:
         """A key's record. A key not yet seen gets the prior, with `n` 0."""
         plain, staleness = key_of(model, key), age(backend.view_freshness)
         return answer(msgspec.Raw(view.record(model, plain)), staleness)
 
-    @app.get("/v1/models/{model}/posteriors", response_model=schemas.Posteriors, tags=["read"])
+    @get("/v1/models/{model}/posteriors", response_model=schemas.Posteriors)
     def posteriors(
         model: str,
         sort: Sort = "key",
@@ -53,7 +55,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         page = {"total": total, "next": end if end < total else None, "staleness": staleness}
         return answer(page | {"posteriors": list(map(msgspec.Raw, records))}, staleness)
 
-    @app.get("/v1/models/{model}/course", response_model=schemas.Course, tags=["read"])
+    @get("/v1/models/{model}/course", response_model=schemas.Course)
     def course(model: str, key: KeyParts = None) -> Response:
         """Where a binary model's key has been lately, oldest first."""
         encoded = msgspec.json.encode(key_of(model, key))
@@ -71,7 +73,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         ]
         return answer({"staleness": staleness, "points": points}, staleness)
 
-    @app.get("/v1/alerts", response_model=schemas.Alerts, tags=["read"])
+    @get("/v1/alerts", response_model=schemas.Alerts)
     def alerts(
         model: str | None = None,
         key: KeyParts = None,
@@ -87,7 +89,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         found = list(map(msgspec.Raw, backend.news.alerts(model, plain, limit)))
         return answer({"staleness": staleness, "alerts": found}, staleness)
 
-    @app.get("/v1/models", response_model=schemas.Models, tags=["read"])
+    @get("/v1/models", response_model=schemas.Models)
     def models() -> Response:
         """The models and how they fare. It answers even before the server is ready."""
         freshness, news, summaries = backend.view_freshness, backend.news, []

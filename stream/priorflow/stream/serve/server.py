@@ -14,6 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from priorflow.stream.errors import Failure, UsageError
+from priorflow.stream.serve.connection import Connection
 from priorflow.stream.serve.guard import TOKEN, Guard
 
 _HEADERS = [
@@ -45,8 +46,9 @@ class Port:
     def serving(self, app: ASGIApp) -> Iterator[None]:
         """In a thread. On leaving, requests that are under way get their answers."""
         config = uvicorn.Config(
-            Guard(app, self._token, self._host), ws="none", lifespan="off", log_config=None,
-            access_log=False, proxy_headers=False, server_header=False, headers=_HEADERS,
+            Guard(app, self._token, self._host), http=Connection, ws="none", lifespan="off",
+            log_config=None, access_log=False, proxy_headers=False, server_header=False,
+            headers=_HEADERS,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=_DRAIN_SECONDS,
         )  # fmt: skip
         server = uvicorn.Server(config)

@@ -12,7 +12,7 @@ from priorflow.stream import limits
 from priorflow.stream.live.arguments import BadArgument, text
 from priorflow.stream.serve import schemas
 from priorflow.stream.serve.answering import Posted, age, answer, body_of, invalid
-from priorflow.stream.serve.backend import Backend, Message
+from priorflow.stream.serve.backend import Backend, Message, Oversize
 from priorflow.stream.serve.logbook import Logbook
 from priorflow.stream.serve.refusal import Refusal
 
@@ -38,17 +38,18 @@ def add_writes(
     def post(path: str, model: type, **options: Any) -> Callable[[Any], None]:
         return lambda endpoint: app.router.add_api_route(
             path, endpoint, methods=["POST"], response_model=model, route_class_override=Posted,
-            responses={503: {"model": schemas.Unwritten}}, tags=["write"], **options,
+            responses={"4XX": {"model": schemas.Error}, 503: {"model": schemas.Unwritten}},
+            tags=["write"], **options,
         )  # fmt: skip
 
     async def publish(topic: str, messages: Sequence[Message], field: str) -> None:
-        for number, message in enumerate(messages):
-            if len(message.payload) > limits.POSTED_EVENT_BYTES:
-                field = f"{field}.{number}" if len(messages) > 1 else field
-                limit = f"{limits.POSTED_EVENT_BYTES:,} bytes"
-                raise Refusal(413, f"{field}: an event takes at most {limit}", field)
-        if messages:
-            await backend.publish(topic, messages)
+        _check_sizes(messages, limits.POSTED_EVENT_BYTES, field)
+        try:
+            if messages:
+                await backend.publish(topic, messages)
+        except Oversize as error:
+            _check_sizes(messages, error.limit, field, f", by the max.message.bytes of {topic}")
+            raise
         written[topic] += len(messages)
 
     @post("/v1/models/{model}/choose", schemas.Chosen)
@@ -56,8 +57,6 @@ def add_writes(
         """Draw an arm by the key's shares. With a join, log the impression, and then answer."""
         view.catalog(model)
         staleness, id = age(backend.view_freshness), secrets.token_hex(16)
-        if body.arms and not all(isinstance(arm, str | int | float) for arm in body.arms):
-            raise BadArgument("arms", "an arm must be text, a number or a boolean")
         choice = view.choose(model, body.key, arms=body.arms, unit=body.unit)
         if body.log and (logbook := logbooks.get(model)):
             impression = logbook.impression(id, body.key, choice, body.fields)
@@ -86,14 +85,24 @@ def add_writes(
             raise Refusal(404, f"no model reads {topic!r}; they read {', '.join(inputs)}", "topic")
         message_key = None if key is None else text(key, "key").encode()
         messages = [Message(message_key, payload) for payload in _split(await body_of(request))]
+        if message_key and len(message_key) * len(messages) > limits.BODY_BYTES:
+            limit = f"{limits.BODY_BYTES >> 20} MiB"
+            raise Refusal(413, f"key: once for each event, it takes at most {limit} in all", "key")
         await publish(topic, messages, "body")
         return answer({"accepted": len(messages)})
+
+
+def _check_sizes(messages: Sequence[Message], limit: int, field: str, why: str = "") -> None:
+    for number, message in enumerate(messages):
+        if message.size > limit:
+            field = f"{field}.{number}" if len(messages) > 1 else field
+            raise Refusal(413, f"{field}: an event takes at most {limit:,} bytes{why}", field)
 
 
 def _split(body: bytes) -> list[bytes]:
     """The objects as they were written, so that no number loses a digit."""
     try:
-        whole = msgspec.json.decode(body.decode("utf-8-sig"), type=msgspec.Raw)
+        whole = msgspec.json.decode(body.decode(), type=msgspec.Raw)
         listed = memoryview(whole)[0] == ord("[")
         found = msgspec.json.decode(whole, type=list[msgspec.Raw]) if listed else [whole]
     except (ValueError, RecursionError) as error:
