@@ -38,6 +38,12 @@ def test_the_pooled_prior_centres_on_the_typical_arm():
     assert (a.alpha, a.beta) == approx((new.alpha + 10, new.beta + 890))
 
 
+@pytest.mark.parametrize(("counts", "prior"), [((0, 10), (2, 22)), ((10, 0), (22, 2))])
+def test_the_pooled_prior_claims_no_more_trials_than_there_were(counts, prior):
+    new = taught({"a": counts, "b": counts, "new": (0, 0)}).posteriors["new"]
+    assert (new.alpha, new.beta) == prior
+
+
 def test_before_any_data_the_prior_is_flat():
     policy = ThompsonSampling()
     assert (policy.prob_best(), policy.ranking) == ({}, [])

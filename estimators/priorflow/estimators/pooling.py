@@ -11,17 +11,20 @@ def pooled_prior(successes: Floats, failures: Floats) -> tuple[float, float]:
     A flat prior expects a new arm to succeed half the time, so among rates near 1% each newcomer
     takes all the traffic for a while. Here an arm's say in the typical rate levels off at about
     100 trials, lest the favourite decide it alone, and the rarer outcome gets a prior count of 2.
+    The other's is at most 2 more than was seen, or a few failures would pass for a hundred.
 
     >>> import numpy as np
     >>> [round(x) for x in pooled_prior(np.array([100.0, 300.0]), np.array([9900.0, 9700.0]))]
     [2, 87]
     """
     yes = no = 0.0
+    most_yes = most_no = 2.0
     for arm in range(len(successes)):
         say = 1.0 / (successes[arm] + failures[arm] + 100.0)
         yes += successes[arm] * say
         no += failures[arm] * say
+        most_yes, most_no = most_yes + successes[arm], most_no + failures[arm]
     if yes + no == 0.0:
         return 1.0, 1.0
     yes, no = yes + 0.005, no + 0.005
-    return 2.0 * yes / min(yes, no), 2.0 * no / min(yes, no)
+    return min(2.0 * yes / min(yes, no), most_yes), min(2.0 * no / min(yes, no), most_no)
