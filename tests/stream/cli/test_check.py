@@ -99,6 +99,17 @@ def test_a_sound_cluster_passes_and_is_left_unchanged(service):
     assert service.cli("check").status == 0
 
 
+def test_a_mistyped_path_shows_on_the_newest_events(service):
+    for _ in range(150):
+        service.emit("a")
+    service.flush()
+    service.rate["key"] = "kk"
+    status, out, error = service.cli("check")
+    assert status == 1
+    assert "rate: 0 counted, 0 passed over, 100 rejected" in out
+    assert 'field "kk" is missing' in error
+
+
 def test_a_missing_topic_and_a_wrong_cleanup_policy_are_both_named(service):
     service.rate["topic"] = missing = f"{service.input}-misspelt"
     service.peer.create(service.topic("state"), 2)

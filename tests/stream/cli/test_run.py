@@ -24,6 +24,16 @@ def test_a_signal_stops_the_worker_cleanly(service, number):
     service.assert_exact()
 
 
+def test_rejections_are_logged_once_for_each_reason_and_counted_at_the_end(service):
+    service.feed(10)
+    for _ in range(3):
+        service.peer.put(service.input, b'{"k": "a", "v": "secret"}')
+    error = service.spawn("run", "--until-idle").communicate(timeout=PATIENCE)[1]
+    assert error.count('field "v" is not a yes or a no') == 1
+    assert "rate: 10 counted, 0 passed over, 3 rejected" in error
+    assert "secret" not in error
+
+
 def test_an_unreachable_broker_is_named(tmp_path):
     config, events = tmp_path / "config.toml", tmp_path / "events.jsonl"
     events.write_text('{"v": 1}\n')

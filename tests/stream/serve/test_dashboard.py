@@ -17,6 +17,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.serve.app import create_app
 from priorflow.stream.serve.memory import MemoryBackend
+from priorflow.stream.serve.news import Standing
 from priorflow.stream.serve.server import listening
 
 MODELS = {
@@ -367,6 +368,17 @@ def test_it_says_when_the_figures_are_not_live(site):
     expect(site(".headline b")).to_have_text("33.3%")
     port = int(site.url.rstrip("/").rpartition(":")[2])
     site.server.enter_context(listening(create_app(site.backend), "127.0.0.1", port))
+    expect(site("#status")).to_have_text("Live")
+
+
+def test_it_says_when_no_worker_reads_the_events(site):
+    site.views("boots", 3, 10)
+    for _ in range(2):
+        site.backend.news.add_standings(dict.fromkeys(MODELS, Standing(read=0, lag=7)))
+    site.open()
+    expect(site("#status")).to_have_text("Not learning")
+    expect(site("#notice")).to_contain_text("priorflow run")
+    site.views("boots", 3, 10)
     expect(site("#status")).to_have_text("Live")
 
 

@@ -1,15 +1,18 @@
 """`priorflow check`"""
 
 from argparse import Namespace
+from collections.abc import Callable, Iterable
 
 from priorflow.stream.cli.progress import progress_bar
 from priorflow.stream.cli.replay import counts, refuse_if_most_rejected
 from priorflow.stream.cli.table import printable
 from priorflow.stream.config import Config, load
 from priorflow.stream.embedded.sample import Sample
+from priorflow.stream.embedded.service import Embedded
+from priorflow.stream.engine.source import Tally
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
-from priorflow.stream.kafka.checks import problems
+from priorflow.stream.kafka.checks import newest, problems
 from priorflow.stream.kafka.registry import Outage, SchemaRegistry
 
 _REASONS = 5
@@ -27,7 +30,34 @@ def _try_files(config: Config, files: list[str], encoding: str) -> None:
     with Sample(config, files, encoding) as sample, progress_bar(sample.files) as advance:
         for _ in sample.run():
             advance()
-    tallies = sample.tallies
+    _report(config, sample.tallies, sample.hints)
+    refuse_if_most_rejected(sample.tallies, "`priorflow replay` lists each one.")
+
+
+def _try_cluster(config: Config) -> None:
+    registry = None
+    with reported():
+        found = problems(config)
+        try:
+            if config.kafka.schema_registry:
+                registry = SchemaRegistry(config.kafka.schema_registry)
+                registry(1)  # "No such schema" is an answer too.
+            sample = Embedded(config, registry=registry)
+            for fetch in () if found else newest(config):
+                sample.send(fetch.place.topic, fetch.records.values, fetch.records.keys)
+        except (Outage, Failure) as error:
+            found.append(str(error))
+    if found:
+        raise Failure("\npriorflow: ".join(found))
+    print("of the newest events:")
+    _report(config, sample.tallies, lambda _: ())
+    refuse_if_most_rejected(sample.tallies, "Check the paths in the config.")
+    print("the config and the cluster are ready")
+
+
+def _report(
+    config: Config, tallies: dict[str, Tally], hints: Callable[[str], Iterable[str]]
+) -> None:
     for model in config.models:
         if model not in tallies:
             print(f"{model}: no file feeds its topic")
@@ -38,19 +68,5 @@ def _try_files(config: Config, files: list[str], encoding: str) -> None:
                 print(f"  {count:,} rejected: {printable(reason)}")
             if len(reasons) > _REASONS:
                 print(f"  and {len(reasons) - _REASONS:,} rarer reasons")
-        for hint in sample.hints(model):
+        for hint in hints(model):
             print(f"  {printable(hint)}")
-    refuse_if_most_rejected(tallies, "`priorflow replay` lists each one.")
-
-
-def _try_cluster(config: Config) -> None:
-    with reported():
-        found = problems(config)
-    try:
-        if config.kafka.schema_registry:
-            SchemaRegistry(config.kafka.schema_registry)(1)  # "No such schema" is an answer too.
-    except (Outage, Failure) as error:
-        found.append(str(error))
-    if found:
-        raise Failure("\npriorflow: ".join(found))
-    print("the config and the cluster are ready")

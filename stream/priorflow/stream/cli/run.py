@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from priorflow.stream.cli import heap
 from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.config import load
-from priorflow.stream.kafka.vitals import Vitals
+from priorflow.stream.kafka.vitals import OUTCOMES, Vitals
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +34,11 @@ def main(args: Namespace) -> None:
             stack.enter_context(lookout(config, vitals))
         on_stop(worker.stop)
         worker.run()
+    for model, topic in sorted({labels[:2] for labels, count in vitals.events.items() if count}):
+        log.info(
+            "%s: %s counted, %s passed over, %s rejected, of %s", model,
+            *(f"{vitals.events[model, topic, outcome]:,}" for outcome in OUTCOMES), topic,
+        )  # fmt: skip
 
 
 def _leave() -> None:

@@ -26,7 +26,8 @@ def main(args: Namespace) -> None:
         prefix = model.prefix + (key_of(model, args.key) + b"]" if args.key else b"")
     with reported(), Output(config, prefix, whole=bool(args.key)) as output:
         if not _show(output.current(), args.json):
-            print("no posteriors yet", file=sys.stderr)
+            whose = f" for {' '.join(map(repr, [args.model, *args.key]))}" if args.model else ""
+            print(f"no posteriors yet{whose}", file=sys.stderr)
         if args.follow:
             stop = threading.Event()
             on_stop(stop.set)

@@ -1,5 +1,7 @@
 """Posteriors as a table for people."""
 
+import shutil
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,17 +13,21 @@ _WIDEST = 48
 
 
 def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
-    """A row for each rate, category of a mix and arm. `truth` adds a column of true rates."""
+    """A row for each rate, category and arm. `truth` adds true rates, and leaves `unseen` out."""
     decoded = list(map(msgspec.json.decode, records))
     bandits = any("arms" in record for record in decoded)
-    rows = [["model", "key", "outcome", "n", "probability", "95% interval"]]
-    rows[0] += ["true rate"] * bool(truth) + ["share"] * bandits
+    rows = [
+        ["model", "key", "outcome", "n", "estimate" if truth else "probability", "95% interval"]
+    ]
+    rows[0] += ["truth"] * bool(truth) + ["share"] * bandits
     for record in decoded:
         key = record["key"]
         name = ", ".join(key) if isinstance(key, list) else key or "(all)"
         for part, fields in _parts(record):
             low, high = fields["interval"]
             label = "(unseen)" if fields is record.get("unseen") else part or "yes"
+            if truth and fields is record.get("unseen"):
+                continue
             row = [record["model"], name, label, f"{fields.get('n', record['n']):,}"]
             row += [_rate(fields["probability"]), f"{_rate(low)} to {_rate(high)}"]
             if truth:
@@ -42,7 +48,11 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
         room = " " * (widths[number] - cell_len(cell))
         return room + cell if number in right else cell + room
 
-    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+    narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < sum(widths) + 2 * len(
+        widths
+    )
+    gap = " " if narrow else "  "
+    return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in cells)
 
 
 def printable(text: str) -> str:

@@ -15,6 +15,7 @@ from priorflow.stream.engine.messages import Extent, Fetch
 from priorflow.stream.engine.shard import settle
 from priorflow.stream.engine.source import Tally
 from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import models_of
 
 
@@ -27,9 +28,12 @@ class Results(NamedTuple):
 class Embedded:
     """`partitions` says how many feeds, such as files, each topic has. The default is 1."""
 
-    def __init__(self, config: Config, partitions: Mapping[str, int] | None = None) -> None:
+    def __init__(
+        self, config: Config, partitions: Mapping[str, int] | None = None,
+        registry: Registry | None = None,
+    ) -> None:  # fmt: skip
         config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"shards": 1})})
-        self._topics, self._tasks = config.topics, Tasks(config, models_of(config))
+        self._topics, self._tasks = config.topics, Tasks(config, models_of(config), registry)
         counts = dict.fromkeys(config.inputs, 1) if partitions is None else partitions
         extents = {Place(t, n): Extent("", c, 0, 0) for t, c in counts.items() for n in range(c)}
         self._tasks.adopt_sources(extents, Control())

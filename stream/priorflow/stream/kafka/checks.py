@@ -1,9 +1,11 @@
 """`check`: whether a worker could run on this cluster. It writes nothing."""
 
+import time
 from collections.abc import Iterator
 from contextlib import closing
 
 from priorflow.stream.config import Config
+from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import topics
@@ -12,6 +14,9 @@ from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.restore import Archive
 from priorflow.stream.kafka.session import new_transactional_id
 from priorflow.stream.models import models_of
+
+_SAMPLE = 100  # offsets of each partition
+_SAMPLE_SECONDS = 3
 
 
 def problems(config: Config) -> list[str]:
@@ -26,6 +31,20 @@ def problems(config: Config) -> list[str]:
         except Failure as failure:
             found.append(str(failure))
         return found
+
+
+def newest(config: Config) -> Iterator[Fetch]:
+    """The last events of the input topics. Those behind an open transaction are not waited for."""
+    with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
+        extents = admin.extents(admin.places(config.inputs))
+        reader.read_from({at: max(e.earliest, e.latest - _SAMPLE) for at, e in extents.items()})
+        deadline = time.monotonic() + _SAMPLE_SECONDS
+        while unread := [at for at, e in extents.items() if reader.positions[at] < e.latest]:
+            reader.hold(extents.keys() - unread)
+            fetches = list(reader.poll(0.1))
+            if not fetches and time.monotonic() > deadline:
+                return
+            yield from fetches
 
 
 def _access(admin: Admin, config: Config) -> Iterator[str]:

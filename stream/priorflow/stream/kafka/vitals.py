@@ -3,6 +3,7 @@
 It imports no engine, so that the probes can answer while the worker is still loading.
 """
 
+import logging
 import math
 import threading
 import time
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
     from priorflow.stream.engine.source import Tally
     from priorflow.stream.engine.tasks import Tasks
 
+log = logging.getLogger(__name__)
+
 COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
-_OUTCOMES = ("counted", "passed_over", "rejected")
+OUTCOMES = ("counted", "passed_over", "rejected")
 _ALERTS = ("drift", "new_category", "threshold", "recovered", "winner")
 _UNMATCHED = ("repeat", "stray")
 _AWAY_SECONDS = 10
@@ -37,12 +40,12 @@ class _Alert(msgspec.Struct):
 
 class Vitals:
     def __init__(self, config: Config) -> None:
-        self.lock, self._alerts_topic = threading.Lock(), config.topics.alerts
+        self.lock, self._topics = threading.Lock(), config.topics
         # Counters start at 0, or Prometheus would miss their first increase.
         models = config.models
         joined = [name for name, model in models.items() if model.join]
         read = [(name, topic) for name, model in models.items() for topic in model.paths]
-        self.events = Counter({(*pair, outcome): 0 for pair in read for outcome in _OUTCOMES})
+        self.events = Counter({(*pair, outcome): 0 for pair in read for outcome in OUTCOMES})
         self.alerts = Counter({(name, kind): 0 for name in models for kind in _ALERTS})
         self.unmatched = Counter({(name, kind): 0 for name in joined for kind in _UNMATCHED})
         self.rejections: Counter[tuple[str, str]] = Counter()
@@ -119,7 +122,7 @@ class Vitals:
         """Pass a commit's writes on, and keep its alerts for `committed`."""
         self._written = []
         for write in writes:
-            if write.topic == self._alerts_topic:
+            if write.topic == self._topics.alerts:
                 self._written += [msgspec.json.decode(v, type=_Alert) for v in write.records.values]
             yield write
 
@@ -144,7 +147,10 @@ class Vitals:
 
     def _count(self, model: str, topic: str, tally: "Tally") -> None:
         counts = tally.counted, tally.passed, tally.rejected
-        for outcome, count in zip(_OUTCOMES, counts, strict=True):
+        for outcome, count in zip(OUTCOMES, counts, strict=True):
             self.events[model, topic, outcome] += count
         for reason, count in (+tally.reasons).items():
-            self.rejections[model, general(reason)] += count
+            labels = model, general(reason)
+            if labels not in self.rejections:
+                log.warning("%s rejects events: %s. See %s", *labels, self._topics.rejected)
+            self.rejections[labels] += count

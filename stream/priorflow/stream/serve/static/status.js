@@ -7,6 +7,7 @@ import { clock, duration } from "./format.js";
 const STALE_SECONDS = 5;
 
 let answered = null;
+let stalled = null; // since when events have waited with nothing being read
 
 function show(tone, label, ...notice) {
   byId("status").className = tone;
@@ -14,13 +15,15 @@ function show(tone, label, ...notice) {
   say(byId("notice"), notice);
 }
 
-export function showService({ name: service, ready, staleness, problem }) {
+export function showService({ name: service, ready, staleness, problem, models }) {
   answered = new Date();
   document.title = `${service} · priorflow`;
   render(byId("service"), name(service));
   byId("login").hidden = true;
   byId("board").hidden = false;
   byId("panels").hidden = !ready;
+  const unread = models.filter(({ lag, rate }) => lag > 0 && rate === 0);
+  stalled = unread.length ? (stalled ?? answered) : null;
   const cause = problem && ` (${problem})`;
   if (!ready) {
     const advice =
@@ -41,6 +44,9 @@ export function showService({ name: service, ready, staleness, problem }) {
       cause,
       ". Check the server's connection to Kafka.",
     );
+  } else if (stalled && answered - stalled > 1000 * STALE_SECONDS) {
+    const advice = " has events that no worker is reading. Start one: priorflow run -c CONFIG.";
+    show("warn", "Not learning", name(unread[0].name), advice);
   } else {
     show("good", "Live");
   }
