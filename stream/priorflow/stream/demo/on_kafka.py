@@ -16,13 +16,20 @@ from priorflow.stream.kafka.sender import Sender
 from priorflow.stream.kafka.topics import prepare
 from priorflow.stream.kafka.worker import Worker
 
+# A demo with no end would fill 8 GB an hour. A partition keeps some minutes of its traffic.
+_RETENTION = {
+    "log.retention.bytes": 8 << 20,
+    "log.segment.bytes": 2 << 20,
+    "log.retention.check.interval.ms": 10_000,
+}
+
 
 class OnKafka:
     """A local broker and a worker thread, which `stack` stops."""
 
     def __init__(self, config: Config, stack: ExitStack) -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="priorflow-")))
-        servers = [stack.enter_context(LocalCluster(folder)).bootstrap_servers]
+        servers = [stack.enter_context(LocalCluster(folder, settings=_RETENTION)).bootstrap_servers]
         kafka = config.kafka.model_copy(update={"bootstrap_servers": servers})
         self.config = config = config.model_copy(update={"kafka": kafka})
         admin = stack.enter_context(closing(Admin(kafka)))
