@@ -12,8 +12,10 @@ from confluent_kafka import admin
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import loop
+from priorflow.stream.serve.cluster import KafkaBackend
 from tests.stream.kafka.peer import results, wait_for
 from tests.stream.kafka.service import Service
+from tests.stream.serve.site import client_of
 
 MANUAL = Path(__file__).parents[3] / "docs" / "operations.md"
 RESOURCES = {
@@ -126,6 +128,14 @@ def test_a_change_of_meaning_is_named(service):
     status, _, error = service.cli("check")
     assert status == 1
     assert "different value" in error
+
+
+def test_a_post_without_the_right_to_write_says_so(guarded):
+    grant(guarded, documented())
+    with KafkaBackend(guarded.config()) as backend, client_of(backend) as api:
+        refused = api.post(f"/v1/events/{guarded.input}", json={"k": "a", "v": 1}).json()
+    assert refused["written"] is False
+    assert f"no permission to WRITE the topic {guarded.input}" in refused["error"]
 
 
 def test_the_documented_permissions_suffice(guarded, monkeypatch, tmp_path):

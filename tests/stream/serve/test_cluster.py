@@ -159,6 +159,15 @@ def test_without_kafka_writes_fail_and_reads_go_on_and_age(local_kafka, tmp_path
             wait_for(lambda: api.get("/v1/models").json()["problem"] is None)
 
 
+def test_windows_close_before_any_reward_has_come(service):
+    join = {"topic": f"{service.name}-won", "id": "id", "window": "1s"}
+    service.models = {"m": {"kind": "bandit", "topic": service.input, "arm": "arm", "join": join}}
+    service.start()
+    with serving(service) as api:
+        assert api.post("/v1/models/m/choose", json={"arms": ["a"]}).is_success
+        service.until(lambda: api.get("/v1/models/m/posterior").json()["n"] == 1)
+
+
 def test_the_command_logs_choices_for_the_worker_and_for_evaluate(service, tmp_path, capsys):
     join = {"topic": f"{service.name}-won", "id": "id", "window": "1h"}
     model = {"kind": "bandit", "topic": service.input, "key": "s.id", "arm": "arm", "join": join}

@@ -76,8 +76,8 @@ def main(args: Namespace) -> None:
                 if not tick:
                     serve()  # Only now, so that the first page has something to show.
                 traffic.stories.follow(records := service.posteriors())
-                shown = table(records) + payments.describe(service.alerts()[-5:])
-                live.update(Text(shown), refresh=True)
+                shown = table(records, traffic.true_rate) + payments.describe(service.alerts()[-5:])
+                live.update(Text(shown, no_wrap=True), refresh=True)
         service.finish()
         print(table(service.posteriors(), traffic.true_rate) + payments.describe(service.alerts()))
 

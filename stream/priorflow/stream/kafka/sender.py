@@ -1,15 +1,13 @@
 """Putting events on input topics."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from itertools import cycle
 
-import numpy as np
-
-from priorflow.stream.columns import bounds_of
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.messages import Write
+from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin, NewTopic
 from priorflow.stream.kafka.adapter.batch import BATCH_BYTES
 from priorflow.stream.kafka.adapter.writer import WAIT_SECONDS, Writer
@@ -28,6 +26,9 @@ class Sender:
                 admin.create(dict.fromkeys(missing, NewTopic(config.kafka.shards)))
             self._places = {name: cycle(admin.places([name])) for name in names}
             found = admin.topics(names).items()
+            for name, info in found:
+                if "WRITE" not in info.operations:
+                    raise Failure(f"no permission to WRITE the topic {name}")
             told = admin.settings(n for n, info in found if "DESCRIBE_CONFIGS" in info.operations)
         self._rooms = {
             name: int(told.get(name, {}).get("max.message.bytes", 2 * BATCH_BYTES)) - _FRAME
@@ -41,27 +42,15 @@ class Sender:
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """Returns once Kafka has them. An event that has a key is placed by it."""
+        # A topic's limit is on whole batches, so small events too could pass it together.
+        room = min(self._rooms[topic], BATCH_BYTES)
         if keys is not None and (keyed := ~keys.null).any():
-            self._put(topic, None, Records(keys, payloads).take(keyed))
+            self._writer.send(Write(topic, None, Records(keys, payloads).take(keyed)), room)
             payloads = payloads.take(~keyed)
         for start in range(0, len(payloads), _RUN):
             records = Records.unkeyed(payloads.take(slice(start, start + _RUN)))
-            self._put(*next(self._places[topic]), records)
+            self._writer.send(Write(*next(self._places[topic]), records), room)
         self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
-
-    def _put(self, topic: str, partition: int | None, records: Records) -> None:
-        # A topic's limit is on whole batches, so small events too could pass it together.
-        room = self._rooms[topic]
-        for run in _runs(records, room) if room < BATCH_BYTES else [records]:
-            self._writer.send(Write(topic, partition, run))
-
-
-def _runs(records: Records, room: int) -> Iterator[Records]:
-    bounds, start = bounds_of(records.keys.sizes + records.values.sizes + _FRAME), 0
-    while start < len(records.keys):
-        stop = max(int(np.searchsorted(bounds, bounds[start] + room, side="right")) - 1, start + 1)
-        yield records.take(slice(start, stop))
-        start = stop

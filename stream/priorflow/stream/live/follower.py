@@ -13,7 +13,7 @@ _RETRY_SECONDS = 1.0
 
 
 class Follower(threading.Thread):
-    """`work` returns once `stopping` is set, and clears `problem` while all is well."""
+    """`work` returns once `stopping` is set, and calls `fine` while all is well."""
 
     def __init__(self, name: str, work: Callable[[], None]) -> None:
         super().__init__(name=name, daemon=True)
@@ -32,6 +32,11 @@ class Follower(threading.Thread):
                     log.warning("%s will try again: %s", self.name, problem)
                 self.problem = problem
                 self.stopping.wait(_RETRY_SECONDS)
+
+    def fine(self) -> None:
+        if self.problem:
+            log.info("%s works again", self.name)
+        self.problem = None
 
     def close(self, timeout: float) -> None:
         self.stopping.set()

@@ -92,7 +92,8 @@ class LiveView(Answers):
                 if time.monotonic() - probed >= _PROBE_SECONDS:
                     # Also while an earlier goal stands, for this is what notices an outage.
                     probed, ends = time.monotonic(), output.ends()
-                    goal, self._follower.problem = goal or (probed, ends), None
+                    goal = goal or (probed, ends)
+                    self._follower.fine()
                 for records in output.poll(0.05):
                     for catalog in catalogs.values():
                         catalog.shelf.put(records)

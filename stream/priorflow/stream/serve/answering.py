@@ -2,6 +2,7 @@
 
 import codecs
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -31,7 +32,22 @@ def new_app(**options: Any) -> FastAPI:
     )
 
 
-class Posted(APIRoute):
+class Queried(APIRoute):
+    """Refuses a query parameter that it does not know. A mistyped `sort` would go unnoticed."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._check_query(scope)
+        await super().handle(scope, receive, send)
+
+    def _check_query(self, scope: Scope) -> None:
+        if scope["query_string"]:
+            names = [field.alias for field in self.dependant.query_params]
+            for name in Request(scope).query_params:
+                if name not in names:
+                    raise unknown(name, names)
+
+
+class Posted(Queried):
     """A short way for endpoints that take only their path's parameters and a pydantic `body`.
 
     FastAPI's own way, which resolves dependencies, takes many times as long as choosing an arm.
@@ -42,10 +58,13 @@ class Posted(APIRoute):
         if schema is None or scope["method"] != "POST":
             await super().handle(scope, receive, send)
             return
+        self._check_query(scope)
         try:
             body = schema.model_validate_json(await body_of(Request(scope, receive), _FORM_BYTES))
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
+            if first["type"] == "extra_forbidden":
+                raise unknown(str(first["loc"][0]), schema.model_fields) from None
             raise invalid(first["loc"], first["msg"]) from None
         response = await self.endpoint(**scope["path_params"], body=body)
         await response(scope, receive, send)
@@ -74,6 +93,10 @@ async def body_of(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
 def invalid(place: tuple[Any, ...], message: str) -> Refusal:
     field = ".".join(map(str, place))[:200] or "body"
     return Refusal(422, f"{field}: {message}", field)
+
+
+def unknown(name: str, known: Iterable[str]) -> Refusal:
+    return invalid((name,), f"unknown; this request takes {', '.join(known) or 'nothing here'}")
 
 
 def age(freshness: Freshness) -> float:

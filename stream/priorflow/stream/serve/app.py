@@ -8,13 +8,14 @@ from pathlib import Path
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse
+from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from priorflow.stream.live.arguments import BadArgument
-from priorflow.stream.serve.answering import invalid, new_app, unready
+from priorflow.stream.serve.answering import Queried, invalid, new_app, unready
 from priorflow.stream.serve.backend import Backend
 from priorflow.stream.serve.probes import family, probes
 from priorflow.stream.serve.reads import add_reads
@@ -52,7 +53,9 @@ def create_app(backend: Backend) -> FastAPI:
 
     # Routes are tried in turn, so those that applications wait for come first.
     add_writes(app, backend, choices, written)
+    app.router.route_class = Queried
     add_reads(app, backend)
+    app.router.route_class = APIRoute
     app.include_router(probes(problem, lambda: _metrics(backend, choices, written, refusals)))
     _add_pages(app)
     app.openapi().update(security=[{}, {"token": []}])

@@ -52,5 +52,8 @@ class Backend(Protocol):
     @property
     def news_freshness(self) -> Freshness: ...
 
+    def open(self, topic: str) -> object:
+        """Get ready to write to a topic, and make it if it is missing, with nobody waiting."""
+
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
         """Returns once they are safely stored, or raises `Refusal` or `Oversize`."""

@@ -55,11 +55,14 @@ class KafkaBackend:
     def news_freshness(self) -> Freshness:
         return Freshness(time.monotonic() - self._news_as_of, self._follower.problem)
 
-    async def publish(self, topic: str, messages: Sequence[Message]) -> None:
+    def open(self, topic: str) -> Publisher:
         # Made on first use, so that a server that only reads needs no right to write.
         if topic not in self._publishers:
             self._publishers[topic] = Publisher(self._config, topic)
-        await self._publishers[topic].publish(messages)
+        return self._publishers[topic]
+
+    async def publish(self, topic: str, messages: Sequence[Message]) -> None:
+        await self.open(topic).publish(messages)
 
     def _follow(self) -> None:
         config, news, control = self._config, News(), Control()
@@ -91,7 +94,8 @@ class KafkaBackend:
                 news.add_standings(
                     {name: _standing(config, name, control, extents) for name in config.models}
                 )
-                self.news, self._news_as_of, self._follower.problem = news, began, None
+                self.news, self._news_as_of = news, began
+                self._follower.fine()
                 stopping.wait(began + _ROUND_SECONDS - time.monotonic())
 
 

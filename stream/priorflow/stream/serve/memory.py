@@ -41,6 +41,9 @@ class MemoryBackend:
         with self._lock:
             self._take(self._service.finish(publish=True))
 
+    def open(self, topic: str) -> None:
+        """Every topic is there from the start."""
+
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
         keys, payloads = as_records(messages)
         await asyncio.to_thread(self.send, topic, payloads, keys)

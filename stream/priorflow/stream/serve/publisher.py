@@ -96,7 +96,7 @@ class Publisher:
     def _write(self) -> None:
         stopping, began = self._follower.stopping, time.monotonic()
         with closing(Sender(self._config, [self._topic], WAIT_SECONDS)) as sender:
-            self._follower.problem = None
+            self._follower.fine()
             while True:
                 with self._turn:
                     self._turn.wait_for(lambda: self._next or stopping.is_set())

@@ -28,8 +28,13 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
 
     def key_of(model: str, parts: list[str] | None) -> PlainKey:
         found = view.catalog(model).model
-        lone = parts and len(parts) == 1 and isinstance(found.settings.key, str)
-        return plain_key(found, parts[0] if parts and lone else parts)
+        paths = found.settings.key_paths
+        if paths and len(parts or ()) != len(paths):
+            wanted = "&".join(f"key=<{path}>" for path in paths)
+            raise BadArgument("key", f"model {model!r} takes {wanted}")
+        return plain_key(
+            found, parts[0] if parts and isinstance(found.settings.key, str) else parts
+        )
 
     @get("/v1/models/{model}/posterior", response_model=schemas.Record)
     async def posterior(model: str, key: KeyParts = None) -> Response:

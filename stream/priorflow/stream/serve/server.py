@@ -97,5 +97,6 @@ def _bind(host: str, port: int, guarded: bool) -> socket.socket:
         return socket.create_server(address, family=family)
     except OSError as error:
         raise Failure(
-            f"cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}"
+            f"cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.\n"
+            "Give another port, or 0 for any free one."
         ) from None

@@ -60,6 +60,7 @@ def add_writes(
         choice = view.choose(model, body.key, arms=body.arms, unit=body.unit)
         if body.log and (logbook := logbooks.get(model)):
             impression = logbook.impression(id, body.key, choice, body.fields)
+            backend.open(logbook.rewards)  # No window closes until that topic exists.
             await publish(logbook.impressions, [impression], "fields")
         choices[model] += 1
         return answer({"arm": choice.arm, "propensity": choice.propensity, "id": id}, staleness)

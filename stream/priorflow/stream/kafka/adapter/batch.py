@@ -17,11 +17,11 @@ BATCH_BYTES = 1_000_000
 _OVERHEAD = 23  # the most that a record's own header takes
 
 
-def batches(records: Records, timestamp: int) -> Iterator[Any]:
+def batches(records: Records, timestamp: int, room: int = BATCH_BYTES) -> Iterator[Any]:
     """Filled builders. The producer adds its id, a sequence number and the checksum."""
     bounds, start = bounds_of(records.keys.sizes + records.values.sizes + _OVERHEAD), 0
     while start < len(records.keys):
-        fitting = int(np.searchsorted(bounds, bounds[start] + BATCH_BYTES, side="right")) - 1
+        fitting = int(np.searchsorted(bounds, bounds[start] + room, side="right")) - 1
         stop = max(fitting, start + 1)
         keys, values = records.take(slice(start, stop))
         buffer = bytearray(HEADER_BYTES + int(bounds[stop] - bounds[start]))

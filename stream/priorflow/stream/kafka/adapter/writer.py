@@ -14,7 +14,7 @@ from priorflow.stream.columns.texts import Records
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Write
-from priorflow.stream.kafka.adapter.batch import batches
+from priorflow.stream.kafka.adapter.batch import BATCH_BYTES, batches
 from priorflow.stream.kafka.adapter.client import REQUEST_SECONDS, NetClient, Setback, connect
 
 TRANSACTION_SECONDS = 8
@@ -103,13 +103,14 @@ class Writer:
             self.close()
             self._open()
 
-    def send(self, write: Write) -> None:
+    def send(self, write: Write, room: int = BATCH_BYTES) -> None:
+        """`room` is the most bytes of records in one batch."""
         partitions = len(self._producer.partitions_for(write.topic))
         if write.partition is not None:
-            self._enqueue(TopicPartition(write.topic, write.partition), write.records)
+            self._enqueue(TopicPartition(write.topic, write.partition), write.records, room)
             return
         for partition, rows in groups(partition_of(write.records.keys, partitions)):
-            self._enqueue(TopicPartition(write.topic, partition), write.records.take(rows))
+            self._enqueue(TopicPartition(write.topic, partition), write.records.take(rows), room)
 
     def flush(self, leave: int = 0) -> None:
         """Wait until Kafka has all but `leave` bytes, and raise if it refused any."""
@@ -130,9 +131,9 @@ class Writer:
         self._sender.force_close()
         self._sender.join(1)
 
-    def _enqueue(self, partition: TopicPartition, records: Records) -> None:
+    def _enqueue(self, partition: TopicPartition, records: Records, room: int) -> None:
         accumulator = self._producer._accumulator
-        for builder in batches(records, time.time_ns() // 1_000_000):
+        for builder in batches(records, time.time_ns() // 1_000_000, room):
             size, batch = builder.size_in_bytes(), ProducerBatch(partition, builder)
             if self._manager.is_transactional():
                 self._manager.maybe_add_partition_to_transaction(partition)
