@@ -14,7 +14,6 @@ from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartitio
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Write
-from priorflow.stream.kafka.adapter import writer as writer_module
 from priorflow.stream.kafka.adapter.client import SETBACKS, Setback
 from priorflow.stream.kafka.adapter.member import Member
 from priorflow.stream.kafka.adapter.writer import Writer
@@ -41,8 +40,9 @@ def plain_consumer(service, via=None, **options):
     return consumer
 
 
-def our_writer(service, via=None, timeout=PATIENCE):
-    return service.enter_context(closing(Writer(service.config(via).kafka, service.name, timeout)))
+def our_writer(service, via=None, timeout=PATIENCE, **options):
+    writer = Writer(service.config(via).kafka, service.name, timeout, **options)
+    return service.enter_context(closing(writer))
 
 
 def our_member(service, via=None):
@@ -91,11 +91,10 @@ def test_a_commit_fails_after_an_epoch_error(hasty):
         ours.commit(writes(), {}, None)
 
 
-def test_a_commit_outlasts_a_broker_restart(hasty, hasty_cluster, monkeypatch):
-    monkeypatch.setattr(writer_module, "_WAIT_SECONDS", PATIENCE)
+def test_a_commit_outlasts_a_broker_restart(hasty, hasty_cluster):
     plain = plain_producer(hasty, transaction_timeout_ms=600_000)
     plain.send(hasty.input, b"plain", partition=1).get(PATIENCE)
-    ours, written, down = our_writer(hasty), threading.Event(), threading.Event()
+    ours, written, down = our_writer(hasty, wait=PATIENCE), threading.Event(), threading.Event()
 
     def writes():
         yield write(hasty, b"ours")
@@ -122,7 +121,7 @@ def test_a_commit_that_gets_no_answer_is_given_up(service, monkeypatch):
     def writes():
         yield write(service, b"x")
         ours.flush()
-        monkeypatch.setattr(writer_module, "_WAIT_SECONDS", 0.5)
+        monkeypatch.setattr(ours, "_wait", 0.5)
 
     with pytest.raises(Setback, match="no answer"):
         ours.commit(writes(), {}, None)
