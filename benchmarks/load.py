@@ -20,8 +20,10 @@ def request(target: str, body: bytes | None = None) -> bytes:
     return f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body
 
 
-def play(port: int, requests: Sequence[bytes], connections: int, seconds: float) -> list[float]:
-    """Each connection asks again once it has its answer. Gives the seconds that each one took."""
+def play(
+    port: int, requests: Sequence[bytes], connections: int, seconds: float, pause: float = 0
+) -> list[float]:
+    """A connection asks again `pause` seconds after its answer. Gives each answer's seconds."""
     turns, delays, end = cycle(requests), [], time.perf_counter() + seconds
     with ExitStack() as stack:
         selector = stack.enter_context(selectors.DefaultSelector())
@@ -50,5 +52,7 @@ def play(port: int, requests: Sequence[bytes], connections: int, seconds: float)
                 delays.append(time.perf_counter() - began)
                 del asked[key.data]
                 if time.perf_counter() < end:
+                    if pause:
+                        time.sleep(pause)
                     ask(key.data)
     return delays

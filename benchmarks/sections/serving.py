@@ -4,11 +4,14 @@ import json
 import re
 import sys
 import tempfile
+import threading
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +27,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.sender import Sender
 from priorflow.stream.models.render import fill
 
-ARMS, KEYS, CONNECTIONS = 100, 1_000_000, 64
+ARMS, KEYS, CONNECTIONS, RATE = 100, 1_000_000, 64, 20_000
 
 _BANDIT = """kind = "bandit"
 key = "story"
@@ -45,10 +48,10 @@ class Server:
     seconds_to_ready: float
 
     def measure(
-        self, requests: Sequence[bytes], connections: int, seconds: float
+        self, requests: Sequence[bytes], connections: int, seconds: float, pause: float = 0
     ) -> dict[str, float]:
         began, cpu = time.perf_counter(), cpu_seconds(self.program.process)
-        delays = 1000 * np.array(play(self.port, requests, connections, seconds))
+        delays = 1000 * np.array(play(self.port, requests, connections, seconds, pause))
         return {
             "requests": len(delays),
             "requests_per_second": len(delays) / (time.perf_counter() - began),
@@ -72,7 +75,7 @@ def choices(plan: Plan) -> Iterator[Row]:
     peer = [sys.executable, "-m", "benchmarks.peers.river_server", json.dumps(counts)]
     logged = [request("/v1/models/m/choose", b'{"key":"s"}')]
     unlogged = [request("/v1/models/m/choose", b'{"key":"s","log":false}')]
-    with _served(plan, _BANDIT, events) as (ours, name), _running(peer, "/docs") as theirs:
+    with _served(plan, _BANDIT, events) as (ours, name, _), _running(peer, "/docs") as theirs:
         rivals = {
             "priorflow": (ours, logged),
             "river": (theirs, logged),
@@ -103,7 +106,7 @@ def requests(plan: Plan) -> Iterator[Row]:
     table = np.column_stack([random.permutation(keys), random.binomial(views, 0.05), views])
     events = fill(b'{"item":"item-@","clicks":@,"views":@}', table)
     some, pages = random.integers(keys, size=5000).tolist(), "/v1/models/m/posteriors"
-    with _served(plan, _RATE, {"events": events}) as (server, name):
+    with _served(plan, _RATE, {"events": events}) as (server, name, path):
         start = {
             "p50_ms": 1000 * server.seconds_to_ready,
             "resident_mb": server.program.resident_mb(),
@@ -123,11 +126,43 @@ def requests(plan: Plan) -> Iterator[Row]:
         for case, asked in cases.items():
             runs = [server.measure(asked, 1, plan.scale) for _ in range(1 + plan.runs)]
             yield Row(case, "priorflow", runs[1:])
+        with _changing(path, f"{name}.events", events):
+            # Paced, or the few requests that wait for the view would hide among the quick ones.
+            asked, seconds = cases["a key's record"], 3 * plan.scale
+            runs = [server.measure(asked, 1, seconds, pause=0.002) for _ in range(1 + plan.runs)]
+        yield Row(f"a key's record, while {RATE:,} change a second", "priorflow", runs[1:])
 
 
 @contextmanager
-def _served(plan: Plan, model: str, events: dict[str, Texts]) -> Iterator[tuple[Server, str]]:
-    """A server of what a worker has learned from these events, and the name of its service."""
+def _changing(config: Path, topic: str, events: Texts) -> Iterator[None]:
+    """A worker learns these events again, at a steady rate."""
+    stop, step = threading.Event(), RATE // 10
+
+    def feed() -> None:
+        with closing(Sender(load(config), [topic])) as sender:
+            for start in cycle(range(0, len(events), step)):
+                began = time.monotonic()
+                sender.send(topic, events.take(slice(start, start + step)))
+                if stop.wait(began + 0.1 - time.monotonic()):
+                    return
+
+    command = [PRIORFLOW, "run", "-c", str(config)]
+    with started(command, config.parent) as worker, ThreadPoolExecutor(1) as pool:
+        while "reading" not in worker.output():
+            worker.check_running()
+            time.sleep(0.05)
+        feeding = pool.submit(feed)
+        try:
+            yield
+        finally:
+            stop.set()
+        feeding.result()
+        worker.check_running()
+
+
+@contextmanager
+def _served(plan: Plan, model: str, events: dict[str, Texts]) -> Iterator[tuple[Server, str, Path]]:
+    """A server of what a worker has learned from these events, its service's name and config."""
     name = f"bench-{uuid.uuid4().hex[:8]}"
     with tempfile.TemporaryDirectory(prefix="priorflow-bench-") as folder:
         path = Path(folder, "config.toml")
@@ -142,7 +177,7 @@ def _served(plan: Plan, model: str, events: dict[str, Texts]) -> Iterator[tuple[
             with _running(
                 [PRIORFLOW, "serve", "-c", str(path), "--port", "0"], "/readyz"
             ) as server:
-                yield server, name
+                yield server, name, path
         finally:
             plan.cluster.delete(name)
 
