@@ -12,7 +12,8 @@ from fastapi import Response
 from river import bandit, proba
 
 from priorflow.stream.cli import heap
-from priorflow.stream.serve.answering import Posted, answer, new_app
+from priorflow.stream.serve.answering import answer
+from priorflow.stream.serve.routes import Posted, new_app
 from priorflow.stream.serve.schemas import ChoiceRequest
 from priorflow.stream.serve.server import listening
 

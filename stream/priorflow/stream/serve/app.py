@@ -15,11 +15,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from priorflow.stream.live.arguments import BadArgument
-from priorflow.stream.serve.answering import Queried, invalid, new_app, unready
+from priorflow.stream.serve.answering import unready
 from priorflow.stream.serve.backend import Backend
 from priorflow.stream.serve.probes import family, probes
 from priorflow.stream.serve.reads import add_reads
-from priorflow.stream.serve.refusal import Refusal
+from priorflow.stream.serve.refusal import Refusal, invalid
+from priorflow.stream.serve.routes import Queried, new_app
 from priorflow.stream.serve.writes import add_writes
 
 _STATIC = Path(__file__).with_name("static")

@@ -1,5 +1,6 @@
 """How a request is turned down."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -16,3 +17,12 @@ class Refusal(Exception):
     def response(self) -> Response:
         headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(self.status)
         return Response(msgspec.json.encode(self._body), self.status, headers, "application/json")
+
+
+def invalid(place: tuple[Any, ...], message: str) -> Refusal:
+    field = ".".join(map(str, place))[:200] or "body"
+    return Refusal(422, f"{field}: {message}", field)
+
+
+def unknown(name: str, known: Iterable[str]) -> Refusal:
+    return invalid((name,), f"unknown; this request takes {', '.join(known) or 'nothing here'}")

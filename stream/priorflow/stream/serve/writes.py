@@ -11,10 +11,11 @@ from fastapi import FastAPI, Query, Request, Response
 from priorflow.stream import limits
 from priorflow.stream.live.arguments import BadArgument, text
 from priorflow.stream.serve import schemas
-from priorflow.stream.serve.answering import Posted, age, answer, body_of, invalid
+from priorflow.stream.serve.answering import age, answer
 from priorflow.stream.serve.backend import Backend, Message, Oversize
 from priorflow.stream.serve.logbook import Logbook
-from priorflow.stream.serve.refusal import Refusal
+from priorflow.stream.serve.refusal import Refusal, invalid
+from priorflow.stream.serve.routes import Posted, body_of
 
 _EVENTS = {
     "required": True,
