@@ -55,7 +55,7 @@ def parser() -> argparse.ArgumentParser:
     replay.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
 
     broker = command("broker", "run a one-node Apache Kafka on loopback", config=False)
-    broker.add_argument("--port", type=_port, default=9092, help="default 9092")
+    broker.add_argument("--port", type=int, default=9092, help="default 9092")
     broker.add_argument("--dir", type=Path, help="keep the data here; default: a temporary folder")
 
     send = command("send", "put a file's rows on a topic as JSON events")
