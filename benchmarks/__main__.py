@@ -1,7 +1,7 @@
 """Measures priorflow and its peers on one real broker. Needs a JDK 17 or later, and Maven.
 
 Each case starts one worker, warms it, gives it one backlog for each run, and checks its final
-posteriors against numpy. The whole is sized for about 40 minutes, and 20 GB of free disk.
+posteriors against numpy. The whole is sized for about 35 minutes, and 20 GB of free disk.
 One case, quickly:  python -m benchmarks throughput -w keyed -s priorflow --runs 1
 """
 
@@ -47,6 +47,7 @@ log = logging.getLogger("benchmarks")
 def main() -> int:
     args = _arguments()
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S", level=logging.INFO)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
     # So that a SIGTERM also stops the worker and removes the broker's gigabytes.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     results = json.loads(args.report.read_text()) if args.report else _measure(args)
