@@ -24,10 +24,11 @@ def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
         key = record["key"]
         name = ", ".join(key) if isinstance(key, list) else key or "(all)"
         for part, fields in _parts(record):
-            low, high = fields["interval"]
-            label = "(unseen)" if fields is record.get("unseen") else part or "yes"
-            if truth and fields is record.get("unseen"):
+            unseen = fields is record.get("unseen")
+            if truth and unseen:
                 continue
+            low, high = fields["interval"]
+            label = "(unseen)" if unseen else part or "yes"
             row = [record["model"], name, label, f"{fields.get('n', record['n']):,}"]
             row += [_rate(fields["probability"]), f"{_rate(low)} to {_rate(high)}"]
             if truth:
@@ -48,10 +49,8 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
         room = " " * (widths[number] - cell_len(cell))
         return room + cell if number in right else cell + room
 
-    narrow = sys.stdout.isatty() and shutil.get_terminal_size().columns < sum(widths) + 2 * len(
-        widths
-    )
-    gap = " " if narrow else "  "
+    roomy = sum(widths) + 2 * len(widths)
+    gap = " " if sys.stdout.isatty() and shutil.get_terminal_size().columns < roomy else "  "
     return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in cells)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Array, Bytes, Ints, memory
 from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config.types import text_of
 from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import encode_lines, text_of
+from priorflow.stream.events.values import encode_lines
 
 _QUOTE, _MINUS, _ZERO, _NINE, _T, _F = b'"-09tf'
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from priorflow.stream.columns import Floats
 from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.config.types import text_of
 from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import encode_lines, number, numbers, text_of
+from priorflow.stream.events.values import encode_lines, number, numbers
 
 SECOND = 1_000_000
 EARLIEST = (datetime(1, 1, 2) - datetime(1970, 1, 1)).total_seconds() * SECOND

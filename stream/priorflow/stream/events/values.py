@@ -13,7 +13,7 @@ from priorflow.estimators.outcomes import outcome
 from priorflow.stream.columns import Array, Floats, Mask
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.config.types import text_of as text_of
+from priorflow.stream.config.types import text_of
 from priorflow.stream.events.batch import Column
 
 NEITHER = 2

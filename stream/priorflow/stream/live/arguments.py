@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from priorflow.stream import limits
-from priorflow.stream.events.values import text_of
+from priorflow.stream.config.types import text_of
 from priorflow.stream.models import Model
 
 Label = str | int | float | bool
