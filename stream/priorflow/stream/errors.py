@@ -11,3 +11,11 @@ class UsageError(Failure):
     """The call or the config is wrong."""
 
     status = 2
+
+
+class SchemaUnavailable(Failure):
+    """Events cannot be decoded for now. They are sound, so they wait and are never rejected."""
+
+
+class RegistryOutage(SchemaUnavailable):
+    """The Schema Registry does not answer, which may pass with nobody doing anything."""
