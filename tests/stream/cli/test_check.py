@@ -2,7 +2,7 @@
 
 import re
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import confluent_kafka as ck
@@ -14,6 +14,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import loop
 from priorflow.stream.serve.cluster import KafkaBackend
 from tests.stream.kafka.peer import results, wait_for
+from tests.stream.kafka.proxy import METADATA, Proxy
 from tests.stream.kafka.service import Service
 from tests.stream.serve.site import client_of
 
@@ -171,6 +172,14 @@ def test_each_missing_permission_is_named(guarded, withheld):
     status, _, error = guarded.cli("check")
     assert status == 1
     assert re.search(f"no permission to {operation} (the )?{kind}", error)
+
+
+def test_hidden_settings_are_named_where_the_cluster_reports_no_permissions(guarded):
+    grant(guarded, {each for each in documented() if each[2] != "DESCRIBE_CONFIGS"})
+    with closing(Proxy(guarded.kafka["bootstrap_servers"])) as proxy:
+        proxy.newest[METADATA] = 7
+        with pytest.raises(Failure, match="no permission to DESCRIBE_CONFIGS"):
+            guarded.start(proxy).wait()
 
 
 @pytest.mark.parametrize("withheld", [p for p in documented() if p[2] != "DELETE"], ids=" ".join)

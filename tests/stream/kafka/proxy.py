@@ -10,6 +10,7 @@ from tests.stream.kafka.peer import PATIENCE, in_background
 
 PRODUCE, FETCH, METADATA, FIND_COORDINATOR, JOIN_GROUP, SYNC_GROUP = 0, 1, 3, 10, 11, 14
 ADD_PARTITIONS, ADD_OFFSETS, END_TXN, COMMIT_OFFSETS, DESCRIBE_CLUSTER = 24, 25, 26, 28, 60
+API_VERSIONS = 18
 
 
 class Trap:
@@ -41,6 +42,8 @@ class Proxy:
         self._traps, self._sockets, self._lock = [], [self._listener], threading.Lock()
         self.requests = []
         """The kind of each request that was answered."""
+        self.newest = {}
+        """The highest version to advertise for each kind of request, as in `{METADATA: 9}`."""
         self.edit = lambda kind, answer: answer
         in_background(self._accept)
 
@@ -93,7 +96,23 @@ class Proxy:
                 self._hold(client, kind, request, answer=True)
                 if kind in (METADATA, FIND_COORDINATOR, DESCRIBE_CLUSTER):
                     answer = answer.replace(*self._advertised)
+                if kind == API_VERSIONS and self.newest:
+                    answer = self._capped(request, answer)
                 client.sendall(self.edit(kind, answer))
+
+    def _capped(self, request, answer):
+        """Lower the versions in an answer to ApiVersions, whose rows are a kind and its range."""
+        (version,) = struct.unpack_from(">h", request, 6)
+        (error,) = struct.unpack_from(">h", answer, 8)
+        if version >= 3 and not error:  # A compact array, with a byte of tags after each row.
+            rows = range(11, 11 + 7 * (answer[10] - 1), 7)
+        else:
+            rows = range(14, 14 + 6 * int.from_bytes(answer[10:14]), 6)
+        capped = bytearray(answer)
+        for at in rows:
+            kind, _, newest = struct.unpack_from(">hhh", answer, at)
+            struct.pack_into(">h", capped, at + 4, min(newest, self.newest.get(kind, newest)))
+        return bytes(capped)
 
     def _hold(self, client, kind, request, answer):
         with self._lock:

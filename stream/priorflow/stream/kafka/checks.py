@@ -62,7 +62,7 @@ def _access(admin: Admin, config: Config) -> Iterator[str]:
                 yield f"the input topic {name} does not exist"
             else:
                 present[name] = info
-                for operation in sorted(operations - info.operations):
+                for operation in sorted(operations & info.denied):
                     yield f"no permission to {operation} the topic {name}"
         except Failure as failure:
             yield str(failure)

@@ -25,11 +25,10 @@ class Sender:
             if missing := names - admin.topics(names).keys():
                 admin.create(dict.fromkeys(missing, NewTopic(config.kafka.shards)))
             self._places = {name: cycle(admin.places([name])) for name in names}
-            found = admin.topics(names).items()
-            for name, info in found:
-                if "WRITE" not in info.operations:
+            for name, info in admin.topics(names).items():
+                if "WRITE" in info.denied:
                     raise Failure(f"no permission to WRITE the topic {name}")
-            told = admin.settings(n for n, info in found if "DESCRIBE_CONFIGS" in info.operations)
+            told = admin.settings(names)
         self._rooms = {
             name: int(told.get(name, {}).get("max.message.bytes", 2 * BATCH_BYTES)) - _FRAME
             for name in names

@@ -51,14 +51,13 @@ def problems(admin: Admin, config: Config, found: dict[str, TopicInfo]) -> Itera
                 f"{name} has {found[name].partitions} partitions, but shards = {shards}. "
                 f"Shards are fixed once the topics are made; set shards = {found[name].partitions}."
             )
-    for name, info in found.items():
-        if "DESCRIBE_CONFIGS" not in info.operations:
-            yield f"no permission to DESCRIBE_CONFIGS the topic {name}"
-            return
+    told = admin.settings(found)
+    if hidden := [name for name in found if name not in told]:
+        yield f"no permission to DESCRIBE_CONFIGS the topic {hidden[0]}"
     largest = max(BATCH_BYTES, *(model.largest_record for model in models_of(config).values()))
     needed = {name: {"cleanup.policy": "compact"} for name in (topics.state, topics.control)}
     needed |= {topics.shuffle: _UNTIL_READ, topics.rejected: {"cleanup.policy": "delete"}}
-    for name, settings in patiently(lambda: _settings(admin, list(found))).items():
+    for name, settings in told.items():
         for setting, value in needed.get(name, {}).items():
             if settings[setting] != value:
                 yield (
@@ -75,10 +74,3 @@ def _all(admin: Admin, names: list[str]) -> dict[str, TopicInfo]:
     if len(found) < len(names):
         raise Setback("a new topic is not known to every broker yet")
     return found
-
-
-def _settings(admin: Admin, names: list[str]) -> dict[str, dict[str, str]]:
-    settings = admin.settings(names)
-    if not all(settings.values()):
-        raise Setback("a new topic's settings are not known yet")
-    return settings

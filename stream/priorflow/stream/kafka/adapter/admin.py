@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition, errors
-from kafka.admin import ConfigResource, ConfigResourceType, OffsetSpec
+from kafka.admin import ACLOperation, ConfigResourceType, OffsetSpec
+from kafka.protocol.admin import DescribeConfigsRequest
 from kafka.protocol.producer import EndTxnRequest
 
 from priorflow.stream.config.service import KafkaSettings
@@ -16,9 +17,10 @@ from priorflow.stream.kafka.adapter.client import Setback, connect, patiently
 
 class TopicInfo(NamedTuple):
     id: str
+    """It is empty where the cluster gives topics no ids, as with Metadata below version 10."""
     partitions: int
-    operations: frozenset[str]
-    """What this client may do with it."""
+    denied: frozenset[str]
+    """The cluster says that this client may not do these. Some clusters never say."""
 
 
 class NewTopic(NamedTuple):
@@ -40,8 +42,9 @@ class Admin:
             for topic in self._client.describe_topics(wanted) if wanted else ():
                 error = errors.for_code(topic["error_code"])
                 if error is errors.NoError:
-                    operations = frozenset(topic["authorized_operations"] or ())
-                    info = TopicInfo(str(topic["topic_id"]), len(topic["partitions"]), operations)
+                    # kafka-python gives None for an id that is all zeros.
+                    topic_id = str(topic.get("topic_id") or "")
+                    info = TopicInfo(topic_id, len(topic["partitions"]), _denied(topic))
                     found[topic["name"]] = info
                 elif error is errors.TopicAuthorizationFailedError:
                     raise Failure(f"no permission to DESCRIBE the topic {topic['name']}")
@@ -52,14 +55,21 @@ class Admin:
         return patiently(ask)
 
     def settings(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
-        resources = [ConfigResource(ConfigResourceType.TOPIC, name) for name in names]
-        if not resources:
-            return {}
-        found = patiently(lambda: self._client.describe_configs(resources, config_filter="all"))
-        return {
-            topic: {name: entry["value"] for name, entry in entries.items()}
-            for topic, entries in found["topic"].items()
-        }
+        """Return each topic's settings, leaving out a topic that denies DESCRIBE_CONFIGS."""
+        resources = [(ConfigResourceType.TOPIC, name, None) for name in names]
+
+        def ask() -> dict[str, dict[str, str]]:
+            # kafka-python's `describe_configs` drops the error codes.
+            found = {}
+            for topic in self._send(DescribeConfigsRequest(resources=resources)).results:
+                error = errors.for_code(topic.error_code)
+                if error is errors.NoError:
+                    found[topic.resource_name] = {each.name: each.value for each in topic.configs}
+                elif error is not errors.TopicAuthorizationFailedError:
+                    raise error(topic.resource_name)
+            return found
+
+        return patiently(ask) if resources else {}
 
     def create(self, topics: Mapping[str, NewTopic], only_try: bool = False) -> None:
         """With the cluster's default replication. A topic that exists by now is no error."""
@@ -107,24 +117,27 @@ class Admin:
 
     def may_join(self, group: str) -> bool:
         try:
-            return "READ" in (self._group(group)["authorized_operations"] or ["READ"])
+            return "READ" not in _denied(self._group(group))
         except errors.GroupAuthorizationFailedError:
             return False
 
     def may_transact(self, transactional_id: str) -> bool:
         """Asks to end a transaction that does not exist. Kafka checks permission first."""
-        client = self._client
         request = EndTxnRequest(
             transactional_id=transactional_id, producer_id=0, producer_epoch=0, committed=False,
             max_version=3,
         )  # fmt: skip
-        reply = patiently(lambda: client._manager.run(client._manager.send, request))
+        reply = patiently(lambda: self._send(request))
         return (
             errors.for_code(reply.error_code) is not errors.TransactionalIdAuthorizationFailedError
         )
 
     def close(self) -> None:
         self._client.close()
+
+    def _send(self, request: Any) -> Any:
+        manager = self._client._manager
+        return manager.run(manager.send, request)
 
     def _group(self, name: str) -> Any:
         def ask() -> Any:
@@ -139,3 +152,12 @@ class Admin:
         wanted = {TopicPartition(*place): spec for place in places}
         found = patiently(lambda: self._client.list_partition_offsets(wanted))
         return {Place(*partition): mark.offset for partition, mark in found.items()}
+
+
+def _denied(described: Mapping[str, Any]) -> frozenset[str]:
+    """Return the operations that a description of a topic or a group rules out.
+
+    Whoever got the description may at least DESCRIBE, so an empty list is no report at all.
+    """
+    allowed = described.get("authorized_operations")
+    return frozenset(ACLOperation.__members__.keys() - allowed if allowed else ())
