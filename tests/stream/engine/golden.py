@@ -1,7 +1,6 @@
 """The golden files, and the events that they were made from.
 
-`python -m tests.stream.engine.golden` writes them again. Do that only for a new format version:
-users' topics hold the old bytes.
+They are never written again, since users' topics hold those bytes.
 """
 
 import json
@@ -14,6 +13,7 @@ from priorflow.stream.config.file import parse
 from priorflow.stream.engine import exports
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation.clients import listed, texts
@@ -70,6 +70,7 @@ def shard_after(tasks, state=(), blocks=()):
     tasks.adopt_shard(shard)
     if blocks:
         tasks.receive(fetch_of(shard.place, blocks), 0)
+    shard.take(Room())
     return shard
 
 
@@ -80,7 +81,7 @@ def settled(tasks):
         written = commit(tasks)
         state = {k: v for k, v in state.items() if k != b"checkpoint"} | dict(written["state"])
         if "shuffle" in written:
-            tasks.receive(fetch_of(shard.place, written["shuffle"], shard.checkpoint.offset), 0)
+            tasks.receive(fetch_of(shard.place, written["shuffle"], shard.inbox.position), 0)
     return list(state.items())
 
 
@@ -91,6 +92,8 @@ def written():
     for place in places:
         payloads = [(None, json.dumps(event).encode()) for event in INPUTS[place.topic]]
         sources.receive(fetch_of(place, payloads), (START + 200) * 10**6)
+        sources.sources[place.topic].ends[place].add(len(payloads), (START + 101) * 10**6)
+        sources.sources[place.topic].advance(place)
     sent, control = commit(sources), Control()
     control.read(records_of(sent["control"]))
     whole, older = tasks_of(), tasks_of("rate")
@@ -114,9 +117,3 @@ def stored(name):
 
 def _line(pair):
     return b"%b\t%b\n" % (pair[0] or b"", pair[1].hex().encode())
-
-
-if __name__ == "__main__":
-    FOLDER.mkdir(exist_ok=True)
-    for name, content in written().items():
-        (FOLDER / name).write_bytes(content)

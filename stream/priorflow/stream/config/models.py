@@ -26,6 +26,10 @@ from priorflow.stream.config.types import (
 MESSAGE_KEY = "$key"
 
 
+def checksum(setting: Any) -> int:
+    return zlib.crc32(json.dumps(setting, sort_keys=True).encode())
+
+
 def _category(value: Any) -> Any:
     finite = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
     text = text_of(value) if finite else value
@@ -52,6 +56,10 @@ class JoinSettings(Section):
     window: Duration
     retain: Duration | None = None
     """None is one more window."""
+
+    @property
+    def retention(self) -> float:
+        return self.retain or self.window
 
 
 class ModelSettings(Section):
@@ -121,9 +129,7 @@ class ModelSettings(Section):
         """A checksum of each of these settings that is set."""
         values = self.model_dump(include=set(names), exclude={"join": {"retain"}})
         return {
-            name: zlib.crc32(json.dumps(values[name], sort_keys=True).encode())
-            for name in names
-            if values.get(name) not in (None, {})
+            name: checksum(values[name]) for name in names if values.get(name) not in (None, {})
         }
 
 

@@ -7,16 +7,22 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+
 from priorflow.estimators.keyed import NEVER
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.merger import Merger
+from priorflow.stream.engine.room import Room
+from priorflow.stream.engine.source import Source
+from priorflow.stream.engine.watermarks import FOR_EVER, Outlook
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files import EventFile
+from priorflow.stream.models import Model
 
-_CLOSING = 1 << 20  # windows at a time
+_CHORES = 50 << 20  # bytes at a time, which is about a million windows
 _LOAD = 8 << 20  # Small enough to stay in the processor's cache.
 
 
@@ -44,7 +50,10 @@ class Replay(Embedded):
         super().__init__(config, counts)
         self._config = config
         with ExitStack() as stack:
-            self.files = [stack.enter_context(EventFile(name, encoding)) for _, name in bound]
+            self.files = [
+                stack.enter_context(EventFile(name, encoding, twice=bool(self._expiring(number))))
+                for number, (_, name) in enumerate(bound)
+            ]
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -59,9 +68,12 @@ class Replay(Embedded):
         joiners = [each.joiner for each in self._shard.learners.values() if each.joiner]
         for joiner in joiners:
             joiner.limit = NEVER
+        for number in filter(self._expiring, range(len(self.files))):
+            self._look_ahead(number)
         merger = Merger(self._tasks, patience=math.inf)
         merger.expect((place for places in self._places for place in places), 0)
         feeds = {number: self._batches(number) for number in range(len(self.files))}
+        ended: set[Place] = set()
         while feeds:
             held = merger.positions.keys()
             number = min(feeds, key=lambda n: held >= set(self._places[n]))
@@ -69,20 +81,45 @@ class Replay(Embedded):
             for place in self._places[number]:
                 if batch is None:
                     merger.end(place)
+                    ended.add(place)
                     feeds.pop(number, None)
                 elif len(batch):
                     merger.add(place, 0, int(batch.positions[-1]) + 1, batch, True, now)
             merger.release(now, cut=True)
+            self._catch_up(ended - merger.positions.keys())
             yield self.learn() if self.load > _LOAD else Results([], [])
-        yield self.finish()
+        self._finish_feeds()
         for joiner in joiners:
-            for limit in joiner.windows.steps(_CLOSING):
-                joiner.limit = limit
-                yield self.finish()
+            joiner.limit = FOR_EVER
+        yield self.learn(room=Room(_CHORES))
+        while self._tasks.has_chores:
+            yield self.learn(room=Room(_CHORES))
+        yield self.finish()
+
+    def _expiring(self, number: int) -> list[tuple[Source, Place, Model]]:
+        """Return the models that forget keys while they read a file."""
+        found = (each for each in self._timed if each[1] in self._places[number])
+        return [(source, place, model) for source, place, model in found if not model.window]
+
+    def _look_ahead(self, number: int) -> None:
+        """Read a file's times, since no key may expire while older events are still to come."""
+        expiring, now = self._expiring(number), time.time_ns() // 1000
+        outlooks = [Outlook("", 0, strict=False) for _ in expiring]
+        for batch in filter(len, self.files[number].batches(self._paths(number))):
+            for (_, _, model), outlook in zip(expiring, outlooks, strict=True):
+                rows, times = model.times(batch, np.arange(len(batch)), now)
+                outlook.add(batch.positions[rows], times, int(batch.positions[-1]) + 1)
+        for (source, place, model), outlook in zip(expiring, outlooks, strict=True):
+            source.outlooks[place, model.name] = outlook.watermarks()
+        self.files[number].rewind()
 
     def _batches(self, number: int) -> Iterator[Batch]:
-        paths = {path for place in self._places[number] for path in self._config.paths(place.topic)}
-        return self.files[number].batches(sorted(paths))
+        return self.files[number].batches(self._paths(number))
+
+    def _paths(self, number: int) -> list[str]:
+        return sorted(
+            {p for place in self._places[number] for p in self._config.paths(place.topic)}
+        )
 
 
 def _bind(config: Config, argument: str) -> tuple[list[str], str]:

@@ -1,7 +1,7 @@
 """The sources and one shard, joined with no Kafka between them."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -12,9 +12,11 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import settle
 from priorflow.stream.engine.source import Tally
 from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.engine.watermarks import Newest
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import models_of
 
@@ -37,6 +39,15 @@ class Embedded:
         counts = dict.fromkeys(config.inputs, 1) if partitions is None else partitions
         extents = {Place(t, n): Extent("", c, 0, 0) for t, c in counts.items() for n in range(c)}
         self._tasks.adopt_sources(extents, Control())
+        self._timed = [
+            (source, place, model)
+            for source in self._tasks.sources.values()
+            for place in source.places
+            for model in source.models
+            if model.needs_watermarks
+        ]
+        for source, place, model in self._timed:
+            source.newest[place, model.name] = Newest(model.window)
         self._shard = self._tasks.new_shard(0)
         self._tasks.adopt_shard(self._shard)
 
@@ -60,11 +71,6 @@ class Embedded:
         """Roughly the bytes that wait for `learn`."""
         return sum(source.load for source in self._tasks.sources.values())
 
-    def watermark(self, place: Place) -> int:
-        """The newest event time of a feed."""
-        progress = self._tasks.sources[place.topic].checkpoints[place].values()
-        return max(each.watermark for each in progress)
-
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """JSON events, as if they had just come through Kafka."""
         place, now = Place(topic, 0), time.time_ns() // 1000
@@ -73,16 +79,17 @@ class Embedded:
         stamps, stop = np.full(len(payloads), now // 1000), start + len(payloads)
         records = Records.unkeyed(payloads) if keys is None else Records(keys, payloads)
         self._tasks.receive(Fetch(place, start, stop, offsets, stamps, records), now)
+        self._catch_up([place])
 
-    def learn(self, publish: bool = False) -> Results:
+    def learn(self, publish: bool = False, room: Room | None = None) -> Results:
         """Update the posteriors with all that has come. `publish` gives those that changed."""
         writes = [write for source in self._tasks.sources.values() for write in source.commit()]
         rejected = [w.records.values for w in writes if w.topic == self._topics.rejected]
         alerts, posteriors = [], []
-        settle([self._shard], [write for write in writes if write.topic == self._topics.shuffle])
+        settle([self._shard], [w for w in writes if w.topic == self._topics.shuffle], room)
         for learner in self._shard.learners.values():
             if publish:
-                posteriors += [records for records, _ in learner.commit()]
+                posteriors += [records for records, _ in learner.commit() if records]
             else:
                 learner.table.take_changes()
             alerts.append(learner.table.take_alerts().values)
@@ -90,14 +97,10 @@ class Embedded:
 
     def finish(self, publish: bool = False) -> Results:
         """Like `learn`, with event time brought up to the newest that any feed has had."""
-        sources = self._tasks.sources.values()
-        places = [(source, place) for source in sources for place in source.checkpoints]
-        newest = max((self.watermark(place) for _, place in places), default=NEVER)
-        for source, place in places:
-            source.reached(place, 0, newest)
+        self._finish_feeds()
         results = self.learn(publish)
         for learner in self._shard.learners.values():
-            learner.sweep()
+            learner.sweep(Room())
         return results
 
     def posteriors(self) -> Iterator[Texts]:
@@ -108,3 +111,15 @@ class Embedded:
             keys = msgspec.json.Decoder().decode_lines(table.keys.texts.take(live).as_lines().data)
             for slots in learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
                 yield learner.model.records(table, slots)
+
+    def _catch_up(self, places: Container[Place]) -> None:
+        """Bring these feeds, which have nothing unread, up to their newest times."""
+        for source, place, model in self._timed:
+            if place in places:
+                source.reached(place, model, source.newest[place, model.name].time)
+
+    def _finish_feeds(self) -> None:
+        times = (source.newest[place, model.name].time for source, place, model in self._timed)
+        newest = max(times, default=NEVER)
+        for source, place, model in self._timed:
+            source.reached(place, model, newest)

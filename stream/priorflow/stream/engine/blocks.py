@@ -1,10 +1,10 @@
 """The shuffle record: one model's events for one shard, as narrow columns."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns import Array, bounds_of
@@ -46,7 +46,7 @@ class Stamp(Struct, array_like=True):
     watermark: int
 
 
-class Block(Struct, array_like=True):
+class Block(Struct, array_like=True, omit_defaults=True):
     model: str
     meaning: dict[str, int]
     topic: str
@@ -54,25 +54,30 @@ class Block(Struct, array_like=True):
     """How many the topic has."""
     stamps: list[Stamp]
     columns: Columns
+    arrived: Annotated[int, Meta(ge=NEVER, le=-NEVER)] = NEVER
+    """When a join's events reached Kafka, if that was after their windows and not long ago."""
 
 
-def encode(events: Events, most: int = 1 << 30) -> Iterator[Columns]:
+def encode(events: Events) -> Iterator[Columns]:
     """The events in order, cut into pieces that each fit a Kafka message."""
-    most = min(most, MOST_EVENTS)
-    if len(events) <= most:
-        columns = Columns(
-            {name: _dictionary(column) for name, column in events.labels.items()},
-            {name: _narrow(column) for name, column in events.numbers.items()},
-        )
+    if len(events) <= MOST_EVENTS:
+        columns = columns_of(events)
         size = sum(len(numbers.data) for numbers in columns.numbers.values()) + sum(
             len(d.texts) + len(d.sizes.data) + len(d.codes.data) for d in columns.labels.values()
         )
         if size <= MOST_BYTES:
             yield columns
             return
-    step = min(most, (len(events) + 1) // 2)
+    step = min(MOST_EVENTS, (len(events) + 1) // 2)
     for start in range(0, len(events), step):
-        yield from encode(events.take(slice(start, start + step)), most)
+        yield from encode(events.take(slice(start, start + step)))
+
+
+def columns_of(events: Events) -> Columns:
+    return Columns(
+        {name: _dictionary(column) for name, column in events.labels.items()},
+        {name: _narrow(column) for name, column in events.numbers.items()},
+    )
 
 
 def decode(columns: Columns) -> Events:

@@ -1,7 +1,7 @@
 """How far each task has come. A checkpoint is committed together with the task's output."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct, field
@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.engine.meaning import check_meaning, differences, generation, superseded
 from priorflow.stream.engine.seal import Unreadable, pack, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
@@ -25,6 +26,14 @@ class Place(NamedTuple):
         return f"{self.topic}[{self.partition}]"
 
 
+class Pause(Struct, array_like=True, frozen=True):
+    """Why a model reads nothing for now."""
+
+    reason: str
+    until_idle: Literal["fail", "wait", "skip"] = "fail"
+    """What `run --until-idle` does about it."""
+
+
 class Progress(Struct, array_like=True):
     """One model's way through one input partition."""
 
@@ -38,6 +47,15 @@ class Progress(Struct, array_like=True):
     watermark: int = NEVER
     began: int = 0
     """The offset at which the model began."""
+    counted: bool | None = None
+    """Whether any event has become evidence. Like `time_format`, it is None where not known."""
+    time_format: int | None = None
+    """The checksum of that setting."""
+    paused: Pause | None = None
+
+    @property
+    def has_counted(self) -> bool:
+        return any(self.sent) if self.counted is None else self.counted
 
 
 class Feed(Struct, array_like=True):
@@ -70,6 +88,8 @@ class Intake(Struct, array_like=True):
     feeds: dict[str, Feed] = field(default_factory=dict)
     totals: dict[str, float] = field(default_factory=dict)
     join: JoinCheckpoint | None = None
+    records: int | None = None
+    """How many state records hold its keys and windows, so that a restore notices lost ones."""
 
     def horizon(self, topics: Iterable[str]) -> int:
         """The event time before which every partition of these topics has delivered."""
@@ -106,21 +126,27 @@ class Control(dict[Place, dict[str, Progress]]):
     def of(self, model: str) -> dict[Place, Progress]:
         return {place: models[model] for place, models in self.items() if model in models}
 
+    def current(self, model: Model) -> dict[Place, Progress]:
+        """Return a model's progress since its settings were last corrected."""
+        stored = self.of(model.name).items()
+        return {place: each for place, each in stored if not superseded(model, each.meaning)}
+
     def check(self, model: Model, shards: int) -> None:
-        for progress in self.of(model.name).values():
-            check_meaning(model, progress.meaning)
+        """Raise if a model has learned under other settings. The first call sets its generation."""
+        stored = self.of(model.name).values()
+        if model.generation is None:
+            newest = max((generation(each.meaning) for each in stored), default=0)
+            corrected = not any(each.has_counted for each in stored) and any(
+                differences(model, each.meaning, each.time_format)
+                for each in stored
+                if generation(each.meaning) == newest
+            )
+            model.generation = newest + corrected
+        for progress in stored:
+            if progress.has_counted or not superseded(model, progress.meaning):
+                check_meaning(model, progress.meaning, progress.time_format)
             if len(progress.sent) != shards:
                 raise Failure(
                     f"the state was built with shards = {len(progress.sent)}, not {shards}.\n"
                     "Set it back, or move the state to a new name with `priorflow state export`."
                 )
-
-
-def check_meaning(model: Model, stored: dict[str, int]) -> None:
-    if stored != model.meaning:
-        changed = sorted({name for name, _ in stored.items() ^ model.meaning.items()})
-        raise Failure(
-            f"model {model.name!r} has learned with a different {' and '.join(changed)}, so its "
-            "evidence would be misread.\nUndo the change, give the model a new name, or forget "
-            f"what it learned with `priorflow state reset -c CONFIG {model.name}`."
-        )

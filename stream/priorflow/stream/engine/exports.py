@@ -68,9 +68,10 @@ END = _ENCODER.encode_lines([End(VERSION)])
 def header(model: Model, control: Control) -> bytes:
     positions = [
         Position(place.topic, progress.topic_id, place.partition, progress.offset)
-        for place, progress in sorted(control.of(model.name).items())
+        for place, progress in sorted(control.current(model).items())
     ]
-    return _ENCODER.encode_lines([Header(VERSION, model.name, model.meaning, positions)])
+    meaning = model.fingerprint | {"time_format": model.time_format}
+    return _ENCODER.encode_lines([Header(VERSION, model.name, meaning, positions)])
 
 
 def entries(model: Model, table: Table, slots: Ints) -> bytes:

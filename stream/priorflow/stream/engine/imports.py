@@ -13,7 +13,6 @@ from priorflow.stream import limits
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine import blocks
-from priorflow.stream.engine.checkpoints import check_meaning
 from priorflow.stream.engine.exports import (
     END,
     End,
@@ -25,6 +24,7 @@ from priorflow.stream.engine.exports import (
     Remembered,
 )
 from priorflow.stream.engine.join import joiner
+from priorflow.stream.engine.meaning import differences, misread
 from priorflow.stream.engine.seal import Unreadable, check_version, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
@@ -69,7 +69,9 @@ def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported
                 raise Failure(
                     f"line {number}: model {line.model!r} is not in the config, or stands twice"
                 )
-            check_meaning(models[line.model], line.meaning)
+            time_format = line.meaning.pop("time_format", None)
+            if changed := differences(models[line.model], line.meaning, time_format):
+                raise misread(models[line.model], changed)
             exported[line.model] = Exported(models[line.model], line.positions, [], [])
         elif not isinstance(line, End):
             if line.model not in exported:

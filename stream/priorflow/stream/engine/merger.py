@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorflow.stream.columns import Floats, Ints
+from priorflow.stream.columns import Floats, Ints, bounds_of
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
@@ -17,6 +17,8 @@ from priorflow.stream.events.times import SECOND, times
 _SAMPLE = 15
 _STRIDE = 4
 _MANY_PARTITIONS = 32
+_ROW_BYTES = 200  # that a rejection adds to its payload, which is the most that an event can cost
+_LEAST_BYTES = 16 << 10
 
 
 @dataclass
@@ -66,6 +68,10 @@ class Merger:
         for place in places:
             self._behind[place], self._asked[place] = -math.inf, now
 
+    def hold_open(self, places: Iterable[Place], now: int) -> None:
+        """Go on waiting for these partitions, which are silent only because they are not read."""
+        self._asked.update(dict.fromkeys(places, now))
+
     def keep(self, places: Iterable[Place]) -> None:
         """Forget the other partitions."""
         for place in (self._held.keys() | self._behind.keys()) - set(places):
@@ -98,26 +104,42 @@ class Merger:
             if now - self._asked[place] <= self._patience:
                 group = self._groups[place.topic]
                 bounds[group] = min(bounds[group], time)
-        for place, held in self._held.items():
+        for place, held in list(self._held.items()):
             bound = bounds[self._groups[place.topic]]
+            if not held or self._tasks.source_room <= 0:
+                continue
             # A partition that has itself come no further than the bound must be emptied.
             while held and min(held[0].time, held[-1].time) <= bound:
-                self._read(place, held[0], len(held[0].positions), now)
+                if not self._read(place, held[0], len(held[0].positions), now):
+                    break
                 held.popleft()
             if held and cut:
                 size = len(held[0].positions)
                 sample = self._times(place, held[0].events, np.arange(0, size, _STRIDE))
                 if 0 < (rows := _STRIDE * int(np.count_nonzero(sample <= bound))) < size:
                     self._read(place, held[0], rows, now)
+            if self._tasks.source_room <= 0:
+                self._held[place] = self._held.pop(place)  # The others come first next time.
 
-    def _read(self, place: Place, held: _Held, rows: int, now: int) -> None:
+    def _read(self, place: Place, held: _Held, rows: int, now: int) -> bool:
+        """Hand on the first rows of a batch, and tell whether the commit had room for them."""
         source, events = self._tasks.sources[place.topic], held.events
-        stop = int(held.positions[rows]) if rows < len(held.positions) else held.stop
         if isinstance(events, Batch):
+            stop = int(held.positions[rows]) if rows < len(held.positions) else held.stop
             source.read(place, held.start, stop, events, now)
-        else:
-            source.read(place, held.start, stop, source.decode(events.take(slice(rows))), now)
-            held.start, held.events = stop, events.take(slice(rows, None))
+            return True
+        sizes = events.records.values.sizes[:rows] + _ROW_BYTES
+        costs, done = bounds_of(sizes * len(source.models)), 0
+        while (room := self._tasks.source_room) > 0:
+            reach = int(np.searchsorted(costs, costs[done] + max(room, _LEAST_BYTES)))
+            part, done = slice(done, min(reach, rows)), min(reach, rows)
+            stop = int(events.offsets[done]) if done < len(events.offsets) else held.stop
+            piece = events.take(part)._replace(start=held.start, stop=stop)
+            source.receive(piece, now, min(int(piece.timestamps.max(initial=0)) * 1000, now))
+            held.start, held.events = stop, events.take(slice(done, None))
+            if done == rows:
+                return True
+        return False
 
     def _times(self, place: Place, events: Fetch | Batch, rows: Ints) -> Floats:
         """By the first model on the topic that has a time field. −inf where there is no time."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.columns.texts import Records
@@ -10,8 +11,6 @@ from priorflow.stream.engine import blocks
 from priorflow.stream.engine.seal import pack
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
-
-_MOST_CELLS = 1 << 21  # that one block may touch, since a shard commits whole blocks
 
 
 class Origin(NamedTuple):
@@ -35,15 +34,15 @@ def shards_of(model: Model, events: Events, shards: int) -> Array:
 
 def send(
     model: Model, topic: str, partitions: int, origins: list[Origin], events: Events | None,
-    to_all: bool,
+    to_all: bool, arrived: int = NEVER,
 ) -> Iterator[tuple[int, Records]]:  # fmt: skip
     """The blocks for each shard. With `to_all`, one with no events still gets the watermarks."""
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
-    most = _MOST_CELLS // max(model.width, 1)
+    meaning = model.meaning
     if events:
         for shard, rows in groups(shards_of(model, events, shards)):
-            pieces[shard] = list(blocks.encode(events.by_time(rows), most))
+            pieces[shard] = list(blocks.encode(events.by_time(rows)))
     for shard, parts in pieces.items():
         sent = []
         for part in parts:
@@ -53,5 +52,5 @@ def send(
                 # A watermark must not overtake the events that it vouches for.
                 watermark = origin.after if part is parts[-1] else origin.before
                 stamps.append(blocks.Stamp(origin.partition, origin.sent[shard], watermark))
-            sent.append(blocks.Block(model.name, model.meaning, topic, partitions, stamps, part))
+            sent.append(blocks.Block(model.name, meaning, topic, partitions, stamps, part, arrived))
         yield shard, Records.unkeyed(pack(*sent))

@@ -25,6 +25,14 @@ class Unreadable(Failure):
         return Failure(f"a record in {place} {self.problem}.\n{cure}.")
 
 
+class LostRecords(Failure):
+    """One of the service's own topics no longer holds all that was committed to it."""
+
+    def within(self, place: str) -> Failure:
+        cure = "Start again under a new name; see 'A record cannot be read' in docs/operations.md"
+        return Failure(f"{place} has lost records: {self}.\n{cure}.")
+
+
 def check_version(version: int) -> None:
     if version > VERSION:
         raise Unreadable(

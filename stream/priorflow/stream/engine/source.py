@@ -1,23 +1,35 @@
 """The source task: input events to blocks for the shards, and rejections."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
 
+from priorflow.estimators.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
-from priorflow.stream.engine import outbox
-from priorflow.stream.engine.checkpoints import Control, Place, Progress
+from priorflow.stream.engine import losses, outbox
+from priorflow.stream.engine.checkpoints import Control, Pause, Place, Progress
+from priorflow.stream.engine.meaning import superseded
 from priorflow.stream.engine.messages import Extent, Fetch, Write
-from priorflow.stream.errors import Failure
+from priorflow.stream.engine.watermarks import FOR_EVER, Newest, Watermarks
+from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.messages import MessageDecoder
+from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Pile
+
+
+class Undecodable(Exception):
+    """A fetch has to wait for its schema."""
+
+    def __init__(self, fetch: Fetch, cause: SchemaUnavailable) -> None:
+        super().__init__(str(cause))
+        self.fetch, self.cause = fetch, cause
 
 
 @dataclass
@@ -34,60 +46,84 @@ class Tally:
 
 
 class Source:
-    """The partitions of one input topic that this worker owns. Each payload is decoded once."""
+    """The partitions of one input topic that this worker owns. Each payload is decoded once.
+
+    A model that is in `paused` stays where it stands, and the others read on.
+    """
 
     def __init__(
-        self, config: Config, topic: str, models: list[Model], registry: Registry | None = None
-    ) -> None:
-        self.topic, self.models = topic, models
+        self, config: Config, topic: str, models: list[Model], paused: Mapping[str, Pause],
+        registry: Registry | None = None,
+    ) -> None:  # fmt: skip
+        self.topic, self._models, self._paused = topic, models, paused
         self.checkpoints = Control()
+        self.places: list[Place] = []
         self.awaited = False
         self.tallies = {model.name: Tally() for model in models}
+        self.ends: dict[Place, Watermarks] = defaultdict(Watermarks)
+        """The moments at which each partition had its end at some offset."""
+        self.outlooks: dict[tuple[Place, str], Watermarks] = {}
+        """What a look ahead has found for a partition and a model."""
+        self.newest: dict[tuple[Place, str], Newest] = {}
+        """Gets the times that a model reads in a partition, for those that are put here."""
         self._topics, self._shards = config.topics, config.kafka.shards
         self._decoder = MessageDecoder(config.paths(topic), registry)
+        timed = (model.settings.time for model in models if model.needs_watermarks)
+        self._time_decoder = MessageDecoder(sorted(set(filter(None, timed))), registry)
         self._partitions = 0
+        self._landmarked = False
         self._piles = {model.name: Pile() for model in models}
+        self._arrived: dict[str, int] = {}
         self._rejected: list[bytes] = []
         self._rejected_bytes = 0
         self._moved: dict[str, dict[Place, int]] = {model.name: {} for model in models}
         """The partitions that each model has moved in, with their watermarks at the last commit."""
+        self._adopted = False
+        """Whether the shards are yet to hear of these partitions from this worker."""
+
+    @property
+    def models(self) -> list[Model]:
+        """Those that are not paused."""
+        return [model for model in self._models if model.name not in self._paused]
 
     def adopt(self, place: Place, extent: Extent, control: Control, accept_loss: bool) -> list[str]:
         """Take over a partition where its stored checkpoint stands. Returns the losses accepted."""
-        losses = []
-        self._partitions = extent.partitions
-        stored = self.checkpoints[place] = control.get(place, {})
-        for model in self.models:
-            known = control.of(model.name)
-            if model.name not in stored:
-                stored[model.name] = self._beginning(model, place, extent, known)
-            progress = self._move(model, place)
-            if model.needs_watermarks and Place(self.topic, extent.partitions) in known:
-                raise Failure(
-                    f"the topic {self.topic} was made again with fewer partitions, so model "
-                    f"{model.name!r} would wait for the others for ever.\nGive the topic as many "
-                    "as it had, or forget the model with `priorflow state reset`."
-                )
-            if loss := _loss(place, progress, extent):
-                if not accept_loss:
-                    raise Failure(
-                        f"model {model.name!r} cannot go on: {loss}.\nTo keep what it learned and "
-                        "read on from what is there, start once with `priorflow run --accept-loss`."
-                    )
-                cut = progress.topic_id == extent.topic_id and progress.offset > extent.latest
-                progress.offset = extent.latest if cut else extent.earliest
-                progress.topic_id = extent.topic_id
-                progress.began = min(progress.began, progress.offset)
-                losses.append(f"model {model.name!r} goes on although {loss}")
-        return losses
+        accepted = []
+        self._partitions, self._landmarked = extent.partitions, not extent.topic_id
+        self._adopted = True
+        self.places.append(place)
+        stored = self.checkpoints[place] = control.setdefault(place, {})
+        for model in self._models:
+            progress = stored.get(model.name)
+            if progress is None or superseded(model, progress.meaning):
+                sent = progress.sent if progress else [0] * self._shards
+                progress = self._beginning(model, place, extent, control.current(model), sent)
+            stored[model.name], progress.time_format = progress, model.time_format
+            progress.counted = progress.has_counted
+            if progress.watermark == FOR_EVER:
+                progress.watermark = NEVER
+            self._move(model, place)
+            if (loss := losses.loss(place, progress, extent)) and accept_loss:
+                losses.accept(progress, extent)
+                accepted.append(f"model {model.name!r} goes on although {loss}")
+            if not loss:
+                progress.topic_id = extent.topic_id or progress.topic_id
+            if place.partition == 0 and (accept_loss or not loss):
+                self._retire(model, extent, control, accept_loss)
+        return accepted
 
     def offsets(self, place: Place) -> list[int]:
         """Where each model stands. A model that was added later is behind the others."""
         return [self.checkpoints[place][model.name].offset for model in self.models]
 
+    def committed(self, place: Place) -> int:
+        """Return the offset that all models have passed, the paused ones too."""
+        return min(self.checkpoints[place][model.name].offset for model in self._models)
+
     @property
     def moved(self) -> set[Place]:
-        return {place for places in self._moved.values() for place in places}
+        moved = {place for places in self._moved.values() for place in places}
+        return {place for place in moved if place.partition < self._partitions}
 
     @property
     def load(self) -> int:
@@ -95,12 +131,19 @@ class Source:
         return self._rejected_bytes + sum(pile.load for pile in self._piles.values())
 
     def decode(self, fetch: Fetch) -> Batch:
-        return self._decoder.batch(*fetch.place, fetch.offsets, fetch.timestamps, fetch.records)
+        return _decoded(self._decoder, fetch)
 
-    def receive(self, fetch: Fetch, now: int) -> None:
-        self.read(fetch.place, fetch.start, fetch.stop, self.decode(fetch), now)
+    def decode_times(self, fetch: Fetch) -> Batch:
+        """Decode only the fields that watermarks go by."""
+        return _decoded(self._time_decoder, fetch)
 
-    def read(self, place: Place, start: int, stop: int, batch: Batch, now: int) -> None:
+    def receive(self, fetch: Fetch, now: int, arrived: int = NEVER) -> None:
+        """Read a fetch, whose events had all reached Kafka by the time `arrived`."""
+        self.read(fetch.place, fetch.start, fetch.stop, self.decode(fetch), now, arrived)
+
+    def read(
+        self, place: Place, start: int, stop: int, batch: Batch, now: int, arrived: int = NEVER
+    ) -> None:
         """Give a partition's events from `start` up to `stop` to each model that stands there."""
         stored = self.checkpoints[place]
         first = min((offset for offset in self.offsets(place) if offset >= start), default=stop)
@@ -110,25 +153,42 @@ class Source:
             if first <= at < stop and not any(p.began <= at < p.offset for p in stored.values()):
                 self._reject(batch, row, None, reason)
         for model in self.models:
-            if start <= self.checkpoints[place][model.name].offset < stop:
-                self._learn(model, self._move(model, place), stop, batch, now)
+            if start <= stored[model.name].offset < stop:
+                self._learn(model, place, stop, batch, now, arrived)
+        self.advance(place)
 
-    def reached(self, place: Place, end: int, time: int) -> None:
-        """Note that the partition has no events before `time` beyond the offset `end`."""
-        for model in self.models:
-            progress = self.checkpoints[place][model.name]
-            if model.needs_watermarks and progress.offset >= end and progress.watermark < time:
-                self._move(model, place).watermark = time
+    def advance(self, place: Place) -> None:
+        """Move a partition's watermarks on, as far as `ends` and `outlooks` allow."""
+        timed = [model for model in self.models if model.needs_watermarks]
+        offsets = [self.checkpoints[place][model.name].offset for model in timed]
+        for model, offset in zip(timed, offsets, strict=True):
+            self.reached(place, model, self.ends[place].at(offset))
+            if outlook := self.outlooks.get((place, model.name)):
+                self.reached(place, model, outlook.at(offset))
+        if timed:
+            self.ends[place].forget_before(min(offsets))
+
+    def reached(self, place: Place, model: Model, time: int) -> None:
+        """Note that a partition has no more events from before `time` for a model."""
+        if self.checkpoints[place][model.name].watermark < time:
+            self._move(model, place).watermark = time
+
+    def note_pauses(self) -> None:
+        """Have the next commit store which models are paused, and why."""
+        for place in self.places:
+            for model in self._models:
+                if self.checkpoints[place][model.name].paused != self._paused.get(model.name):
+                    self._move(model, place).paused = self._paused.get(model.name)
 
     def commit(self) -> list[Write]:
-        moved = self.moved
-        writes = [write for model in self.models for write in self._shuffle(model)]
+        moved = sorted({place for places in self._moved.values() for place in places})
+        writes = [write for model in self._models for write in self._shuffle(model)]
         if self._rejected:
             rejected = Records.unkeyed(Texts.of(self._rejected))
             writes.append(Write(self._topics.rejected, 0, rejected))
-        self._rejected, self._rejected_bytes = [], 0
+        self._rejected, self._rejected_bytes, self._adopted = [], 0, False
         if moved:
-            checkpoints = Control({place: self.checkpoints[place] for place in sorted(moved)})
+            checkpoints = Control({place: self.checkpoints[place] for place in moved})
             writes.append(Write(self._topics.control, 0, checkpoints.records()))
         return writes
 
@@ -140,24 +200,45 @@ class Source:
         return tallies
 
     def _beginning(
-        self, model: Model, place: Place, extent: Extent, known: dict[Place, Progress]
-    ) -> Progress:
+        self, model: Model, place: Place, extent: Extent, known: dict[Place, Progress],
+        sent: list[int],
+    ) -> Progress:  # fmt: skip
         """`start = "latest"` skips only the partitions that were there when the model began."""
-        counts = [progress.partitions for progress in known.values()]
+        counts = [each.partitions for at, each in known.items() if at.topic == self.topic]
         first = 0 if self.awaited else min(counts, default=extent.partitions)
         skip = model.settings.start == "latest" and place.partition < first
-        offset, sent = extent.latest if skip else extent.earliest, [0] * self._shards
-        return Progress(model.meaning, extent.topic_id, first, offset, sent, began=offset)
+        offset = extent.latest if skip else extent.earliest
+        return Progress(model.meaning, extent.topic_id, first, offset, sent, NEVER, offset, False)
+
+    def _retire(self, model: Model, extent: Extent, control: Control, accept_loss: bool) -> None:
+        """Deal with the partitions that the topic had before it was made again with fewer.
+
+        The owner of partition 0 tells the shards not to wait for them. Should they be added
+        again, they are read from their start.
+        """
+        for place, progress in control.current(model).items():
+            gone = place.topic == self.topic and place.partition >= extent.partitions
+            # A broker whose metadata lags may not know yet of a partition that was just added.
+            remade = progress.topic_id != extent.topic_id if extent.topic_id else accept_loss
+            if gone and remade:
+                self.checkpoints[place] = control[place]
+                self._move(model, place).watermark = FOR_EVER
+                progress.topic_id, progress.offset, progress.began = extent.topic_id, 0, 0
+                progress.paused = None
 
     def _move(self, model: Model, place: Place) -> Progress:
         progress = self.checkpoints[place][model.name]
         self._moved[model.name].setdefault(place, progress.watermark)
         return progress
 
-    def _learn(self, model: Model, progress: Progress, stop: int, batch: Batch, now: int) -> None:
-        tally = self.tallies[model.name]
+    def _learn(
+        self, model: Model, place: Place, stop: int, batch: Batch, now: int, arrived: int
+    ) -> None:
+        tally, progress = self.tallies[model.name], self._move(model, place)
         wanted = (batch.positions >= progress.offset) & (batch.positions < stop)
         progress.offset = stop
+        if self._landmarked and batch.timestamps is not None and len(batch):
+            progress.topic_id = losses.landmark(batch.positions[-1], batch.timestamps[-1])
         for row, reason in batch.unreadable.items():
             tally.reasons[reason] += int(wanted[row])
             wanted[row] = False
@@ -168,12 +249,18 @@ class Source:
         tally.counted += len(events)
         tally.passed += len(rows) - len(events) - len(reasons)
         tally.reasons.update(reasons.values())
-        if len(events):
-            self._piles[model.name].add(events)
-        times = events.ints("time")
-        if model.needs_watermarks and len(events) < len(rows):
-            times = model.times(batch, rows, now)  # Time passes with the other events too.
-        progress.watermark = int(times.max(initial=progress.watermark))
+        if newest := self.newest.get((place, model.name)):
+            all_count = len(events) == len(rows)  # Time passes with the other events too.
+            newest.add(events.ints("time") if all_count else model.times(batch, rows, now)[1])
+        if not len(events):
+            return
+        self._piles[model.name].add(events)
+        progress.counted = progress.counted or self.topic == model.settings.topic
+        # Old events that were loaded just now may have partners that are still being loaded.
+        join = model.settings.join
+        recent = join is not None and arrived > now - join.retention * SECOND
+        if recent and arrived > events.ints("time").max() + model.window:
+            self._arrived[model.name] = max(self._arrived.get(model.name, NEVER), arrived)
 
     def _reject(self, batch: Batch, row: int, model: str | None, reason: str) -> None:
         self._rejected.append(msgspec.json.encode(batch.rejection(row, model, reason)))
@@ -190,17 +277,16 @@ class Source:
             )
         if origins:
             events = pile.events() if pile.size else None
+            news = self._adopted or any(origin.after != origin.before for origin in origins)
             sent = outbox.send(
-                model, self.topic, self._partitions, origins, events, model.needs_watermarks
-            )
+                model, self.topic, self._partitions, origins, events,
+                news and model.needs_watermarks, self._arrived.pop(model.name, NEVER),
+            )  # fmt: skip
             yield from (Write(self._topics.shuffle, shard, records) for shard, records in sent)
 
 
-def _loss(place: Place, progress: Progress, extent: Extent) -> str | None:
-    if progress.topic_id != extent.topic_id:
-        return f"the topic {place.topic} was deleted and made again"
-    if progress.offset < extent.earliest:
-        return f"{extent.earliest - progress.offset:,} offsets of {place} were deleted unread"
-    if progress.offset > extent.latest:
-        return f"{place} has lost its last {progress.offset - extent.latest:,} offsets"
-    return None
+def _decoded(decoder: MessageDecoder, fetch: Fetch) -> Batch:
+    try:
+        return decoder.batch(*fetch.place, fetch.offsets, fetch.timestamps, fetch.records)
+    except SchemaUnavailable as cause:
+        raise Undecodable(fetch, cause) from None

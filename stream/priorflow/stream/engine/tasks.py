@@ -1,23 +1,27 @@
 """All the tasks of one worker, and what they commit together."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Flag
 from itertools import chain
 from typing import NamedTuple
 
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.config import Config
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine import losses
+from priorflow.stream.engine.checkpoints import Control, Pause, Place
 from priorflow.stream.engine.join.matching import REPEATS, STRAYS
 from priorflow.stream.engine.messages import Extent, Fetch, Write
+from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import Model
 
-_MOST_LOAD = 128 << 20
+_MOST_LOAD = 128 << 20  # bytes that sources hold in memory
+_MOST_INBOX = 32 << 20  # bytes of blocks, which take about four times that once decoded
 _TURN_CELLS = 2000  # about 7 ms for arms, and less for categories
+_REASON_BYTES = 500
 
 
 class Stage(Flag):
@@ -32,6 +36,8 @@ class Commit(NamedTuple):
 
     writes: Iterator[Write]
     offsets: dict[Place, int]
+    size: float = 0
+    """The estimated bytes of its largest part: the sources', the blocks' or the chores'."""
 
 
 class Tasks:
@@ -45,23 +51,54 @@ class Tasks:
         self.shards: dict[Place, Shard] = {}
         self.awaited: set[str] = set()
         """Input topics that were missing at the start, so that nothing in them is history."""
-        self._shards_load: int | None = None
-        """Their sum, kept up from the first fetch after a commit."""
+        self.paused: dict[str, Pause] = {}
+        self.commit_size = math.inf
+        """The bytes that a commit has for its sources, as many for blocks, and again for chores."""
+        self.deferring = False
+        """Whether shards put off the blocks that can wait, which saves their checkpoints."""
+        self._overflowed = False
 
     def adopt_sources(
-        self, extents: dict[Place, Extent], control: Control, accept_loss: bool = False
-    ) -> list[str]:
-        """Own these input partitions, and no others. Call it with nothing left to commit."""
+        self, extents: Mapping[Place, Extent], control: Control, accept_loss: bool = False,
+        owned: Iterable[Place] | None = None,
+    ) -> list[str]:  # fmt: skip
+        """Own these input partitions, and no others. Call it with nothing left to commit.
+
+        `extents` has every partition of the inputs, and by default all are owned. Models that
+        cannot go on are paused. Returns the losses that were accepted.
+        """
         for model in self.models.values():
             control.check(model, self.config.kafka.shards)
-        self.sources, losses = {}, []
-        for place, extent in extents.items():
+        self.sources, self.paused, accepted = {}, {}, []
+        owned = list(extents if owned is None else filter(extents.__contains__, owned))
+        for place in owned:
             if place.topic not in self.sources:
-                models = [m for m in self.models.values() if place.topic in m.settings.paths]
-                self.sources[place.topic] = Source(self.config, place.topic, models, self._registry)
-                self.sources[place.topic].awaited = place.topic in self.awaited
-            losses += self.sources[place.topic].adopt(place, extent, control, accept_loss)
-        return losses
+                readers = self.readers(place.topic)
+                source = Source(self.config, place.topic, readers, self.paused, self._registry)
+                self.sources[place.topic], source.awaited = source, place.topic in self.awaited
+            accepted += self.sources[place.topic].adopt(place, extents[place], control, accept_loss)
+        for name, model in self.models.items():
+            stored = control.current(model)
+            if accept_loss:  # The other workers may be accepting theirs.
+                stored = {at: p for at, p in stored.items() if at in owned or at not in extents}
+            if pause := losses.pause_for(model, stored, extents):
+                self.pause([name], pause)
+        self.resume([])
+        return accepted
+
+    def readers(self, topic: str) -> list[Model]:
+        return [model for model in self.models.values() if topic in model.settings.paths]
+
+    def pause(self, models: Iterable[str], pause: Pause) -> None:
+        reason = " ".join(pause.reason.split()).encode()[:_REASON_BYTES].decode(errors="ignore")
+        self.paused.update(dict.fromkeys(models, Pause(reason, pause.until_idle)))
+        self.resume([])
+
+    def resume(self, models: Iterable[str]) -> None:
+        for name in models:
+            del self.paused[name]
+        for source in self.sources.values():
+            source.note_pauses()
 
     @property
     def hops(self) -> int:
@@ -74,29 +111,31 @@ class Tasks:
     def adopt_shard(self, shard: Shard) -> None:
         """Own a shard that has been restored to the end."""
         shard.open()
-        self.shards[shard.place], self._shards_load = shard, None
+        self.shards[shard.place] = shard
 
     def offsets(self) -> dict[Place, list[int]]:
-        """Where to read on in each partition: an offset for each model of an input."""
-        return {place: [shard.checkpoint.offset] for place, shard in self.shards.items()} | {
+        """Where to read on in each partition: an offset for each model that is not paused."""
+        return {place: [shard.inbox.position] for place, shard in self.shards.items()} | {
             place: source.offsets(place)
             for source in self.sources.values()
-            for place in source.checkpoints
+            if source.models
+            for place in source.places
         }
 
-    def receive(self, fetch: Fetch, now: int, in_turns: bool = False) -> None:
-        """With `in_turns`, wide keys may wait for a later commit than the next."""
-        if (shard := self.shards.get(fetch.place)) is None:
+    def committed(self) -> dict[Place, int]:
+        """Return the offset of each partition as the last commit left it, if nothing has moved."""
+        sources = ((source, place) for source in self.sources.values() for place in source.places)
+        shards = {place: shard.inbox.published for place, shard in self.shards.items()}
+        return shards | {place: source.committed(place) for source, place in sources}
+
+    def receive(self, fetch: Fetch, now: int) -> None:
+        if shard := self.shards.get(fetch.place):
+            shard.receive(fetch)
+        else:
             self.sources[fetch.place.topic].receive(fetch, now)
-            return
-        if self._shards_load is None:
-            self._shards_load = sum(each.load for each in self.shards.values())
-        others = self._shards_load - shard.load
-        shard.receive(fetch, _MOST_LOAD - others, in_turns)
-        self._shards_load = others + shard.load
 
     def keys(self, model: str) -> int:
-        return sum(len(shard.learners[model].table.live) for shard in self.shards.values())
+        return sum(shard.learners[model].table.count for shard in self.shards.values())
 
     def pending(self, model: str) -> int:
         """A joined model's impressions that have no reward yet, and a window still open."""
@@ -123,32 +162,58 @@ class Tasks:
     def busy(self) -> Stage:
         """Those that have anything to commit."""
         sources = any(source.moved for source in self.sources.values())
-        shards = any(shard.busy for shard in self.shards.values())
+        shards = any(map(self._has_work, self.shards.values()))
         return Stage(sources * Stage.SOURCES.value | shards * Stage.SHARDS.value)
 
     @property
-    def republishing(self) -> bool:
+    def has_chores(self) -> bool:
         learners = (each for shard in self.shards.values() for each in shard.learners.values())
-        return any(learner.republishing for learner in learners)
+        return any(learner.has_chores for learner in learners)
+
+    @property
+    def source_room(self) -> float:
+        """The bytes that the sources may still take before the next commit."""
+        return min(self.commit_size, _MOST_LOAD) - sum(each.load for each in self.sources.values())
+
+    @property
+    def crowded(self) -> list[Place]:
+        """The shards that should get no more blocks until they have applied some."""
+        if sum(shard.inbox.size for shard in self.shards.values()) <= _MOST_INBOX:
+            return []
+        return [place for place, shard in self.shards.items() if shard.inbox]
 
     @property
     def full(self) -> bool:
         """Whether to commit before taking more."""
-        tasks: list[Source | Shard] = [*self.sources.values(), *self.shards.values()]
-        return sum(task.load for task in tasks) > _MOST_LOAD
+        return self._overflowed or self.source_room <= 0 or bool(self.crowded)
 
     def commit(self, stage: Stage = Stage.BOTH) -> Commit:
-        self._shards_load = None
-        shards = [shard for shard in self.shards.values() if shard.busy and Stage.SHARDS in stage]
+        blocks, chores, loads = Room(self.commit_size), Room(self.commit_size), 0
         # A commit of shards alone is a live one, in which all models wait for the slowest.
         cells = _TURN_CELLS if stage is Stage.SHARDS else math.inf
-        for shard in [shard for shard in shards if shard.waiting]:
-            if cells > 0:
-                cells -= shard.take_turn()
+        writes, shards = [], []
+        for shard in filter(
+            self._has_work, list(self.shards.values()) if Stage.SHARDS in stage else ()
+        ):
+            if blocks.short or chores.short:
+                break
+            used = blocks.used + chores.used
+            taken = shard.take(blocks, wide=cells > 0)
+            writes += shard.learn(chores)
+            shards.append(shard)
+            served = blocks.used + chores.used > used or not (blocks.short or chores.short)
+            if served and cells > 0:
                 self.shards[shard.place] = self.shards.pop(shard.place)  # to the back of the queue
-        writes = [write for shard in shards for write in shard.learn()]
-        offsets = {shard.place: shard.published for shard in shards}
+            cells -= taken
+        if Stage.SHARDS in stage:
+            self._overflowed = blocks.short or chores.short
+        offsets = {shard.place: shard.inbox.published for shard in shards}
         for source in self.sources.values() if Stage.SOURCES in stage else ():
-            offsets.update({place: min(source.offsets(place)) for place in source.moved})
+            offsets.update({place: source.committed(place) for place in source.moved})
+            loads += source.load
             writes += source.commit()
-        return Commit(chain(writes, *(shard.commit() for shard in shards)), offsets)
+        size = max(blocks.used, chores.used, loads)
+        return Commit(chain(writes, *(shard.commit() for shard in shards)), offsets, size)
+
+    def _has_work(self, shard: Shard) -> bool:
+        return shard.urgent if self.deferring else shard.busy

@@ -8,7 +8,7 @@ from priorflow.stream.config import Config
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka import topics
+from priorflow.stream.kafka import inputs, topics
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.restore import Archive
@@ -25,9 +25,7 @@ def problems(config: Config) -> list[str]:
         try:
             if not found and admin.topics([config.topics.control]):
                 with closing(Reader(config.kafka)) as reader:
-                    control = Archive(config, admin, reader).control()
-                extents = admin.extents(admin.places(config.inputs))
-                Tasks(config, models_of(config)).adopt_sources(extents, control)
+                    found += _pauses(config, admin, reader)
         except Failure as failure:
             found.append(str(failure))
         return found
@@ -45,6 +43,15 @@ def newest(config: Config) -> Iterator[Fetch]:
             if not fetches and time.monotonic() > deadline:
                 return
             yield from fetches
+
+
+def _pauses(config: Config, admin: Admin, reader: Reader) -> list[str]:
+    """Say which models could not go on from their checkpoints, and why."""
+    control, tasks = Archive(config, admin, reader).control(), Tasks(config, models_of(config))
+    found = inputs.survey(admin, config.inputs)
+    extents = admin.extents(found.places)
+    inputs.adopt(tasks, reader, found, extents, control, extents)
+    return [f"model {name!r} cannot go on: {pause.reason}" for name, pause in tasks.paused.items()]
 
 
 def _access(admin: Admin, config: Config) -> Iterator[str]:

@@ -30,6 +30,8 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
         ordered = [shards[place] for place in sorted(shards)]
         archive.restore(ordered, lambda: _agree(ordered))
         control = archive.control()
+        for model in models.values():
+            control.check(model, len(shards))
         for shard in shards.values():
             shard.open()
         reader.read_from({place: shard.checkpoint.offset for place, shard in shards.items()})
@@ -37,7 +39,6 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
             shards[fetch.place].receive(_sent_by(control, ordered, fetch))
     settle(ordered, [])
     for name, model in models.items():
-        control.check(model, len(shards))
         yield exports.header(model, control)
         for shard in shards.values():
             learner = shard.learners[name]

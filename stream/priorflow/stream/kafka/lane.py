@@ -21,12 +21,12 @@ class Lane:
         self.merger.keep(offsets)
         held = self.merger.positions
         self.reader.read_from({at: max(n, held.get(at, n)) for at, n in offsets.items()})
-        self.reader.hold({*paused, *self.merger.full})
+        self.reader.hold({*paused, *self.merger.full} & offsets.keys())
 
     def take(self, seconds: float, clock: Callable[[], int]) -> None:
         for fetch in self.reader.poll(seconds):
             if fetch.place in self._tasks.shards:
-                self._tasks.receive(fetch, clock(), in_turns=not self.behind)
+                self._tasks.receive(fetch, clock())
                 continue
             self.merger.add(*fetch[:3], fetch, self.reader.lags[fetch.place] > 0, clock())
             self.merger.release(clock())

@@ -12,6 +12,7 @@ from priorflow.stream.config import Config
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import SETBACKS
+from priorflow.stream.kafka.inputs import survey
 from priorflow.stream.kafka.vitals import Vitals
 
 _SECONDS = 1
@@ -41,5 +42,5 @@ def lookout(config: Config, vitals: Vitals) -> Iterator[None]:
 def _look(config: Config, admin: Admin, vitals: Vitals) -> None:
     vitals.census_wanted = True
     # This also tells a worker that owns nothing whether Kafka answers.
-    present = admin.places([config.topics.shuffle, *config.inputs])
+    present = survey(admin, [config.topics.shuffle, *config.inputs]).places
     vitals.measured(admin.ends(place for place in present if place in vitals.positions))

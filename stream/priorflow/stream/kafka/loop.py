@@ -1,17 +1,23 @@
 """The worker's round: take what has come, and commit when it is time."""
 
 import logging
+import math
 import threading
 import time
 
 from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.engine.tasks import Commit, Stage
-from priorflow.stream.events.times import SECOND
-from priorflow.stream.kafka.adapter.client import SETBACKS, Setback, describe
-from priorflow.stream.kafka.clock import GRACE, clock
+from priorflow.stream.engine.source import Undecodable
+from priorflow.stream.engine.tasks import Stage
+from priorflow.stream.kafka import inputs
+from priorflow.stream.kafka.adapter.client import SETBACKS, describe
+from priorflow.stream.kafka.adapter.reader import Unfetchable
+from priorflow.stream.kafka.clock import clock
+from priorflow.stream.kafka.commit_size import CommitSize
 from priorflow.stream.kafka.idle import Finish
 from priorflow.stream.kafka.lane import Lane
 from priorflow.stream.kafka.pace import Pace
+from priorflow.stream.kafka.pauses import Pauses
+from priorflow.stream.kafka.scout import Outlooks, Scout
 from priorflow.stream.kafka.session import Rebalancing, Session
 from priorflow.stream.kafka.vitals import Vitals
 
@@ -19,98 +25,103 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.2
 _LAST_CALL_SECONDS = 0.006  # Fetch this long before a commit, so that it has the newest events.
+_DEFERRED_SECONDS = 1  # the longest that shards put off blocks with no outcome in them
 _SHUFFLE_LAG = 1000  # offsets, past which a worker reads only its shards
 _PURGE_SECONDS = 60
 
 
 class Loop:
     def __init__(
-        self, session: Session, vitals: Vitals, stop: threading.Event, accept_loss: bool
-    ) -> None:
+        self, session: Session, vitals: Vitals, stop: threading.Event, accept_loss: bool,
+        size: CommitSize, outlooks: Outlooks,
+    ) -> None:  # fmt: skip
         self._session, self._tasks, self._stop = session, session.tasks, stop
-        self._pace, self._vitals = Pace(session.config.kafka), vitals
+        self._pace, self._size, self._vitals = Pace(session.config.kafka), size, vitals
         self.accept_loss = accept_loss
-        self.commit_began = 0.0
         self._owning = False
-        self._topic_ids: dict[str, str] = {}
         self._live = Lane(session.reader, self._tasks)
         # A model that was added later reads its history on the side, and holds up no other.
         self._history = Lane(session.side_reader, self._tasks)
-        self._probes: dict[Place, tuple[int, int]] = {}
-        """The end that a partition had at a time, until it has been read that far."""
-        self._probed = 0
+        self._scout = Scout(self._tasks, session.admin, session.open_reader, outlooks)
+        self._pauses = Pauses(self._tasks)
+        self._flushed = -math.inf
         self._purged = time.monotonic()
         self._purgeable: dict[Place, int] = {}
 
     def run(self, ends: dict[Place, int] | None) -> None:
         """Until a stop, or with `ends` until the inputs are published that far."""
-        finish = None if ends is None else Finish(self._session, ends)
+        session, finish = self._session, None if ends is None else Finish(self._session, ends)
         while not self._stop.is_set():
             try:
-                if not (self._session.member.stable and self._owning):
+                if not (session.member.stable and self._owning) or session.watch.inputs_changed():
                     self._rebalance()
+                elif self._pauses.retry():
+                    self._survey_backlogs()
                 self._vitals.doing(None)
                 self._vitals.census(self._tasks)
                 settled = self._step()
-                if settled and finish and not self._tasks.republishing and finish.reached():
+                if settled and finish and not self._tasks.has_chores and finish.reached():
                     return
                 if settled:
                     self._purge()
             except Rebalancing:
                 continue
-        self._commit()
+            except (Undecodable, Unfetchable) as trouble:
+                self._pauses.begin(trouble)
+        self._commit_all()
 
     def _rebalance(self) -> None:
-        session = self._session
-        self._commit()  # The old generation stays valid until this worker has joined.
+        session, tasks = self._session, self._tasks
+        self._commit_all()  # The old generation stays valid until this worker has joined.
         self._owning = False
-        self._tasks.sources = {}
+        tasks.sources = {}
         self._live.follow({})
         self._history.follow({})
         self._vitals.doing("joining the group")
         places = session.join()
-        self._vitals.owning(self._tasks)
+        self._vitals.owning(tasks)
         self._vitals.restoring(0)
         session.restore_shards(places)
         self._vitals.restoring(1)
-        control = session.archive.control()
-        session.verify(control)
-        extents = session.admin.extents(p for p in places if p not in self._tasks.shards)
-        for loss in self._tasks.adopt_sources(extents, control, self.accept_loss):
+        control, found = session.archive.control(), session.watch.refresh()
+        extents = session.admin.extents(found.places)
+        reader, accept = session.side_reader, self.accept_loss
+        for loss in inputs.adopt(tasks, reader, found, extents, control, places, accept):
             log.warning("%s", loss)
-        self._topic_ids = {place.topic: extent.topic_id for place, extent in extents.items()}
-        self._probes, self._owning = {}, True
-        self._vitals.owning(self._tasks)
-        offsets = self._tasks.offsets()
-        self._live.merger.expect(
-            (at for at in extents if max(offsets[at]) < extents[at].latest), clock()
-        )
-        self._history.merger.expect(
-            (at for at in extents if min(offsets[at]) < max(offsets[at])), clock()
-        )
-        log.info("reading %d input partitions and %d shards", len(extents), len(self._tasks.shards))
+        self._pauses = Pauses(tasks)
+        self._survey_backlogs()
+        self._owning = True
+        self._vitals.owning(tasks)
+        count = sum(len(source.places) for source in tasks.sources.values())
+        log.info("reading %d input partitions and %d shards", count, len(tasks.shards))
+
+    def _survey_backlogs(self) -> None:
+        """Prepare for what the inputs hold, when models begin to read or go on after a pause."""
+        tasks, asked = self._tasks, clock()
+        offsets = {at: each for at, each in tasks.offsets().items() if at not in tasks.shards}
+        extents = self._session.admin.extents(offsets)
+        self._scout.plan(extents, asked)
+        behind = (at for at, extent in extents.items() if max(offsets[at]) < extent.latest)
+        self._live.merger.expect(behind, clock())
+        self._history.merger.expect((at for at in offsets if len({*offsets[at]}) > 1), clock())
 
     def _step(self) -> bool:
         """Whether it has just committed, or has nothing to."""
         tasks, live, history = self._tasks, self._live, self._history
-        offsets = tasks.offsets()
-        swamped = any(live.reader.lags.get(place, 0) > _SHUFFLE_LAG for place in tasks.shards)
-        paused = offsets.keys() - tasks.shards.keys() if swamped else set()
-        live.follow({at: max(each) for at, each in offsets.items()}, paused)
-        lagging = {at: min(each) for at, each in offsets.items() if min(each) < max(each)}
-        history.follow(lagging, paused & lagging.keys())
-
+        tasks.commit_size = self._size.bytes
+        scanning, lagging = self._scout.step(), self._follow()
+        self._defer()
         wait = self._due()[0] - time.monotonic() if tasks.busy else _IDLE_SECONDS
+        live.take(0 if lagging or scanning else min(max(wait, 0), _IDLE_SECONDS), clock)
         if lagging:
             history.take(0.01, clock)
-        live.take(0 if lagging else min(max(wait, 0), _IDLE_SECONDS), clock)
-        self._advance_watermarks()
 
+        self._defer()
         if not tasks.busy:
             return True
         (due, stage), now = self._due(), time.monotonic()
         if now < due and not tasks.full:
-            if not self._behind():
+            if not (self._behind() or scanning):
                 # The shards have no work yet where their blocks are still on the way.
                 wake = min(due, self._pace.shards_turn) if now < self._pace.shards_turn else due
                 self._stop.wait(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
@@ -120,43 +131,63 @@ class Loop:
         self._commit(Stage.BOTH if tasks.full else stage)
         return True
 
+    def _follow(self) -> bool:
+        """Point the lanes at where the tasks stand, and tell whether any model reads history."""
+        tasks, offsets = self._tasks, self._tasks.offsets()
+        leading = {at: max(each) for at, each in offsets.items()}
+        lagging = {at: min(each) for at, each in offsets.items() if min(each) < max(each)}
+        paused = set(tasks.crowded)
+        if paused or any(self._live.reader.lags.get(at, 0) > _SHUFFLE_LAG for at in tasks.shards):
+            paused |= offsets.keys() - tasks.shards.keys()
+        waiting = [
+            (place, source.checkpoints[place][name].offset)
+            for name in self._scout.waiting - tasks.paused.keys()
+            for source in tasks.sources.values()
+            for place in source.places
+            if source.topic in tasks.models[name].settings.paths
+        ]
+        for lane, starts in ((self._live, leading), (self._history, lagging)):
+            scanned = [place for place, offset in waiting if starts.get(place) == offset]
+            lane.follow(starts, paused.union(scanned))
+            lane.merger.hold_open(scanned, clock())
+        return bool(lagging)
+
+    def _defer(self) -> None:
+        early = time.monotonic() < self._flushed + _DEFERRED_SECONDS
+        self._tasks.deferring = early and not (self._behind() or self._tasks.full)
+
     def _behind(self) -> bool:
         return self._live.behind or bool(self._history.reader.positions)
 
     def _due(self) -> tuple[float, Stage]:
         return self._pace.due(self._tasks.busy, self._behind())
 
-    def _commit(self, stage: Stage = Stage.BOTH) -> None:
-        if not self._tasks.busy:
-            return
-        self.commit_began = time.monotonic()
-        # Fetches go by name, so they would read on in a topic that was deleted and made again.
-        read = [topic for topic, source in self._tasks.sources.items() if source.moved]
-        read = read if Stage.SOURCES in stage else []
-        found = self._session.admin.topics(read)
-        if any(topic not in found or found[topic].id != self._topic_ids[topic] for topic in read):
-            raise Setback("an input topic was deleted")
-        writes, offsets = self._tasks.commit(stage)
-        self._session.commit(Commit(self._vitals.noting(writes), offsets))
-        ended = time.monotonic()
-        self._pace.committed(stage, self.commit_began, ended)
-        self._vitals.committed(self._tasks, offsets, ended - self.commit_began)
-        self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
+    def _commit_all(self) -> None:
+        """Commit all that was read of the inputs. Blocks that do not fit stay in the shuffle."""
+        self._tasks.deferring = False
+        self._commit(Stage.BOTH)
 
-    def _advance_watermarks(self) -> None:
-        """Let event time pass on partitions that have nothing more to read."""
-        sources = self._tasks.sources
-        if clock() - self._probed >= SECOND:
-            self._probed = clock()
-            timed = [s for s in sources.values() if any(m.needs_watermarks for m in s.models)]
-            places = [at for source in timed for at in source.checkpoints if at not in self._probes]
-            ends = self._session.admin.ends(places)
-            self._probes |= {at: (end, self._probed - GRACE) for at, end in ends.items()}
-        for place, (end, moment) in list(self._probes.items()):
-            source = sources[place.topic]
-            source.reached(place, end, moment)
-            if min(source.offsets(place)) >= end:
-                del self._probes[place]
+    def _commit(self, stage: Stage) -> None:
+        session, tasks = self._session, self._tasks
+        if not tasks.busy:
+            return
+        if Stage.SOURCES in stage:
+            session.watch.confirm(topic for topic, each in tasks.sources.items() if each.moved)
+        began = time.monotonic()
+        commit, writer = tasks.commit(stage), session.writer
+        try:
+            session.commit(commit._replace(writes=self._vitals.noting(commit.writes)))
+        except SETBACKS:
+            seconds = time.monotonic() - began
+            self._size.failed(commit.size, writer.confirmed, seconds, writer.throttled)
+            raise
+        ended = time.monotonic()
+        self._size.committed(commit.size, ended - began, writer.throttled, ended)
+        self._pace.committed(stage, began, ended)
+        self._vitals.committed(tasks, commit.offsets, ended - began)
+        self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
+        if Stage.SHARDS in stage and not tasks.deferring:
+            self._flushed = began
 
     def _purge(self) -> None:
         """Delete the shuffle's records a round after they are committed, for an export's sake."""

@@ -20,10 +20,11 @@ from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.engine.outbox import shards_of
 from priorflow.stream.engine.shard import KINDS, Shard
-from priorflow.stream.engine.tasks import Commit, Tasks
+from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
+from priorflow.stream.kafka.inputs import identity
 from priorflow.stream.kafka.session import Session, new_transactional_id
 from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
@@ -85,7 +86,8 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
     """Replace the exported keys. A model that has read nothing takes the export's positions."""
     with _exclusive(config, {name: each.model for name, each in exported.items()}) as session:
         control, shards = session.archive.control(), session.tasks.shards
-        present = session.admin.topics(config.inputs)
+        extents = session.admin.extents(session.watch.refresh().places)
+        stands = identity(session.side_reader, extents)
         changed, sequels = Control(), {}
         for model, positions, tables, _ in exported.values():
             if model.settings.join:
@@ -96,26 +98,29 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
                     shard = shards[Place(config.topics.shuffle, number)]
                     _replace(shard, model, Records(keys.take(slots), rows.dump(table, slots)))
             # A model with no positions would read the topic from its start, and count it twice.
-            same = [
-                at
-                for at in positions
-                if at.topic in present and present[at.topic].id == at.topic_id
-            ]
-            own = {place: progress.offset for place, progress in control.of(model.name).items()}
-            theirs = {Place(at.topic, at.partition): at.offset for at in same}
+            same = {
+                place: at for at in positions if (place := Place(at.topic, at.partition)) in extents
+            }
+            others = {place.topic for place, at in same.items() if not stands(place, at.topic_id)}
+            same = {place: at for place, at in same.items() if place.topic not in others}
+            own = control.current(model)
             if not same:
                 sequels[model.name] = Sequel.UNRELATED
             elif own:
-                sequels[model.name] = Sequel.RESUMES if own == theirs else Sequel.SKIPS
+                unmoved = {p: at.offset for p, at in own.items()} == {
+                    p: at.offset for p, at in same.items()
+                }
+                sequels[model.name] = Sequel.RESUMES if unmoved else Sequel.SKIPS
             else:
                 sequels[model.name] = Sequel.RESUMES
-                for at in same:
-                    place = Place(at.topic, at.partition)
-                    changed[place] = control.setdefault(place, {})
-                    sent = [0] * len(shards)
-                    changed[place][model.name] = Progress(
-                        model.meaning, at.topic_id, 0, at.offset, sent
-                    )
+                for place, at in same.items():
+                    old = control.setdefault(place, {}).get(model.name)
+                    sent = old.sent if old else [0] * len(shards)
+                    own[place] = Progress(model.meaning, at.topic_id, 0, at.offset, sent)
+            for place, progress in own.items():
+                progress.counted, progress.time_format = True, model.time_format
+                changed[place] = control[place]
+                changed[place][model.name] = progress
         _commit(session, [Write(config.topics.control, 0, changed.records())])
         _drain(session)
         return sequels
@@ -124,7 +129,7 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
 def _reopen(session: Session, control: Control, exported: Exported) -> None:
     """The windows come back first, and report anew what is pending."""
     model, shards = exported.model, session.tasks.shards
-    if control.of(model.name):
+    if control.current(model):
         raise Failure(
             f"model {model.name!r} has a join, whose open windows cannot be merged with an "
             f"export's.\nEmpty it first with `priorflow state reset -c CONFIG {model.name}`."
@@ -169,7 +174,7 @@ def _exclusive(config: Config, models: dict[str, Model]) -> Iterator[Session]:
 def _drain(session: Session) -> None:
     tasks = session.tasks
     for _ in range(tasks.hops):
-        session.reader.read_from({at: s.checkpoint.offset for at, s in tasks.shards.items()})
+        session.reader.read_from({at: s.inbox.position for at, s in tasks.shards.items()})
         for fetch in session.reader.until(session.admin.ends(tasks.shards), session.check):
             tasks.shards[fetch.place].receive(fetch)
             if tasks.full:
@@ -181,4 +186,4 @@ def _commit(session: Session, writes: list[Write]) -> None:
     for shard in session.tasks.shards.values():
         shard.moved = True
     commit = session.tasks.commit()
-    session.commit(Commit(chain(writes, commit.writes), commit.offsets))
+    session.commit(commit._replace(writes=chain(writes, commit.writes)))

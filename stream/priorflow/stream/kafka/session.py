@@ -10,17 +10,19 @@ from contextlib import ExitStack, closing
 from typing import Self
 
 from priorflow.stream.config import Config
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.seal import LostRecords
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.tasks import Commit, Tasks
-from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import topics
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import Setback
-from priorflow.stream.kafka.adapter.member import Member
+from priorflow.stream.kafka.adapter.member import Mark, Member
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
+from priorflow.stream.kafka.inputs import survey
 from priorflow.stream.kafka.restore import Archive, OnProgress, unwatched
+from priorflow.stream.kafka.topic_watch import OwnTopics, TopicWatch
 
 log = logging.getLogger(__name__)
 
@@ -42,25 +44,33 @@ class Session:
 
     def __init__(
         self, tasks: Tasks, transactional_id: str, timeout: float, stop: threading.Event,
-        restoring: OnProgress = unwatched,
+        restoring: OnProgress = unwatched, own: OwnTopics | None = None,
     ) -> None:  # fmt: skip
         self.tasks, self.config, self._stop = tasks, tasks.config, stop
+        self._own = own or OwnTopics(self.config)
+        self._marks: dict[Place, Mark] = {}
         self._tokens: dict[Place, str | None] = {}
         """The token of the last commit that each shard in memory includes."""
         self._aside: dict[Place, Shard] = {}
         kafka = self.config.kafka
         with ExitStack() as stack:
             self.admin = stack.enter_context(closing(Admin(kafka)))
-            output = topics.prepare(self.admin, self.config)[self.config.topics.posteriors]
+            found, output = topics.prepare(self.admin, self.config), self.config.topics.posteriors
+            self._own.begin(self.admin, found)
             for model in tasks.models.values():
                 # An output topic that is new, or was made again, gets every key.
-                model.look["output"] = zlib.crc32(output.id.encode())
+                model.look["output"] = zlib.crc32((found[output].id or output).encode())
             self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
             self.reader = stack.enter_context(closing(Reader(kafka, max_wait=0.4)))
             self.side_reader = stack.enter_context(closing(Reader(kafka)))
             # Before joining, so that a worker with a wrong config disturbs no other.
-            self.verify(Archive(self.config, self.admin, self.side_reader, self._awake).control())
-            subscribed = [self.config.topics.shuffle, *self.config.inputs]
+            control = Archive(self.config, self.admin, self.side_reader, self._awake).control()
+            for model in tasks.models.values():
+                control.check(model, kafka.shards)
+            inputs = survey(self.admin, self.config.inputs)
+            self.watch = TopicWatch(self.config, self.admin, self._own, inputs)
+            subscribed = [self.config.topics.shuffle]
+            subscribed += [topic for topic in self.config.inputs if topic not in inputs.barred]
             self.member = stack.enter_context(closing(Member(kafka, self.config.name, subscribed)))
             self.archive = Archive(self.config, self.admin, self.side_reader, self.check, restoring)
             self.resources = stack.pop_all()
@@ -71,6 +81,10 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.resources.close()
 
+    def open_reader(self) -> Reader:
+        """Return one more reader, which lasts as long as the session."""
+        return self.resources.enter_context(closing(Reader(self.config.kafka)))
+
     def join(self) -> list[Place]:
         """Rebalance, and wait out the last owners' transactions. Commit everything first."""
         # Kafka takes any partition's offset from a current member. So if this is cut short, no
@@ -79,7 +93,7 @@ class Session:
         self.tasks.shards.clear()
         places = self.member.join(self._awake)
         # A former owner that has not sent its offsets yet is fenced. One that has, we wait for.
-        marks = self.member.committed(places, self.check)
+        marks = self._marks = self.member.committed(places, self.check)
         tokens = {place: marks[place].token if place in marks else None for place in places}
         for place, shard in self._aside.items():
             if place in tokens and tokens[place] == self._tokens[place]:
@@ -100,15 +114,12 @@ class Session:
         self.archive.restore(shards)
         latest = self.admin.ends(shard.place for shard in shards)
         for shard in shards:
-            if not earliest[shard.place] <= shard.checkpoint.offset <= latest[shard.place]:
-                raise Failure(
-                    f"{shard.place} no longer holds offset {shard.checkpoint.offset}, so it or "
-                    f"{self.config.topics.state} has lost records.\n"
-                    "Start again under a new name, from an export if you have one."
-                )
+            self._check_whole(shard, earliest[shard.place], latest[shard.place])
             self.tasks.adopt_shard(shard)
+            for learner in shard.learners.values() if self._own.output_lost else ():
+                learner.republish()
         if shards:
-            keys = sum(len(each.table.live) for shard in shards for each in shard.learners.values())
+            keys = sum(each.table.count for shard in shards for each in shard.learners.values())
             seconds = time.monotonic() - started
             log.info("restored shards %s: %s keys in %.2f s", numbers, f"{keys:,}", seconds)
 
@@ -116,6 +127,8 @@ class Session:
         token = uuid.uuid4().hex[:16]
         self.writer.commit(commit.writes, commit.offsets, self.member.identity, token)
         self._tokens.update(dict.fromkeys(commit.offsets, token))
+        if self.tasks.shards and not any(shard.moved for shard in self.tasks.shards.values()):
+            self._own.output_lost = False  # Their checkpoints now say what is left to publish.
 
     def check(self) -> None:
         self._awake()
@@ -126,13 +139,13 @@ class Session:
         if self._stop.is_set():
             raise Stopped
 
-    def verify(self, control: Control) -> None:
-        """Raise if the config, or the input topics, are not those that were learned from."""
-        present = self.admin.topics(self.config.inputs)
-        for name, model in self.tasks.models.items():
-            control.check(model, self.config.kafka.shards)
-            for topic in {place.topic for place in control.of(name)} - present.keys():
-                raise Failure(
-                    f"the topic {topic}, which model {name!r} reads, was deleted.\n"
-                    "Make it again, then start once with `priorflow run --accept-loss`."
-                )
+    def _check_whole(self, shard: Shard, earliest: int, latest: int) -> None:
+        """Raise unless a restored checkpoint fits its shuffle partition and the group's offset."""
+        state, offset = self.config.topics.state, shard.checkpoint.offset
+        if not earliest <= offset <= latest:
+            cause = f"the checkpoint stands at offset {offset}, which the shuffle does not hold"
+            raise LostRecords(cause).within(f"{shard.place} or {state}")
+        # Workers commit such an offset only together with a checkpoint.
+        mark = self._marks.get(shard.place)
+        if not shard.stored and mark and mark.token and 0 < mark.offset <= latest:
+            raise LostRecords(f"the checkpoint of shard {shard.number} is gone").within(state)

@@ -56,6 +56,8 @@ class Vitals:
         """The share of the state that the present or last restore has read."""
         self.shards = 0
         self.keys, self.pending = dict.fromkeys(models, 0), dict.fromkeys(joined, 0)
+        self.paused: dict[str, str] = dict.fromkeys(models, "")
+        """Why each model reads nothing. It is empty for one that reads."""
         self.census_wanted = False
         """Counting keys takes a pass over them all, so it is done only for a watcher."""
         self.positions: dict[Place, int] = {}
@@ -84,16 +86,16 @@ class Vitals:
         known = {} if self._away else self._lags
         return {place: lag for place, lag in known.items() if place in self.positions}
 
-    def doing(self, delay: str | None, endless: bool = False) -> None:
+    def doing(self, delay: str | None) -> None:
         """A sign of life, with what keeps the worker from learning, if anything."""
-        self._delay, self._beat = delay, math.inf if endless else time.monotonic()
+        self._delay, self._beat = delay, time.monotonic()
 
     def restoring(self, share: float) -> None:
         self.restored = share
         self.doing(f"restoring state: {share:.0%}")
 
-    def recovering(self, cause: str, endless: bool = False) -> None:
-        self.doing(f"recovering: {cause}", endless)
+    def recovering(self, cause: str) -> None:
+        self.doing(f"recovering: {cause}")
         with self.lock:
             self.recoveries += 1
             self.positions, self.shards = {}, 0
@@ -102,10 +104,16 @@ class Vitals:
     def owning(self, tasks: "Tasks") -> None:
         """Call it with nothing left to commit."""
         with self.lock:
-            self.positions = {place: min(each) for place, each in tasks.offsets().items()}
+            self.positions = tasks.committed()
             self.shards = len(tasks.shards)
 
     def census(self, tasks: "Tasks") -> None:
+        for name, before in self.paused.items():
+            reason = self.paused[name] = tasks.paused[name].reason if name in tasks.paused else ""
+            if reason and reason != before:
+                log.warning("model %r is paused: %s", name, reason)
+            elif before and not reason:
+                log.info("model %r reads again", name)
         if self.census_wanted:
             self.census_wanted = False
             self.keys = {name: tasks.keys(name) for name in self.keys}

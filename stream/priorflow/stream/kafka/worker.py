@@ -14,16 +14,17 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import SETBACKS, describe, refusal, reported
 from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
+from priorflow.stream.kafka.commit_size import CommitSize
+from priorflow.stream.kafka.inputs import survey
 from priorflow.stream.kafka.loop import Loop
-from priorflow.stream.kafka.registry import Outage, SchemaRegistry
+from priorflow.stream.kafka.registry import SchemaRegistry
+from priorflow.stream.kafka.scout import Outlooks
 from priorflow.stream.kafka.session import Session, Stopped, new_transactional_id
+from priorflow.stream.kafka.topic_watch import OwnTopics
 from priorflow.stream.kafka.vitals import Vitals
 from priorflow.stream.models import models_of
 
 log = logging.getLogger(__name__)
-
-_LARGE_COMMIT_BYTES = 16 << 20
-_LONGEST_TRANSACTION_SECONDS = 48
 
 
 class Worker:
@@ -40,7 +41,9 @@ class Worker:
         self._stop = threading.Event()
         # The same in every session, so that each one aborts what the last left open.
         self._transactional_id = new_transactional_id(config)
-        self._timeout = TRANSACTION_SECONDS
+        # What one session has found out, for the next.
+        self._size, self._own = CommitSize(TRANSACTION_SECONDS), OwnTopics(config)
+        self._outlooks: Outlooks = {}
         self._awaited: set[str] = set()
 
     def stop(self) -> None:
@@ -58,10 +61,6 @@ class Worker:
                 with suppress(Stopped):
                     self._session(ends)
                 return
-            except Outage as outage:
-                assert self._registry
-                self._vitals.recovering(str(outage), endless=True)
-                self._registry.wait_out(outage, self._stop)
             except SETBACKS as error:
                 if failure := refusal(error):
                     raise failure from None
@@ -74,28 +73,21 @@ class Worker:
     def _survey(self) -> dict[Place, int] | None:
         """Only this first contact fails where Kafka is away. Later outages are waited out."""
         with reported(), closing(Admin(self._config.kafka)) as admin:
-            places = admin.places(self._config.inputs)
-            self._awaited = set(self._config.inputs) - {place.topic for place in places}
-            for topic in sorted(self._awaited):
-                if self._until_idle and not places:
-                    raise Failure(f"the topic {topic} does not exist; `priorflow send` makes it")
-                log.warning("the topic %s does not exist; it will be read once it does", topic)
-            return admin.ends(places) if self._until_idle else None
+            found = survey(admin, self._config.inputs)
+            self._awaited = set(self._config.inputs) - found.readable.keys() - found.barred.keys()
+            if self._until_idle and len(self._awaited) == len(self._config.inputs):
+                topic = min(self._awaited)
+                raise Failure(f"the topic {topic} does not exist; `priorflow send` makes it")
+            return admin.ends(found.places) if self._until_idle else None
 
     def _session(self, ends: dict[Place, int] | None) -> None:
         tasks = Tasks(self._config, self._models, self._registry)
         tasks.awaited = self._awaited
-        vitals, stop = self._vitals, self._stop
-        session = Session(tasks, self._transactional_id, self._timeout, stop, vitals.restoring)
-        with session:
-            loop = Loop(session, vitals, stop, self._accept_loss)
+        vitals, stop, size = self._vitals, self._stop, self._size
+        transaction = self._transactional_id, size.timeout
+        with Session(tasks, *transaction, stop, vitals.restoring, self._own) as session:
+            loop = Loop(session, vitals, stop, self._accept_loss, size, self._outlooks)
             try:
                 loop.run(ends)
-            except SETBACKS:
-                # On a slow link, a large commit would time out again and again.
-                late = time.monotonic() - loop.commit_began > self._timeout
-                if late and session.writer.written > _LARGE_COMMIT_BYTES:
-                    self._timeout = min(2 * self._timeout, _LONGEST_TRANSACTION_SECONDS)
-                raise
             finally:
                 self._accept_loss = loop.accept_loss

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorflow.estimators.keyed import NEVER
-from priorflow.stream.columns import Array, Floats, Ints
-from priorflow.stream.columns.index import Index
+from priorflow.stream.columns import Array, Floats, Ints, Mask
+from priorflow.stream.columns.index import ABSENT, Index
+from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.labels import Labels
 
 
@@ -74,6 +75,10 @@ class Pile:
     @property
     def keys(self) -> int:
         return self._indexes["key"].size if self.size else 0
+
+    def lacks(self, keys: Texts) -> Mask:
+        """Tell which of these keys none of its events has."""
+        return np.asarray(self._indexes["key"].find(keys) == ABSENT)
 
     def add(self, events: Events) -> None:
         self.size += len(events)

@@ -14,10 +14,11 @@ from priorflow.stream.models.events import Events
 from priorflow.stream.models.table import Table
 
 
-def sweep(table: Table, span: int, horizon: int) -> None:
+def idle(table: Table, span: int, horizon: int) -> Ints:
+    """Return the slots of the keys that have been silent for longer than `span`."""
     live = table.live
     times = table.rows["time"][live]
-    table.forget(live[(times != NEVER) & (times < horizon - span)])
+    return np.asarray(live[(times != NEVER) & (times < horizon - span)])
 
 
 def restart(table: Table, events: Events, span: int, horizon: int) -> Events:

@@ -11,7 +11,7 @@ from priorflow.stream import limits
 from priorflow.stream.columns import Ints
 from priorflow.stream.columns.digest import digests
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.config.models import ModelSettings
+from priorflow.stream.config.models import ModelSettings, checksum
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.events.reading import Reading
@@ -20,6 +20,8 @@ from priorflow.stream.events.values import matches
 from priorflow.stream.models import render
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.table import Table
+
+GENERATION = "generation"
 
 
 def key_prefix(model: str) -> bytes:
@@ -38,7 +40,11 @@ class Model(ABC):
         self.name, self.shards = name, shards
         self.settings: ModelSettings = settings
         self.prefix = key_prefix(name)
-        self.meaning: dict[str, int] = settings.fingerprint(settings.MEANING)
+        self.fingerprint: dict[str, int] = settings.fingerprint(settings.MEANING)
+        self.time_format: int = checksum(settings.time_format)
+        """It bears on the meaning too, but only the sources' checkpoints and exports store it."""
+        self.generation: int | None = None
+        """How often the settings were corrected before anything counted. None until it is known."""
         self.look: dict[str, int] = settings.fingerprint(settings.LOOK)
         self.half_life: float = (settings.half_life or math.inf) * SECOND
         self.expire_after: int | None = settings.expire_after and int(
@@ -51,6 +57,15 @@ class Model(ABC):
         """The cells that every key has from the start."""
         self._opening = b'{"model":%b,"key":' % msgspec.json.encode(name)
         self._kind = b',"kind":"%b","n":@,"time":' % settings.kind.encode()
+
+    @property
+    def meaning(self) -> dict[str, int]:
+        return self.fingerprint | ({GENERATION: self.generation} if self.generation else {})
+
+    @property
+    def window(self) -> int:
+        """The span of its join, or 0."""
+        return round(self.settings.join.window * SECOND) if self.settings.join else 0
 
     @property
     def needs_watermarks(self) -> bool:
@@ -91,11 +106,13 @@ class Model(ABC):
             events = events.take(np.flatnonzero(reading.good))
         return events, reading.reasons
 
-    def times(self, batch: Batch, rows: Ints, now: int) -> Ints:
-        """The valid times among these rows."""
+    def times(self, batch: Batch, rows: Ints, now: int) -> tuple[Ints, Ints]:
+        """Return those of the rows that have a valid time, and their times."""
         reading = Reading(batch, rows)
         times = reading.times(self.settings.time, self.settings.time_format, now)
-        return rows[:0] if times is None else times[reading.good]
+        if times is None:
+            return rows[:0], rows[:0]
+        return reading.rows[reading.good], times[reading.good]
 
     def apply(self, table: Table, events: Events) -> None:
         keys, codes = events.labels["key"]

@@ -59,7 +59,7 @@ class Cells:
 
 class Table:
     def __init__(self, row: np.dtype[Any], cell: np.dtype[Any] | None = None) -> None:
-        self.keys = Index()
+        self.keys, self.count = Index(), 0
         self.rows = np.zeros(0, row)
         self.cells = None if cell is None else Cells(cell)
         self.changed = np.zeros(0, np.bool_)
@@ -80,6 +80,7 @@ class Table:
         slots = self.keys.add(keys)
         last = self.keys.size
         if last > first:
+            self.count += last - first
             self.rows, self.changed = grown(self.rows, last), grown(self.changed, last)
             self.rows["time"][first:last] = NEVER
             if self.cells:
@@ -88,6 +89,7 @@ class Table:
 
     def remove(self, slots: Ints) -> None:
         self.keys.remove(slots)
+        self.count -= len(slots)
         self.changed[slots] = False
         if self.cells:
             self.cells.drop(slots)

@@ -27,6 +27,7 @@ def create_app(vitals: Vitals) -> FastAPI:
 
 
 def _families(vitals: Vitals) -> Iterator[Metric]:
+    paused = {model: bool(reason) for model, reason in vitals.paused.items()}
     for kind, name, labels, values, text in [
         (Counter, "events", "model topic outcome", vitals.events, "Events read"),
         (Counter, "rejections", "model reason", vitals.rejections, "Events rejected"),
@@ -34,6 +35,7 @@ def _families(vitals: Vitals) -> Iterator[Metric]:
         (Counter, "unmatched", "model kind", vitals.unmatched, "Events that a join dropped"),
         (Counter, "recoveries", "", vitals.recoveries, "Fresh starts from the last commit"),
         (Gauge, "ready", "", vitals.problem() is None, "Whether /readyz passes"),
+        (Gauge, "paused", "model", paused, "Whether the model cannot read its input"),
         (Gauge, "lag", "topic partition", vitals.lags, "Offsets past the last commit"),
         (Gauge, "shards", "", vitals.shards, "Shards owned"),
         (Gauge, "keys", "model", vitals.keys, "Keys in the shards owned"),

@@ -139,7 +139,7 @@ class Reader(Client):
 
 
 class Writer(Client):
-    written = 0
+    confirmed = throttled = 0
 
     def __init__(self, _, transactional_id, *__):
         super().__init__()

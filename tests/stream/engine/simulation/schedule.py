@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from priorflow.stream.config.file import parse
 from priorflow.stream.engine import blocks, learner, tasks
 from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.kafka import clock, idle, loop, session, topics, worker
+from priorflow.stream.kafka import clock, loop, pauses, session, topic_watch, topics, worker
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation import clients
 from tests.stream.engine.simulation.kafka import Kafka
@@ -39,7 +39,7 @@ def _config(models, shards, other_prior=False):
 
 
 def install(patch):
-    for module in (session, worker, idle):
+    for module in (session, worker):
         for name in ("Admin", "Member", "Reader", "Writer"):
             if hasattr(module, name):
                 patch.setattr(module, name, getattr(clients, name))
@@ -75,7 +75,7 @@ class Schedule:
 
     def run(self, patch):
         """Gives what happened, or raises where the guarantee was broken."""
-        for module in (clock, loop, worker):
+        for module in (clock, loop, pauses, topic_watch, worker):
             patch.setattr(module, "time", self.world)
         tiny = self._random.random() < 0.3
         for module, name, usual, small in _LIMITS:

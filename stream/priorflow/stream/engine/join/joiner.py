@@ -12,7 +12,9 @@ from priorflow.stream.engine import blocks, outbox
 from priorflow.stream.engine.checkpoints import JOINED, Intake, JoinCheckpoint
 from priorflow.stream.engine.join import matching
 from priorflow.stream.engine.join.windows import Segment, Windows
+from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.seal import Unreadable, pack, unpack
+from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events, Pile
 
@@ -30,71 +32,90 @@ class Joiner:
     def __init__(self, model: Model, join: JoinSettings, shard: int) -> None:
         self._model, self._join, self._shard = model, join, shard
         self.piles = {topic: Pile() for topic in model.settings.paths}
-        self.windows = Windows(model, join, _fresh(model))
+        self.arrived = NEVER
+        """The latest `arrived` among the blocks in the piles."""
+        self.windows = Windows(model, join, fresh_checkpoint(model))
         self.limit = -NEVER
         """No window that ends later is closed, whatever the watermarks say."""
-        self._restored: dict[tuple[int, int], bytes] = {}
+        self.records = 0
+        """How many state records hold the windows."""
         self._dropped: list[Segment] = []
 
-    def restore(self, records: Records) -> None:
-        """The keys are those of `Part`, from `[segment` to `part]`."""
-        for key, value in zip(*records, strict=True):
-            try:
-                place = msgspec.json.decode(key, type=tuple[int, int])
-            except (ValueError, RecursionError):
-                raise Unreadable from None
-            self._restored.pop(place, None)
-            if value:
-                self._restored[place] = value
-
-    def open(self, intake: Intake) -> None:
+    def open(self, intake: Intake, stored: dict[bytes, bytes]) -> None:
+        """Take up the stored parts, whose keys reach from `[segment` to `part]`."""
         windows, log = self.windows, self.windows.log
         state = windows.checkpoint = intake.join = intake.join or windows.checkpoint
         sizes = len(state.sent), len(state.curve), len(state.delays)
         if sizes != (self._model.shards, matching.BUCKETS + 1, matching.BUCKETS):
             raise Unreadable
-        for number, part in sorted(self._restored):
-            [stored] = unpack(Texts.of([self._restored.pop((number, part))]), Part)
+        try:
+            keys = {msgspec.json.decode(key, type=tuple[int, int]): key for key in stored}
+        except (ValueError, RecursionError):
+            raise Unreadable from None
+        self.records = len(keys)
+        for (number, index), key in sorted(keys.items()):
+            [part] = unpack(Texts.of([stored.pop(key)]), Part)
             if not windows.segments or windows.segments[-1].number != number:
-                windows.segments.append(Segment(number, log.size, 0, stored.until, stored.until))
-            if stored.columns.labels:
-                log.append(entries(self._model, stored.columns), state.horizon - windows.window)
-            segment = windows.segments[-1]
-            segment.stop, segment.parts, segment.changed = log.size, part + 1, False
+                windows.segments.append(Segment(number, log.size, 0, part.until, part.until))
+            if index != (segment := windows.segments[-1]).parts:
+                raise Unreadable
+            if part.columns.labels:
+                log.append(entries(self._model, part.columns), state.horizon - windows.window)
+            segment.stop, segment.until, segment.parts = log.size, part.until, index + 1
+            segment.stored = segment.stop - segment.start
 
-    def learn(self, horizon: int) -> list[tuple[int, Records]]:
-        """Match what is in hand, and return the blocks for each shard."""
+    def behind(self, intake: Intake) -> bool:
+        """Tell whether windows wait to be closed."""
+        return self._horizon(intake) > self.windows.checkpoint.horizon
+
+    def learn(self, intake: Intake, room: Room) -> list[tuple[int, Records]]:
+        """Match what is in hand, close the windows that fit, and return each shard's blocks."""
         windows, before = self.windows, self.windows.checkpoint.horizon
         for topic, pile in self.piles.items():
             if pile.size:
                 status = matching.LONE_REWARD if topic == self._join.topic else matching.UNREWARDED
-                windows.add(pile.events().by_time(), status)
+                windows.add(pile.events().by_time(), status, self.arrived)
                 self.piles[topic] = Pile()
-        windows.advance(min(horizon, self.limit))
+        windows.advance(self._horizon(intake), room)
         changes, state = windows.take_changes(), windows.checkpoint
         self._dropped += [segment for segment in windows.expire() if segment.parts]
         # Evidence takes its impression's time, so it can be a window older than the horizon.
         marks = before - windows.window, state.horizon - windows.window
         origin = outbox.Origin(self._shard, state.sent, *marks)
-        to_all = self._model.expire_after is not None and state.horizon > before
+        to_all = self._model.expire_after is not None and self._announces(before, state.horizon)
         return list(outbox.send(self._model, JOINED, len(state.sent), [origin], changes, to_all))
 
     def commit(self) -> Iterator[Records]:
-        """State records for the segments that changed."""
+        """Give the state records that add the new entries, and delete the expired ones."""
         dropped, self._dropped = self._dropped, []
         for segment in dropped:
-            yield Records(self._keys(segment), Texts.nulls(segment.parts))
-        for segment in [segment for segment in self.windows.segments if segment.changed]:
-            stored = self.windows.log.stored(segment.start, segment.stop)
-            parts = list(blocks.encode(stored)) if stored else []
-            parts += [blocks.Columns()] * (segment.parts - len(parts))
-            segment.parts, segment.changed = len(parts), False
+            self.records -= segment.parts
+            yield Records(self._keys(segment, 0, segment.parts), Texts.nulls(segment.parts))
+        for segment in [each for each in self.windows.segments if each.unstored]:
+            new = self.windows.log.stored(segment.start + segment.stored, segment.stop)
+            parts = [Part(segment.until, part) for part in (blocks.encode(new) if new else ())]
+            had, first = segment.parts, segment.parts if segment.stored else 0
+            segment.parts, segment.stored = first + len(parts), segment.stop - segment.start
+            self.records += segment.parts - had
             if parts:
-                yield Records(self._keys(segment), pack(*(Part(segment.until, p) for p in parts)))
+                yield Records(self._keys(segment, first, segment.parts), pack(*parts))
+            if surplus := self._keys(segment, segment.parts, had):
+                yield Records(surplus, Texts.nulls(len(surplus)))
 
-    def _keys(self, segment: Segment) -> Texts:
+    def _horizon(self, intake: Intake) -> int:
+        return min(intake.horizon(self.piles), self.limit)
+
+    def _announces(self, before: int, after: int) -> bool:
+        """Tell whether this move of the horizon is one that every shard is to hear of.
+
+        Keys expire by it. The shards take turns of a second, or the cost would be their square.
+        """
+        period, phase = max((self._model.shards - 1) * SECOND, 1), self._shard * SECOND
+        return (after - phase) // period > (before - phase) // period
+
+    def _keys(self, segment: Segment, first: int, stop: int) -> Texts:
         prefix = WINDOWS + self._model.prefix
-        return Texts.of([b"%b[%d,%d]]" % (prefix, segment.number, n) for n in range(segment.parts)])
+        return Texts.of([b"%b[%d,%d]]" % (prefix, segment.number, n) for n in range(first, stop)])
 
 
 def entries(model: Model, columns: blocks.Columns) -> Events:
@@ -107,7 +128,7 @@ def entries(model: Model, columns: blocks.Columns) -> Events:
     return stored
 
 
-def _fresh(model: Model) -> JoinCheckpoint:
+def fresh_checkpoint(model: Model) -> JoinCheckpoint:
     return JoinCheckpoint(
         [0] * model.shards, [0.0] * matching.BUCKETS, [0.0] * (matching.BUCKETS + 1)
     )

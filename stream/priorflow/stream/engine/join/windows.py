@@ -11,12 +11,14 @@ from priorflow.stream.engine.checkpoints import JoinCheckpoint
 from priorflow.stream.engine.join import matching
 from priorflow.stream.engine.join.log import Log
 from priorflow.stream.engine.join.matching import BUCKETS
+from priorflow.stream.engine.room import Room
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.rates import SIGNED
 
-_GROWING = 1024  # A segment takes more entries, and is stored again, while it has fewer.
+_GROWING = 1024  # A segment takes more entries while it has fewer.
+_CLOSING_BYTES = 50  # of evidence in the shuffle, for each window
 _LARGEST = 1 << 15
 _DELAYS_REMEMBERED = 2000
 
@@ -36,21 +38,25 @@ class Segment:
     """No impression in it from before this time is open."""
     parts: int = 0
     """How many state records hold it."""
-    changed: bool = True
+    stored: int = 0
+    """How many of its entries they hold."""
+
+    @property
+    def unstored(self) -> bool:
+        return self.stored < self.stop - self.start
 
 
 class Windows:
     def __init__(self, model: Model, join: JoinSettings, checkpoint: JoinCheckpoint) -> None:
         self.checkpoint, self._half_life = checkpoint, model.half_life
-        self.window = round(join.window * SECOND)
-        self._retain = round((join.retain or join.window) * SECOND)
+        self.window, self._retain = model.window, round(join.retention * SECOND)
         self.log = Log("arm" in model.LABELS, bool(model.settings.weight))
         self.segments: list[Segment] = []
         self.tally = np.zeros(2, np.int64)
         """Repeats, and rewards with no impression in their window."""
         self._changes: list[Array] = []
 
-    def add(self, events: Events, status: int) -> None:
+    def add(self, events: Events, status: int, arrived: int) -> None:
         """Impressions, with the status UNREWARDED, or rewards, with LONE_REWARD."""
         log, state = self.log, self.checkpoint
         log.stage(events, status)
@@ -60,7 +66,7 @@ class Windows:
             np.array(state.curve), state.tick, out, self.tally,
         )  # fmt: skip
         self._changes.append(out[:count])
-        self._segment(start)
+        self._segment(start, arrived)
 
     def reopen(self, events: Events, horizon: int) -> None:
         """Take in the entries of an export, whose keys have nothing pending yet."""
@@ -74,10 +80,11 @@ class Windows:
         self._changes.append(out)
         self._segment(start)
 
-    def advance(self, horizon: int) -> None:
-        """Close the windows that end before this time, and age the others."""
+    def advance(self, horizon: int, room: Room) -> None:
+        """Close the windows that end before this time, as many as fit, and age the others."""
         log, state = self.log, self.checkpoint
-        state.horizon = max(state.horizon, horizon)
+        if horizon > state.horizon:
+            state.horizon = self._reach(horizon, room)
         before = state.horizon - self.window
         curve, delays = np.array(state.curve), np.array(state.delays)
         closed = []
@@ -96,11 +103,6 @@ class Windows:
         state.delays = (delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))).tolist()
         if state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window:
             self._age()
-
-    def steps(self, size: int) -> list[int]:
-        """Horizons that each close about `size` more windows. The last one has no bound."""
-        times = np.sort(self.log.entries["time"][self.log.first : self.log.size : 64])
-        return [*(times[size // 64 :: size // 64] + self.window).tolist(), -NEVER]
 
     def take_changes(self) -> Events | None:
         changes, self._changes = self._changes, []
@@ -129,20 +131,37 @@ class Windows:
                     segment.start, segment.stop = segment.start - shift, segment.stop - shift
         return dropped
 
-    def _segment(self, first: int) -> None:
+    def _reach(self, horizon: int, room: Room) -> int:
+        """Return how far towards a horizon time can move with the room that there is."""
+        before = horizon - self.window
+        due = [self.log.entries[s.start : s.stop] for s in self.segments if s.oldest < before]
+        if room.used + (most := sum(map(len, due)) * _CLOSING_BYTES) <= room.size:
+            room.used += most
+            return horizon
+        times = np.concatenate([np.zeros(0, np.int64), *map(_open_since, due)])
+        times = times[times < before]
+        count = room.reserve(len(times), _CLOSING_BYTES)
+        if count == len(times):
+            return horizon
+        last = int(np.partition(times, count - 1)[count - 1]) if count else NEVER
+        return max(last + 1 + self.window, self.checkpoint.horizon)
+
+    def _segment(self, first: int, arrived: int = NEVER) -> None:
         state, last = self.checkpoint, self.segments[-1] if self.segments else None
         for start in range(first, self.log.size, _LARGEST):
             stop = min(start + _LARGEST, self.log.size)
             # What comes after its window is kept for `retain` too, as its partner may be late.
             newest = int(self.log.entries["time"][start:stop].max())
-            until = max(newest + self.window, state.horizon, last.until if last else NEVER)
+            until = max(newest + self.window, state.horizon, arrived, last.until if last else NEVER)
             if (
                 last
                 and stop - last.start <= _GROWING
                 and until - last.since <= self.window // BUCKETS
             ):
-                last.stop, last.until, last.oldest, last.changed = stop, until, NEVER, True
+                last.stop, last.until, last.oldest = stop, until, NEVER
             else:
+                if last and last.parts > 1 and last.stop - last.start <= _GROWING:
+                    last.stored = 0  # It has grown a part at a time, and restores faster as one.
                 state.segments += 1
                 last = Segment(state.segments, start, stop, until, until)
                 self.segments.append(last)
@@ -163,6 +182,11 @@ class Windows:
         )  # fmt: skip
         self._changes.append(out[out["waiting"] != 0])
         state.curve, state.tick = curve.tolist(), state.horizon
+
+
+def _open_since(entries: Array) -> Array:
+    is_open = (entries["flags"] == 0) & (entries["status"] != matching.LONE_REWARD)
+    return np.asarray(entries["time"][is_open])
 
 
 def _joined(changes: list[Array]) -> Array:

@@ -25,8 +25,8 @@ class Form(Protocol):
 class EventFile:
     """One pass over a file, or over standard input where the name is `-`."""
 
-    def __init__(self, name: str, encoding: str = "utf-8") -> None:
-        self._source = Source(name, encoding)
+    def __init__(self, name: str, encoding: str = "utf-8", twice: bool = False) -> None:
+        self._source = Source(name, encoding, twice)
         self._form: Form | None = None
 
     def __enter__(self) -> Self:
@@ -57,6 +57,10 @@ class EventFile:
     def events(self, paths: Sequence[str]) -> Iterator[Texts]:
         """The rows as JSON payloads, from which `paths` read what `batches` would give."""
         return self._open().events(paths)
+
+    def rewind(self) -> None:
+        """Go back to the start of a file that was opened to be read `twice`."""
+        self._source.rewind()
 
     def _open(self) -> Form:
         self._form = _form(self._source)

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import shutil
 import stat
 import sys
 import tempfile
@@ -23,7 +24,8 @@ _GZIP = b"\x1f\x8b"
 
 
 class Source:
-    def __init__(self, name: str, encoding: str) -> None:
+    def __init__(self, name: str, encoding: str, twice: bool = False) -> None:
+        """Open the file. A pipe that is to be read `twice` is copied to a temporary file."""
         self.name = "standard input" if name == "-" else name
         try:
             "a".encode(encoding)
@@ -36,11 +38,17 @@ class Source:
         except OSError as error:
             raise UsageError(f"cannot read {name}: {error.strerror}") from None
         self.size = None if name == "-" else _size(self._file)
-        self.counter = _Counter(self._file)
-        self._stream: Any = io.BufferedReader(self.counter)
-        self._zipped = self.starts_with(_GZIP)
-        if self._zipped:
-            self._stream = gzip.GzipFile(fileobj=self._stream)
+        if twice and self.size is None:
+            with self._reading():
+                pipe, self._file = self._file, self._own(tempfile.TemporaryFile())  # noqa: SIM115
+                shutil.copyfileobj(pipe, self._file)
+            self.size = self._file.tell()
+            self._file.seek(0)
+        self._begin()
+
+    def rewind(self) -> None:
+        self._file.seek(0)
+        self._begin()
 
     def close(self) -> None:
         self._opened.close()
@@ -71,6 +79,13 @@ class Source:
 
     def not_utf8(self, line: int) -> UsageError:
         return UsageError(f"{self.name}: line {line} is not UTF-8 text; {ENCODING_HINT}")
+
+    def _begin(self) -> None:
+        self.counter = _Counter(self._file)
+        self._stream: Any = io.BufferedReader(self.counter)
+        self._zipped = self.starts_with(_GZIP)
+        if self._zipped:
+            self._stream = gzip.GzipFile(fileobj=self._stream)
 
     def _bytes(self) -> Iterator[bytes]:
         return iter(partial(self._stream.read, BLOCK_BYTES), b"")

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer, TopicPartition, errors
 from kafka.consumer.fetcher import Fetcher
 
 from priorflow.stream.config.service import KafkaSettings
@@ -16,6 +16,14 @@ from priorflow.stream.kafka.adapter.inline import InlineClient
 from priorflow.stream.kafka.adapter.unbatch import Batches, Messages
 
 _STALL_SECONDS = 40
+
+
+class Unfetchable(Failure):
+    """A topic holds what this client cannot unpack, or may not be read."""
+
+    def __init__(self, topic: str, message: str) -> None:
+        super().__init__(message)
+        self.topic = topic
 
 
 class _Part(NamedTuple):
@@ -32,7 +40,9 @@ class _RawRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self, _: Any, records: Any, *__: Any) -> Iterator[_Part]:
         aborted = [(txn.first_offset, txn.producer_id) for txn in self.aborted_transactions]
         batches = Batches(records._buffer, aborted)
-        if batches and batches.stop > self.fetch_offset:
+        if batches.fault:
+            yield _Part(self.fetch_offset, batches, 0)
+        elif batches and batches.stop > self.fetch_offset:
             self.next_fetch_offset, self.leader_epoch = batches.stop, batches.leader_epoch
             yield _Part(self.fetch_offset, batches, self.stable)
         self.drain()
@@ -66,6 +76,8 @@ class Reader:
         self._consumer._fetcher.__class__ = _RawFetcher
         self.positions: dict[Place, int] = {}
         self._unfinished: dict[Place, tuple[int, Iterator[tuple[int, Messages]]]] = {}
+        self._untaken: set[Place] = set()
+        """The partitions whose fetches were dropped, since an error cut the last `poll` short."""
         self.lags: dict[Place, int] = {}
         """How many more offsets each partition's last fetch could have had."""
 
@@ -75,9 +87,9 @@ class Reader:
             self._consumer.assign([TopicPartition(*place) for place in offsets])
             self.positions, self._unfinished = {}, {}
         for place, offset in offsets.items():
-            if self.positions.get(place) != offset:
+            if self.positions.get(place) != offset or place in self._untaken:
                 self._consumer.seek(TopicPartition(*place), offset)
-        self.positions = dict(offsets)
+        self.positions, self._untaken = dict(offsets), set()
         self.lags = {place: lag for place, lag in self.lags.items() if place in offsets}
 
     def hold(self, places: Iterable[Place]) -> None:
@@ -87,22 +99,31 @@ class Reader:
         self._consumer.resume(*paused - held)
 
     def poll(self, seconds: float) -> Iterator[Fetch]:
-        """Each fetch is unpacked only when its turn comes. Take them all."""
+        """Each fetch is unpacked only when its turn comes. Take them all, or call `read_from`."""
         if not self.positions:
             time.sleep(seconds)
             return
+        try:
+            yield from self._fetches(seconds)
+        except errors.TopicAuthorizationFailedError as error:
+            self.read_from({})
+            topic = min(error.args[0])
+            raise Unfetchable(topic, f"no permission to READ the topic {topic}") from None
+
+    def _fetches(self, seconds: float) -> Iterator[Fetch]:
         polled = self._consumer.poll(timeout_ms=seconds * 1000)
         parts = [(Place(*partition), part) for partition, found in polled.items() for part in found]
         if any(part.batches.stop < part.stable for _, part in parts):
             self._consumer._fetcher.send_fetches()
             self._consumer._client.flush()
+        self._untaken = {place for place, _ in parts}
         for place, part in parts:
             try:
                 stop, messages = self._piece(place, part)
             except Failure as failure:
-                raise Failure(
-                    f"cannot read {place} after offset {part.offset}: {failure}"
-                ) from None
+                message = f"cannot read {place} after offset {part.offset}: {failure}"
+                raise Unfetchable(place.topic, message) from None
+            self._untaken.discard(place)
             self.positions[place] = stop
             self.lags[place] = max(part.stable - stop, 0)
             yield Fetch(place, part.offset, stop, *messages)

@@ -30,8 +30,14 @@ class Batches:
         """`aborted` holds the first offset and the producer of each aborted transaction."""
         self._data, self._aborted = view(data), sorted(aborted, reverse=True)
         self._table = _headers(self._data)
-        if (self._table[:, _MAGIC] < 2).any():
-            raise Failure("a topic holds messages in a format from before Kafka 0.11")
+        self.fault = None
+        """Why the batches cannot be read at all."""
+        if len(self._table) and self._table[-1, _MAGIC] != 2:
+            magic = int(self._data[self._table[-1, _START] + 16])
+            old = (
+                f"it holds messages in format v{magic}, from before Kafka 0.11, where v2 is needed"
+            )
+            self.fault = old if magic < 2 else "a batch is damaged: its header is not one of v2"
 
     def __len__(self) -> int:
         return len(self._table)
@@ -50,6 +56,8 @@ class Batches:
 
         They come in one piece, unless compressed batches expand to too much to hold at once.
         """
+        if self.fault:
+            raise Failure(self.fault)
         if crc32c.crc32c(_checksum_input(self._data, self._table).data, 0xFFFFFFFF) != 0xFFFFFFFF:
             raise Setback("a fetched batch failed its checksum")
         data, table = self._data, self._table[self._committed()]

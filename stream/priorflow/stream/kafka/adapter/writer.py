@@ -28,10 +28,15 @@ _BUFFER_BYTES = 48 << 20
 class _CountingClient(NetClient):
     endings = 0
     """The EndTxn requests sent."""
+    throttled = 0.0
+    """The longest pause that a broker has asked for, in seconds."""
 
     def send(self, node_id: Any, request: Any, **options: Any) -> Any:
         self.endings += isinstance(request, EndTxnRequest)
-        return super().send(node_id, request, **options)
+        return super().send(node_id, request, **options).add_callback(self._note_throttle)
+
+    def _note_throttle(self, response: Any) -> None:
+        self.throttled = max(self.throttled, getattr(response, "throttle_time_ms", 0) / 1000)
 
 
 class Writer:
@@ -49,6 +54,16 @@ class Writer:
         """The bytes of the current or last transaction."""
         list(batches(Records.of(b"", b""), 0))  # Compile now, and not with a transaction open.
         self._open()
+
+    @property
+    def confirmed(self) -> int:
+        """The bytes of the current or last transaction that Kafka has taken."""
+        return self.written - self._buffered
+
+    @property
+    def throttled(self) -> float:
+        """The longest pause that Kafka asked for in the current or last transaction, in seconds."""
+        return float(self._sender._client.throttled)
 
     def _open(self) -> None:
         settings, transactional_id, timeout = self._options
@@ -82,7 +97,7 @@ class Writer:
         if offsets and member.generation_id < 0:
             raise Setback("this worker is not in its group")  # and Kafka would not fence it
         self._producer.begin_transaction()
-        self.written = 0
+        self.written = self._sender._client.throttled = 0
         for write in writes:
             self.send(write)
         # kafka-python would go on to commit after a batch has failed, and report success.

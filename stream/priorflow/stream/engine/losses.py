@@ -1,0 +1,62 @@
+"""Input that a model cannot read on in, since Kafka no longer has what comes next."""
+
+from collections.abc import Mapping
+
+from priorflow.stream.engine.checkpoints import Pause, Place, Progress
+from priorflow.stream.engine.messages import Extent
+from priorflow.stream.models import Model
+
+REMADE = "remade"
+"""Takes the place of a checkpoint's landmark once the partition is found to hold another event."""
+
+_ACCEPT = "start once with `priorflow run --accept-loss`"
+
+
+def landmark(offset: int, timestamp: int) -> str:
+    """Name an event that was read. It stands in for the topic's id on clusters that have none."""
+    return f"{offset}@{timestamp}"
+
+
+def parse_landmark(topic_id: str) -> tuple[int, int] | None:
+    offset, _, timestamp = topic_id.partition("@")
+    try:
+        return int(offset), int(timestamp)
+    except ValueError:
+        return None
+
+
+def same_topic(stored: str, present: str) -> bool:
+    """Tell whether ids may be those of one topic. Only Kafka can tell whether a landmark stands."""
+    unknown = not stored or not present or parse_landmark(stored) is not None
+    return stored != REMADE and (unknown or stored == present)
+
+
+def loss(place: Place, progress: Progress, extent: Extent) -> str | None:
+    if not same_topic(progress.topic_id, extent.topic_id):
+        return f"the topic {place.topic} was deleted and made again"
+    if progress.offset < extent.earliest:
+        return f"{extent.earliest - progress.offset:,} offsets of {place} were deleted unread"
+    if progress.offset > extent.latest:
+        return f"{place} has lost its last {progress.offset - extent.latest:,} offsets"
+    return None
+
+
+def accept(progress: Progress, extent: Extent) -> None:
+    """Move a checkpoint past its loss, to what the partition holds now."""
+    cut = same_topic(progress.topic_id, extent.topic_id) and progress.offset > extent.latest
+    progress.offset = extent.latest if cut else extent.earliest
+    progress.topic_id, progress.began = extent.topic_id, min(progress.began, progress.offset)
+
+
+def pause_for(
+    model: Model, stored: Mapping[Place, Progress], extents: Mapping[Place, Extent]
+) -> Pause | None:
+    """Say why a model cannot go on from these checkpoints, if it cannot."""
+    present, read = {place.topic for place in extents}, {place.topic for place in stored}
+    for place, progress in sorted(stored.items()):
+        if place in extents and (lost := loss(place, progress, extents[place])):
+            return Pause(f"{lost}. To keep what it learned and read on, {_ACCEPT}.")
+    missing = sorted(model.settings.paths.keys() - present)
+    for topic in filter(read.__contains__, missing):
+        return Pause(f"the topic {topic} was deleted. Make it again, then {_ACCEPT}.")
+    return Pause(f"the topic {missing[0]} does not exist yet", "skip") if missing else None
