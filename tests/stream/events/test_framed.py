@@ -1,5 +1,6 @@
 """Bytes from confluent-kafka's serializers must teach what the same events do as JSON."""
 
+import base64
 import json
 import random
 import time
@@ -10,7 +11,8 @@ import numpy as np
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.confluent import meta_pb2
-from confluent_kafka.schema_registry.confluent.type import decimal_pb2
+from confluent_kafka.schema_registry.confluent.type import decimal_pb2, variant_pb2
+from confluent_kafka.schema_registry.confluent.types import decimal_pb2 as other_decimal_pb2
 from google.protobuf import (
     json_format,
     message_factory,
@@ -132,6 +134,10 @@ def batch(registry, paths, payloads, keys=None):
     return decoder.batch("t", 0, offsets, offsets, records)
 
 
+def framed(registered, body):
+    return b"\0" + registered["id"].to_bytes(4) + body
+
+
 def values(found):
     return {path: column.values for path, column in found.columns.items()}
 
@@ -201,6 +207,109 @@ def test_avro_logical_types_are_read_only_where_a_model_looks(registry):
     event = {"day": date(2026, 3, 1), "id": uuid, "until": 2**63 - 1, "tags": {"a": "b"}}
     found = values(batch(registry, ["day", "id", "tags.a"], [registry.avro(schema)(event)]))
     assert found == {"day": ["2026-03-01"], "id": [uuid], "tags.a": ["b"]}
+
+
+def fixed(size, **more):
+    return {"type": "fixed", "name": "F", "size": size, **more}
+
+
+def decimal(**more):
+    return {"logicalType": "decimal", **more}
+
+
+@pytest.mark.parametrize(
+    ("underlying", "annotation", "written", "read"),
+    [
+        ({"type": "bytes"}, decimal(), b"ab", "ab"),
+        ({"type": "bytes"}, decimal(precision=2, scale=3), b"ab", "ab"),
+        ({"type": "bytes"}, decimal(precision=4, scale=-1), b"ab", "ab"),
+        ({"type": "bytes"}, decimal(precision="4", scale="2"), b"ab", "ab"),
+        (fixed(2), decimal(), b"ab", "ab"),
+        (fixed(2), decimal(precision=5), b"ab", "ab"),
+        (fixed(2), decimal(precision=4, scale=2), b"\xff\x6a", -1.5),  # the widest that is valid
+        (fixed(2), {"logicalType": "duration"}, b"ab", "ab"),
+        (fixed(2), {"logicalType": "uuid"}, b"ab", "ab"),
+        ({"type": "string"}, decimal(), "1.50", "1.50"),
+        ({"type": "long"}, decimal(), 7, 7),
+        ({"type": "float"}, {"logicalType": "percent"}, 0.1, 0.1),
+        ({"type": "enum", "name": "C", "symbols": ["A"]}, decimal(), "A", "A"),
+        ({"type": "array", "items": "int"}, decimal(), [1], []),
+        ({"type": "string"}, {"logicalType": "uuid"}, "guest", "guest"),
+        ({"type": "string"}, {"logicalType": "uuid"}, "AB" * 16, "AB" * 16),
+    ],
+)
+def test_a_logical_type_that_does_not_hold_is_ignored(
+    registry, underlying, annotation, written, read
+):
+    body = registry.avro(record("E", v=underlying, k="int"))({"v": written, "k": 1})[5:]
+    schema = record("E", v=underlying | annotation, k="int")
+    payload = framed(registry.register("t-value", {"schema": json.dumps(schema)}), body)
+    assert values(batch(registry, ["v", "k"], [payload])) == {"v": [read], "k": [1]}
+    assert values(batch(registry, ["k"], [payload])) == {"k": [1]}
+
+
+@pytest.mark.parametrize("schema", ["bytes", {"type": "bytes"}])
+def test_avro_bytes_at_the_top_have_no_length(registry, schema):
+    keys = list(map(registry.avro(schema), [b"user-7", b"\x02a"]))
+    found = batch(registry, ["$key"], keys, keys)
+    assert found.columns["$key"].values == ["user-7", "\x02a"]
+    assert set(found.unreadable.values()) == {"the payload is not an Avro record"}
+
+
+def register_proto(registry, text, *imports):
+    """Register a file's descriptor under its own name, with references to those in `imports`."""
+    file = text_format.Parse(text, FileDescriptorProto())
+    schema = {
+        "schemaType": "PROTOBUF",
+        "schema": base64.b64encode(file.SerializeToString()).decode(),
+        "references": [{"name": name, "subject": name, "version": 1} for name in imports],
+    }
+    return registry.register(file.name, schema)
+
+
+def test_confluents_own_protobuf_types_need_no_reference(registry):
+    text = """name: "e.proto" syntax: "proto3"
+    dependency: ["confluent/type/variant.proto", "confluent/type/decimal.proto",
+                 "confluent/types/decimal.proto"]
+    message_type { name: "E"
+      field { name: "extra" number: 1 type_name: ".confluent.type.Variant" }
+      field { name: "price" number: 2 type_name: ".confluent.type.Decimal" } }"""
+    pool = DescriptorPool()
+    for module in (variant_pb2, decimal_pb2, other_decimal_pb2):
+        pool.AddSerializedFile(module.DESCRIPTOR.serialized_pb)
+    pool.Add(text_format.Parse(text, FileDescriptorProto()))
+    kind = message_factory.GetMessageClass(pool.FindMessageTypeByName("E"))
+    event = {"extra": {"metadata": b"\1\0\0", "value": b"\4"}, "price": {"value": b"\7"}}
+    payload = registry.protobuf_writer(lambda fields: kind(**fields))(event)
+    assert values(batch(registry, ["price"], [payload])) == {"price": [7]}
+
+
+def test_a_file_with_only_a_public_import_stands_for_the_imported_file(registry, message):
+    only = 'name: "{}" syntax: "proto3" dependency: {} public_dependency: {}'.format
+    register_proto(registry, ITEM)
+    once = register_proto(registry, only("a.proto", ["item.proto"], [0]), "item.proto")
+    twice = register_proto(registry, only("b.proto", ["a.proto"], [0]), "a.proto")
+    body = registry.protobuf_writer(lambda fields: message("Item", fields))({"id": 7})[5:]
+    found = batch(registry, ["id"], [framed(once, body), framed(twice, body)])
+    assert values(found) == {"id": [7, 7]}
+    names = ["google/protobuf/empty.proto", "item.proto"]
+    unclear = register_proto(registry, only("c.proto", names, [0, 1]), "item.proto")
+    with pytest.raises(Failure, match="more than one `import public`"):
+        batch(registry, ["id"], [framed(unclear, body)])
+
+
+@pytest.mark.parametrize("spelt", ["", 'json_name: "userId"'])
+@pytest.mark.parametrize("syntax", ["proto2", "proto3"])
+def test_protobuf_fields_with_one_json_name_keep_their_own_names(registry, syntax, spelt):
+    text = f"""name: "e.proto" syntax: "{syntax}" message_type {{ name: "Outer"
+      nested_type {{ name: "E"
+        field {{ name: "user_id" number: 1 type: TYPE_INT32 {spelt} }}
+        field {{ name: "userId" number: 2 type: TYPE_INT32 {spelt} }}
+        field {{ name: "item_id" number: 3 type: TYPE_INT32 }} }} }}"""
+    # The indexes [0, 0] come first, then a tag and a varint for each field.
+    payload = framed(register_proto(registry, text), b"\4\0\0" + b"\x08\5\x10\6\x18\7")
+    expected = {"user_id": [5], "userId": [6], "itemId": [7]}
+    assert values(batch(registry, list(expected), [payload])) == expected
 
 
 def test_protobuf_paths(registry, message):

@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,12 +14,17 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.batch import Column
 from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, scaled, shortest
 
+
+def _decimal(digits: bytes, schema: Any, _: object) -> Any:
+    return scaled(digits, schema.get("scale", 0))
+
+
 fastavro.read.LOGICAL_READERS["float-priorflow"] = shortest
-fastavro.read.LOGICAL_READERS["bytes-priorflow"] = lambda digits, schema, _: scaled(
-    digits, (schema or {}).get("scale", 0)
-)
+fastavro.read.LOGICAL_READERS["bytes-priorflow"] = _decimal
+fastavro.read.LOGICAL_READERS["fixed-priorflow"] = _decimal
 
 _PLAIN = {str, int, float, bool, type(None)}
+_SIZED = (("uuid", 16), ("duration", 12))
 _DAMAGED = "the payload does not fit its Avro schema"
 
 
@@ -29,6 +35,8 @@ class AvroDecoder:
         self._named: dict[str, Any] = {}
         for text in (*schema.references.values(), schema.text):
             self._schema = fastavro.parse_schema(self._prepared(json.loads(text)), self._named)
+        top = self._schema["type"] if isinstance(self._schema, dict) else self._schema
+        self._bare_bytes = top == "bytes"
         if not isinstance(self._schema, dict) or "__named_schemas" not in self._schema:
             # Only a parsed record carries its named types, so anything else goes inside one.
             field = {"name": "value", "type": self._schema}
@@ -69,6 +77,10 @@ class AvroDecoder:
             raise ValueError(f"the payload is over {limits.AVRO_BYTES >> 20} MiB of Avro")
         if self._endless:
             raise ValueError("the payload's Avro schema has a list of items that take no bytes")
+        if self._bare_bytes:  # Confluent's serializers leave out the length that Avro puts first.
+            sized = io.BytesIO()
+            fastavro.schemaless_writer(sized, "bytes", bytes(payload))
+            payload = sized.getvalue()
         stream = io.BytesIO(payload)
         try:
             value: Any = self._read(stream, self._schema)
@@ -81,15 +93,19 @@ class AvroDecoder:
         return value["value"] if self._held else value
 
     def _prepared(self, node: Any, read: bool = True) -> Any:
-        """Logical types only where a model may read them.
+        """Return a schema that keeps valid logical types, and only where a model may read them.
 
         Elsewhere they cost time, and a date past the year 9999 would spoil a good event.
         """
         if isinstance(node, list):
             return [self._prepared(branch, read) for branch in node]
-        if node == "float" and read:
-            return {"type": "float", "logicalType": "priorflow"}
-        if not isinstance(node, dict) or node["type"] in ("fixed", "enum"):
+        if not isinstance(node, dict):
+            return {"type": node, "logicalType": "priorflow"} if read and node == "float" else node
+        # Another field, which a model does read, may use a `fixed` type by its name.
+        if (read or node["type"] == "fixed") and (logical := _logical_type(node)):
+            return node | {"logicalType": logical}
+        node = {name: value for name, value in node.items() if name != "logicalType"}
+        if node["type"] in ("fixed", "enum"):
             return node
         if "fields" in node:
             fields = [
@@ -101,9 +117,7 @@ class AvroDecoder:
             return node | {"items": self._prepared(node["items"], False)}
         if "values" in node:
             return node | {"values": self._prepared(node["values"])}
-        if read and (node["type"], node.get("logicalType")) == ("bytes", "decimal"):
-            return node | {"logicalType": "priorflow"}
-        return node if read and "logicalType" in node else self._prepared(node["type"], read)
+        return self._prepared(node["type"], read)
 
     def _survey(self, node: Any, records: dict[str, bool | None]) -> bool:
         """Notes what would let a few bytes take endless work. Tells whether a value has bytes."""
@@ -127,6 +141,24 @@ class AvroDecoder:
         else:
             return bool(node["type"] != "null" and node.get("size") != 0)
         return True
+
+
+def _logical_type(node: dict[str, Any]) -> str | None:
+    """Return the logical type to read a value with, or None to read the underlying type.
+
+    Avro's specification has readers ignore a logical type that is unknown or invalid. A `uuid`
+    string is read as it stands, since writers do not check that it is one.
+    """
+    kind, logical, size = node["type"], node.get("logicalType"), node.get("size")
+    if kind in ("bytes", "fixed") and logical == "decimal":
+        precision, scale = node.get("precision"), node.get("scale", 0)
+        if type(precision) is not int or type(scale) is not int:
+            return None
+        most = (8 * node["size"] - 1) * math.log10(2) if kind == "fixed" else math.inf
+        return "priorflow" if 0 < precision <= most and 0 <= scale <= precision else None
+    if kind in ("int", "long") and f"{kind}-{logical}" in fastavro.read.LOGICAL_READERS:
+        return logical
+    return logical if kind == "fixed" and (logical, size) in _SIZED else None
 
 
 def _column(events: list[Any], path: str) -> list[Any]:

@@ -1,22 +1,18 @@
 """Protobuf. After the schema's id, a list of indexes says which of its messages this is."""
 
-import base64
-import importlib
-import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from google.protobuf import json_format, message_factory
-from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
-from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message import DecodeError
 
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Ints
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.batch import Column
+from priorflow.stream.events.framed import descriptors
 from priorflow.stream.events.framed.schemas import (
     Decoded,
     Schema,
@@ -36,12 +32,8 @@ _DECIMAL = "confluent.type.Decimal"
 
 class ProtobufDecoder:
     def __init__(self, schema: Schema, paths: Sequence[str]) -> None:
-        self._paths, self._pool = paths, DescriptorPool()
-        self._added: set[str] = set()
-        for name, text in (*schema.references.items(), ("(top)", schema.text)):
-            self._file = FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
-            self._file.name = name
-            self._add(self._file)
+        self._paths = paths
+        self._pool, self._file = descriptors.load(schema)
 
     def decode(self, payloads: Texts) -> Decoded:
         ends = _index_ends(payloads.data, payloads.starts, payloads.ends)
@@ -80,27 +72,6 @@ class ProtobufDecoder:
             names.append(choices[number].name)
             choices = choices[number].nested_type
         return self._pool.FindMessageTypeByName(".".join(filter(None, names)))
-
-    def _add(self, file: FileDescriptorProto) -> None:
-        if file.name not in self._added:
-            self._added.add(file.name)
-            for name in set(file.dependency) - self._added:
-                self._add(_built_in(name))
-            self._pool.Add(file)
-
-
-def _built_in(name: str) -> FileDescriptorProto:
-    """A file that schemas import with no reference to it."""
-    if re.fullmatch(r"google/(protobuf|type)/[a-z_]+\.proto", name):
-        module = importlib.import_module(name.replace("/", ".").removesuffix(".proto") + "_pb2")
-        return FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
-    file = FileDescriptorProto(name=name, syntax="proto3")  # Enough for a file of options.
-    if re.fullmatch(r"confluent/types?/decimal\.proto", name):
-        file.package, _, short = _DECIMAL.rpartition(".")
-        fields = file.message_type.add(name=short).field
-        fields.add(name="value", number=1, type=FieldDescriptorProto.TYPE_BYTES)
-        fields.add(name="scale", number=3, type=FieldDescriptorProto.TYPE_INT32)
-    return file
 
 
 def _inside(descriptor: Any, messages: list[Any], names: list[str]) -> list[Any]:
