@@ -39,8 +39,9 @@ class AvroDecoder:
         self._bare_bytes = top == "bytes"
         if not isinstance(self._schema, dict) or "__named_schemas" not in self._schema:
             # Only a parsed record carries its named types, so anything else goes inside one.
+            # That has no namespace, which the names inside it would take on.
             field = {"name": "value", "type": self._schema}
-            holder = {"type": "record", "name": "priorflow.Holder", "fields": [field]}
+            holder = {"type": "record", "name": "_PriorflowHolder", "fields": [field]}
             self._schema, self._held = fastavro.parse_schema(holder, self._named), True
         else:
             self._held = False
