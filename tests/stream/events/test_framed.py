@@ -4,12 +4,14 @@ import base64
 import json
 import random
 import time
+import uuid
+import zlib
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import numpy as np
 import pytest
-from confluent_kafka.schema_registry import Schema, SchemaReference
+from confluent_kafka.schema_registry import Schema, SchemaReference, header_schema_id_serializer
 from confluent_kafka.schema_registry.confluent import meta_pb2
 from confluent_kafka.schema_registry.confluent.type import decimal_pb2, variant_pb2
 from confluent_kafka.schema_registry.confluent.types import decimal_pb2 as other_decimal_pb2
@@ -29,7 +31,7 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.errors import Failure
+from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.messages import MessageDecoder
 
 CONFIG = parse(
@@ -130,7 +132,7 @@ def events(count):
 def batch(registry, paths, payloads, keys=None):
     offsets, values = np.arange(len(payloads)), Texts.of(payloads)
     records = Records(Texts.of(keys), values) if keys else Records.unkeyed(values)
-    decoder = MessageDecoder(paths, registry and registry.client())
+    decoder = MessageDecoder(paths, registry.client() if registry else None)
     return decoder.batch("t", 0, offsets, offsets, records)
 
 
@@ -294,7 +296,7 @@ def test_a_file_with_only_a_public_import_stands_for_the_imported_file(registry,
     assert values(found) == {"id": [7, 7]}
     names = ["google/protobuf/empty.proto", "item.proto"]
     unclear = register_proto(registry, only("c.proto", names, [0, 1]), "item.proto")
-    with pytest.raises(Failure, match="more than one `import public`"):
+    with pytest.raises(SchemaUnavailable, match="more than one `import public`"):
         batch(registry, ["id"], [framed(unclear, body)])
 
 
@@ -404,10 +406,10 @@ def test_a_message_key_with_a_schema_is_its_value(registry):
     assert [column.values[code] for code in column.codes] == ["a", 7, "a", [], "plain"]
 
 
-def test_many_keys_that_name_one_unknown_id_cost_one_request(registry):
+def test_many_keys_that_name_one_unknown_id_cost_one_search(registry):
     keys = [b"\0\0\0\0\x63" + b"%d" % n for n in range(20)]
     batch(registry, ["$key"], [b"{}"] * len(keys), keys)
-    assert registry.asked == ["/schemas/ids/99"]
+    assert registry.asked == ["/contexts", "/schemas/ids/99?subject=t-key", "/schemas/ids/99"]
 
 
 def test_without_a_registry_the_reason_and_the_log_say_what_to_set(registry, caplog):
@@ -418,7 +420,45 @@ def test_without_a_registry_the_reason_and_the_log_say_what_to_set(registry, cap
     assert caplog.text.count("kafka.schema_registry.url") == 1
 
 
+GUID = uuid.UUID("123e4567-e89b-42d3-a456-426614174000").bytes
+
+
+@pytest.mark.parametrize("configured", [True, False])
+def test_a_framing_that_is_not_supported_is_named(registry, message, caplog, configured):
+    schema, event = record("E", k="string", v="boolean"), {"k": "a", "v": True}
+    body = registry.avro(schema)(event)[5:]
+    proto = registry.protobuf_writer(lambda e: message("First", e))({"was_clicked": True})
+    with_guid = {"schema.id.serializer": lambda payload, _, id: id.guid_to_bytes() + payload}
+    in_header = {"schema.id.serializer": header_schema_id_serializer}
+    named = {
+        b"\3\0" + GUID + body: "AWS Glue",
+        b"\3\5" + GUID + zlib.compress(body): "AWS Glue",
+        b"\0" + (1).to_bytes(8) + body: "Apicurio's framing, with an 8-byte id",
+        proto[:5] + b"\7\n\5First" + proto[6:]: "Apicurio's framing of Protobuf",
+        registry.avro(schema, **with_guid)(event): "version 1 framing, with a GUID",
+        registry.avro(schema, **in_header)(event): "an id in a message header",
+        proto[6:]: "an id in a message header",
+    }
+    found = batch(configured and registry, ["v"], [*named, *named, b'{"v": true}'])
+    assert values(found) == {"v": [None] * 2 * len(named) + [True]}
+    for row, words in enumerate(named.values()):
+        assert words in found.unreadable[row]
+        assert caplog.text.count(words) == 1
+
+
+@pytest.mark.parametrize("payload", [b'{"v": "\1', '{"v": 1}'.encode("utf-16"), b"v=1"])
+def test_text_that_is_not_json_is_not_taken_for_a_framing(payload):
+    assert "framing" not in batch(None, ["v"], [payload]).unreadable[0]
+
+
+@pytest.mark.parametrize("configured", [True, False])
+def test_a_key_in_such_a_framing_is_not_read_as_text(registry, caplog, configured):
+    key = b"\0" + (1).to_bytes(8) + registry.avro("string")("a")[5:]
+    assert values(batch(configured and registry, ["$key"], [b"{}"], [key])) == {"$key": [[]]}
+    assert "Apicurio" in caplog.text
+
+
 def test_a_schema_that_cannot_be_used_stops_the_reading(registry):
-    registry.register("s", {"schema": "message E {}", "schemaType": "PROTOBUF"})
-    with pytest.raises(Failure, match="PROTOBUF schema 1"):
+    registry.register("s", {"schema": "bm9uc2Vuc2U=", "schemaType": "PROTOBUF"})
+    with pytest.raises(SchemaUnavailable, match="PROTOBUF schema 1"):
         batch(registry, ["v"], [b"\0\0\0\0\1\0"])

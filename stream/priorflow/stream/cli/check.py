@@ -13,7 +13,7 @@ from priorflow.stream.engine.source import Tally
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.checks import newest, problems
-from priorflow.stream.kafka.registry import Outage, SchemaRegistry
+from priorflow.stream.kafka.registry import SchemaRegistry
 
 _REASONS = 5
 
@@ -41,11 +41,11 @@ def _try_cluster(config: Config) -> None:
         try:
             if config.kafka.schema_registry:
                 registry = SchemaRegistry(config.kafka.schema_registry)
-                registry(1)  # "No such schema" is an answer too.
+                registry.probe()
             sample = Embedded(config, registry=registry)
             for fetch in () if found else newest(config):
                 sample.send(fetch.place.topic, fetch.records.values, fetch.records.keys)
-        except (Outage, Failure) as error:
+        except Failure as error:
             found.append(str(error))
     if found:
         raise Failure("\npriorflow: ".join(found))

@@ -83,9 +83,15 @@ class RegistrySettings(TlsSettings):
     url: Annotated[str, AfterValidator(_url)]
     username: str | None = None
     password: SecretStr | None = None
+    contexts: dict[str, str] | None = None
+    """The schema context of each topic that is named here."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not all(re.fullmatch(r"\.[\w.-]*", name) for name in (self.contexts or {}).values()):
+            raise ValueError('contexts gives each topic a context such as ".eu", or "."')
+        if self.contexts and "/contexts/" in self.url:
+            raise ValueError("name a context in url or in contexts, and not in both")
         if self.password and not self.username:
             raise ValueError("password needs username")
         if self._files and not self.url.startswith("https"):

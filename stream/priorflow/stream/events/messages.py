@@ -11,19 +11,26 @@ from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config.models import MESSAGE_KEY
 from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.framed.refusals import NO_REGISTRY, foreign_framing, refusal
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.payloads import JsonDecoder
 
 log = logging.getLogger(__name__)
 
-_NO_REGISTRY = "the payload looks like Schema Registry's format; set kafka.schema_registry.url"
+_RESET = "`priorflow state reset MODEL` then reads the topic again"
+_REFRAME = "Have the producers write JSON, or Confluent's framing with a 4-byte id in front"
 
 
 class MessageDecoder:
+    """Decodes the fields that models read, from JSON or, with a registry, from framed payloads."""
+
     def __init__(self, paths: Sequence[str], registry: Registry | None = None) -> None:
         self._keyed = MESSAGE_KEY in paths
         paths = [path for path in paths if path != MESSAGE_KEY]
-        self._json, self._frames, self._warned = JsonDecoder(paths), None, False
+        self._json, self._frames = JsonDecoder(paths), None
+        self._warnings: set[str] = set()
+        self._unfinished: tuple[str, int, list[int]] | None = None
+        """Where the last batch began, if decoding it failed."""
         if registry:
             from priorflow.stream.events.framed.frames import FrameDecoder  # needs the extra
 
@@ -32,34 +39,50 @@ class MessageDecoder:
     def batch(
         self, topic: str, partition: int, offsets: Ints, timestamps: Ints, records: Records
     ) -> Batch:
-        """Messages with no payload are left out."""
+        """Decode the messages that have a payload.
+
+        After `SchemaUnavailable`, the same call can be made again, and does not wait for the
+        registry to answer what it was asked before.
+        """
+        start = topic, partition, offsets[:1].tolist()
+        if self._frames and start != self._unfinished:
+            self._frames.forget_unknown_ids()
+        self._unfinished = start
         rows = np.flatnonzero(records.values.sizes)
         if len(rows) < len(offsets):
             offsets, timestamps, records = offsets[rows], timestamps[rows], records.take(rows)
-        columns, unreadable = (self._frames or self._json).decode(records.values)
-        if unreadable and not self._frames:
-            self._explain_frames(topic, records.values, unreadable)
+        if self._frames:
+            columns, unreadable = self._frames.decode(topic, records.values)
+        else:
+            columns, unreadable = self._json.decode(records.values)
+        self._name_framings(topic, records.values, unreadable)
         if self._keyed:
             distinct = Index()
             codes = distinct.add(records.keys)
-            columns[MESSAGE_KEY] = Column(list(map(self._key, distinct.texts)), codes)
+            columns[MESSAGE_KEY] = Column([self._key(topic, key) for key in distinct.texts], codes)
+        self._unfinished = None
         payload = records.values.__getitem__
         return Batch(topic, partition, offsets, columns, payload, unreadable, timestamps)
 
-    def _explain_frames(self, topic: str, payloads: Texts, unreadable: dict[int, str]) -> None:
-        """A stop would let one stray zero byte halt a topic of JSON, so these are rejected."""
-        rows = np.array(list(unreadable))
-        bad = payloads.take(rows)
-        framed = rows[bad.starts_with(b"\0") & ~bad.starts_with(bytes(5)) & (bad.sizes > 5)]
-        unreadable.update(dict.fromkeys(framed.tolist(), _NO_REGISTRY))
-        if len(framed) and not self._warned:
-            self._warned = True
-            advice = "`priorflow state reset MODEL` then reads the topic again"
-            log.warning("rejecting events of %s: %s. %s", topic, _NO_REGISTRY, advice)
+    def _name_framings(self, topic: str, payloads: Texts, unreadable: dict[int, str]) -> None:
+        """Reword the reasons of framed payloads. A pause would let one stray byte halt a topic."""
+        for row in unreadable:
+            if reason := refusal(payloads[row], self._frames is not None):
+                unreadable[row] = reason
+                advice = _RESET if reason == NO_REGISTRY else _REFRAME
+                self._warn(f"rejecting events of {topic}: {reason}. {advice}")
 
-    def _key(self, key: bytes) -> Any:
-        if self._frames and (value := self._frames.key(key)) is not None:
+    def _warn(self, text: str) -> None:
+        if text not in self._warnings:
+            self._warnings.add(text)
+            log.warning("%s", text)
+
+    def _key(self, topic: str, key: bytes) -> Any:
+        if self._frames and (value := self._frames.key(topic, key)) is not None:
             return value
+        if framing := foreign_framing(key):
+            self._warn(f"refusing keys of {topic} that look like {framing}. {_REFRAME}")
+            return []  # As text, a key would change with its schema's id.
         try:
             return key.decode()
         except UnicodeDecodeError:

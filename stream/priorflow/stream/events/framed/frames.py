@@ -9,13 +9,15 @@ import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.errors import Failure
+from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.framed.avro import AvroDecoder
 from priorflow.stream.events.framed.protobuf import ProtobufDecoder
 from priorflow.stream.events.framed.schemas import (
     Decoded,
     Decoder,
     Registry,
+    Schema,
+    SchemaId,
     gather,
     groups,
     plain,
@@ -27,14 +29,19 @@ _HEADER = 5
 
 
 class FrameDecoder:
+    """Reads each payload with the schema that it names, and as JSON if it names none."""
+
     def __init__(self, paths: Sequence[str], registry: Registry) -> None:
         self._paths, self._registry = paths, registry
         self._json = JsonDecoder(paths)
-        self._decoders: dict[int, Decoder] = {}
-        self._unknown: set[int] = set()
+        self._decoders: dict[SchemaId, Decoder] = {}
+        self._unknown: set[SchemaId] = set()
 
-    def decode(self, payloads: Texts) -> Decoded:
-        self._unknown.clear()  # Such an id may be in use by now.
+    def forget_unknown_ids(self) -> None:
+        """Have the registry asked again for the ids that it lacked, which may be in use by now."""
+        self._unknown.clear()
+
+    def decode(self, topic: str, payloads: Texts) -> Decoded:
         sizes = payloads.sizes
         # The JSON decoder refuses what is too long, whatever it is.
         framed = payloads.starts_with(b"\0") & (sizes >= _HEADER) & (sizes <= limits.PAYLOAD_BYTES)
@@ -44,44 +51,51 @@ class FrameDecoder:
         parts = []
         for header, rows in groups(headers):
             number = int.from_bytes(header)
-            if decoder := self._decoder(number) if header else self._json:
+            if decoder := self._decoder(SchemaId(topic, "value", number)) if header else self._json:
                 parts.append((rows, decoder.decode(payloads.take(rows).trim(len(header), 0))))
             else:
                 reason = f"the payload names the schema id {number}, which the registry lacks"
                 parts.append((rows, refused(self._paths, len(rows), reason)))
         return gather(parts)
 
-    def key(self, key: bytes) -> Any:
-        """The value of a message key that has a schema, or else None."""
-        framed = len(key) >= _HEADER and key[0] == 0
-        if not framed or not (decoder := self._decoder(int.from_bytes(key[:_HEADER]))):
+    def key(self, topic: str, key: bytes) -> Any:
+        """Return the value of a message key that has a schema, or else None."""
+        if len(key) < _HEADER or key[0] != 0:
+            return None
+        if not (decoder := self._decoder(SchemaId(topic, "key", int.from_bytes(key[:_HEADER])))):
             return None
         with suppress(ValueError, RecursionError):
             if isinstance(decoder, AvroDecoder):
                 return plain(decoder.value(key[_HEADER:]))
-            if decoder is self._json:
+            if isinstance(decoder, JsonDecoder):
                 return plain(msgspec.json.decode(key[_HEADER:]))
         return []
 
-    def _decoder(self, number: int) -> Decoder | None:
-        """None for an unknown id, which is asked for once in each batch."""
-        asked = number in self._decoders or number in self._unknown
-        if not asked and 0 < number <= np.iinfo(np.int32).max:
-            if (schema := self._registry(number)) is None:
-                self._unknown.add(number)
-                return None
-            try:
-                self._decoders[number] = (
-                    self._json
-                    if schema.kind == "JSON"
-                    else _DECODERS[schema.kind](schema, self._paths)
-                )
-            except Exception as error:  # Each library has errors of its own.
-                # Its events are good, so rejecting them would lose them.
-                raise Failure(
-                    f"cannot use the registry's {schema.kind} schema {number}: {error!r:.200}"
-                ) from None
-        return self._decoders.get(number)
+    def _decoder(self, wanted: SchemaId) -> Decoder | None:
+        """Return None for an id that the registry lacks, or that no registry gives out."""
+        asked = wanted in self._decoders or wanted in self._unknown
+        if not asked and 0 < wanted.number <= np.iinfo(np.int32).max:
+            if schema := self._registry(wanted):
+                self._decoders[wanted] = decoder_of(wanted, schema, self._paths)
+            else:
+                self._unknown.add(wanted)
+        return self._decoders.get(wanted)
 
 
-_DECODERS: dict[str, Any] = {"AVRO": AvroDecoder, "PROTOBUF": ProtobufDecoder}
+def decoder_of(wanted: SchemaId, schema: Schema, paths: Sequence[str]) -> Decoder:
+    """Raise `SchemaUnavailable` for an unusable schema, since rejecting its events loses them."""
+    try:
+        if schema.kind == "JSON":
+            return JsonDecoder(paths)
+        if schema.kind == "AVRO":
+            return AvroDecoder(schema, paths)
+        if schema.kind == "PROTOBUF":
+            return ProtobufDecoder(schema, paths)
+        cause = "its type is not supported"
+    except Exception as error:  # Each library has errors of its own.
+        cause = f"{error!r:.200}"
+    raise SchemaUnavailable(
+        f"cannot use the registry's {schema.kind} schema {wanted.number}, which {wanted.topic}'s "
+        f"{wanted.part}s name: {cause}.\nPut a usable schema under that id, or take the models "
+        "off the topic."
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from decimal import Decimal
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 import numpy as np
@@ -11,6 +11,22 @@ from priorflow.stream.columns import Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.batch import Column
+
+
+class SchemaId(NamedTuple):
+    """A schema id and where it was met, since each of a registry's contexts has its own ids."""
+
+    topic: str
+    part: Literal["key", "value"]
+    number: int
+
+    @property
+    def subject(self) -> str:
+        """The subject that Confluent's serializers use by default."""
+        return f"{self.topic}-{self.part}"
+
+    def __str__(self) -> str:
+        return f"schema id {self.number} of {self.topic}'s {self.part}s"
 
 
 class Schema(NamedTuple):
@@ -22,8 +38,8 @@ class Schema(NamedTuple):
     """The text of every schema that it needs, by name, each after those that it needs in turn."""
 
 
-Registry = Callable[[int], Schema | None]
-"""A schema by its id, or None for an id that is unknown. It raises where it cannot tell."""
+Registry = Callable[[SchemaId], Schema | None]
+"""It returns a schema, or None for an unknown id, or raises `SchemaUnavailable`."""
 
 Decoded = tuple[dict[str, Column], dict[int, str]]
 """A column for each path, and the reason for each row that could not be read."""
