@@ -1,7 +1,11 @@
 import csv
+import gzip
+import io
 import json
 import random
+import sys
 
+import polars as pl
 import pytest
 
 from priorflow.stream.cli import main
@@ -194,3 +198,30 @@ def test_time_passes_with_the_rows_that_are_passed_over(replay):
 def test_a_time_format_that_reads_nothing_is_a_config_error(replay, capsys, spelling):
     replay(BINARY + f'time = "ts"\ntime_format = "{spelling}"', [], status=2)
     assert "time_format" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("disorder", ["a fast clock", "a clock past the end", "two logs"])
+def test_no_disorder_in_a_long_file_expires_a_busy_key(replay, tmp_path, disorder):
+    count, day = 600_000, 86400  # several rounds of learning
+    rows = [(f"k{n % 3}", 1, START + n * 3 * day // count) for n in range(count)]
+    if disorder == "two logs":
+        rows = sorted(rows, key=lambda row: row[0] == "k0")
+    else:
+        rows[9] = ("k0", 1, START + int(day * (2.9 if disorder == "a fast clock" else 30)))
+    rows[3:3], rows[-3:-3] = [("back", 1, START)] * 5, [("back", 1, START + 3 * day - 9)] * 2
+    with (tmp_path / "long.csv").open("w") as file:
+        csv.writer(file).writerows([("k", "v", "ts"), *rows])
+    out = replay(BINARY + 'time = "ts"\nexpire_after = "1d"', tmp_path / "long.csv")
+    found = {record["key"]: record["n"] for record in out["posteriors"]}
+    assert found == {f"k{n}": count // 3 for n in range(3)} | {"back": 2}
+
+
+@pytest.mark.parametrize("form", ["csv", "gzip", "parquet"])
+def test_a_pipe_is_read_twice_where_keys_expire(replay, monkeypatch, form):
+    table = pl.DataFrame({"k": ["a", "b", "b"], "v": 1, "ts": [START, START + 7000, START + 7200]})
+    data = io.BytesIO()
+    table.write_parquet(data) if form == "parquet" else table.write_csv(data)
+    piped = gzip.compress(data.getvalue()) if form == "gzip" else data.getvalue()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(piped)))
+    out = replay(BINARY + 'time = "ts"\nexpire_after = "1h"', "-")
+    assert {record["key"]: record["n"] for record in out["posteriors"]} == {"b": 2}

@@ -4,8 +4,10 @@ They are never written again, since users' topics hold those bytes.
 """
 
 import json
+import re
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from priorflow.stream.columns.texts import Records
@@ -14,6 +16,7 @@ from priorflow.stream.engine import exports
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
 from priorflow.stream.engine.room import Room
+from priorflow.stream.engine.seal import pack
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation.clients import listed, texts
@@ -86,14 +89,14 @@ def settled(tasks):
 
 
 def written():
-    """Each file's content, as this release writes it."""
+    """Each file's content, as this release writes it, less the optional fields."""
     sources, places = tasks_of(), [Place(topic, 0) for topic in INPUTS]
     sources.adopt_sources(dict.fromkeys(places, Extent("topic-id", 1, 0, 0)), Control())
     for place in places:
         payloads = [(None, json.dumps(event).encode()) for event in INPUTS[place.topic]]
         sources.receive(fetch_of(place, payloads), (START + 200) * 10**6)
-        sources.sources[place.topic].ends[place].add(len(payloads), (START + 101) * 10**6)
-        sources.sources[place.topic].advance(place)
+        for model in sources.readers(place.topic):
+            sources.sources[place.topic].reached(place, model, (START + 101) * 10**6)
     sent, control = commit(sources), Control()
     control.read(records_of(sent["control"]))
     whole, older = tasks_of(), tasks_of("rate")
@@ -103,7 +106,8 @@ def written():
     export = []
     for learner in learners.values():
         model, table = learner.model, learner.table
-        export += [exports.header(model, control), exports.entries(model, table, table.live)]
+        header = re.sub(rb',"time_format":\d+', b"", exports.header(model, control))
+        export += [header, exports.entries(model, table, table.live)]
         export += exports.windows(model, learner.joiner.windows) if learner.joiner else ()
     files = {f"{name}.tsv": b"".join(map(_line, pairs)) for name, pairs in topics.items()}
     return files | {"export.jsonl": b"".join([*export, exports.END])}
@@ -116,4 +120,13 @@ def stored(name):
 
 
 def _line(pair):
-    return b"%b\t%b\n" % (pair[0] or b"", pair[1].hex().encode())
+    key, value = pair
+    if key == b"checkpoint":
+        offset, intakes = msgspec.msgpack.decode(value[1:-4])
+        value = pack([offset, {name: fields[:5] for name, fields in intakes.items()}])[0]
+    elif key in (b'["events",0]', b'["rewards",0]'):
+        progress = msgspec.msgpack.decode(value[1:-4])
+        value = pack({name: fields[:7] for name, fields in progress.items()})[0]
+    elif key is None or key.startswith(b"parked"):
+        value = pack(msgspec.msgpack.decode(value[1:-4])[:6])[0]
+    return b"%b\t%b\n" % (key or b"", value.hex().encode())

@@ -43,7 +43,7 @@ def pruned(found, like):
     return {name: pruned(found[name], part) for name, part in like.items()}
 
 
-def test_each_format_is_written_byte_for_byte_as_its_golden_file():
+def test_each_format_is_its_golden_file_byte_for_byte_but_for_the_optional_fields():
     assert golden.written() == {path.name: path.read_bytes() for path in golden.FOLDER.iterdir()}
 
 

@@ -5,10 +5,12 @@ import os
 import re
 from collections import Counter
 
+import numpy as np
 import pytest
 from greenlet import getcurrent
 
 from priorflow.stream.engine import rows
+from priorflow.stream.engine.learner import Learner
 from priorflow.stream.engine.source import Source
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback
@@ -45,7 +47,8 @@ def test_every_schedule_ends_with_the_plain_count(monkeypatch):
     happened = simulate(monkeypatch, SCHEDULES)
     faults = [f"{fault} {step}" for fault in ("crash", "pause", "error") for step in STEPS]
     rare = ["fenced", "commit by an evicted worker", "transaction timed out", "shuffle trimmed"]
-    for name in [*faults, *rare, "waited for another's transaction", "partition added"]:
+    rare += ["waited for another's transaction", "partition added", "backlog out of order"]
+    for name in [*faults, *rare]:
         assert happened[name] >= SCHEDULES / 100, f"the schedules hardly try: {name}"
 
 
@@ -108,6 +111,26 @@ def go_on_after_a_failed_commit(patch):
     patch.setattr(Session, "commit", hopeful)
 
 
+def trust_the_newest_event(patch):
+    learn = Source._learn
+
+    def trusting(self, model, place, stop, batch, now, arrived):
+        learn(self, model, place, stop, batch, now, arrived)
+        for time in model.times(batch, np.arange(len(batch)), now)[1].tolist():
+            self.reached(place, model, time)
+
+    patch.setattr(Source, "_learn", trusting)
+
+
+def drop_the_rest_of_a_cut_block(patch):
+    take = Learner._take
+
+    def careless(self, block, room):
+        return block if take(self, block, room) is block else None
+
+    patch.setattr(Learner, "_take", careless)
+
+
 def fence_nobody(patch):
     patch.setattr(Group, "admits", lambda *_: True)
 
@@ -121,6 +144,9 @@ def fence_nobody(patch):
         (forget_the_detectors, "an alert was lost or doubled"),
         (go_on_after_a_failed_commit, "lost|was due"),
         (fence_nobody, "twice|doubled|went down|was due"),
+        pytest.param(trust_the_newest_event, "wrong alpha", id="lose_a_reward"),
+        pytest.param(trust_the_newest_event, "a busy key has expired", id="expire_a_busy_key"),
+        (drop_the_rest_of_a_cut_block, "lost an event"),
     ],
 )
 def test_a_planted_fault_is_caught(monkeypatch, plant, symptom):

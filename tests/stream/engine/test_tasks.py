@@ -4,13 +4,11 @@ from collections import Counter, defaultdict
 import numpy as np
 import pytest
 
-from priorflow.stream.columns.texts import Records, Texts, chain
+from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
-from priorflow.stream.engine import tasks as tasks_module
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent, Fetch
 from priorflow.stream.engine.tasks import Stage, Tasks
-from priorflow.stream.errors import Failure
 from priorflow.stream.models import models_of
 
 INPUT, NOW = Place("t", 0), 1_700_000_000 * 10**6
@@ -46,32 +44,6 @@ def test_an_unreadable_event_is_reported_once_wherever_the_models_began(order):
     assert sorted(json.loads(record)["payload"] for record in rejected.values) == ["a", "b", "c"]
 
 
-def test_a_model_that_keeps_time_refuses_a_topic_that_has_lost_partitions():
-    models, control = {"m": RATE | {"expire_after": "1d"}}, Control()
-    control.read(*written(started(models, partitions=3), "control"))
-    started(models, Control(control), partitions=4, accept_loss=True)
-    with pytest.raises(Failure, match="fewer partitions"):
-        started(models, control, partitions=2, accept_loss=True)
-
-
-def test_wide_keys_are_spread_over_several_commits(monkeypatch):
-    monkeypatch.setattr(tasks_module, "_MOST_LOAD", 100_000)
-    names = [f"c{n}" for n in range(1000)]
-    tasks = started({"m": RATE | {"kind": "categorical", "key": "k", "categories": names}})
-    blocks = []
-    for start in range(0, 12, 4):
-        events = [b'{"k":%d,"v":"c1"}' % key for key in range(start, start + 4)]
-        tasks.receive(fetch(INPUT, start, Texts.of(events)), NOW)
-        blocks += [records.values for records in written(tasks, "shuffle")]
-    tasks.adopt_shard(shard := tasks.new_shard(0))
-    published = []
-    while (start := shard.checkpoint.offset) < len(blocks):
-        tasks.receive(fetch(shard.place, start, chain(blocks[start:])), NOW)
-        assert tasks.full
-        published.append(sum(len(records.keys) for records in written(tasks, "posteriors")))
-    assert published == [4, 4, 4]
-
-
 def test_wide_keys_take_turns_and_hold_up_no_other_model():
     arms = [f"a{n}" for n in range(1000)]
     wide = RATE | {"kind": "bandit", "key": "k", "arm": "a", "arms": arms}
@@ -82,12 +54,13 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
         tasks.adopt_shard(tasks.new_shard(number))
     events = [b'{"k":%d,"a":"a1","v":1}' % key for key in range(30)]
     tasks.receive(fetch(INPUT, 0, Texts.of(events)), NOW)
-    ends = Counter()
+    ends, shuffle = Counter(), defaultdict(list)
     for topic, number, records in list(tasks.commit(Stage.SOURCES).writes):
         if topic == "x.shuffle":
             place = Place(topic, number)
-            tasks.receive(fetch(place, ends[place], records.values), NOW, in_turns=True)
+            tasks.receive(fetch(place, ends[place], records.values), NOW)
             ends[place] += len(records.values)
+            shuffle[place] += records.values
 
     def publish(tasks):
         commit, found = tasks.commit(Stage.SHARDS), Counter()
@@ -107,7 +80,12 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
         for records in state[number]:
             shard.restore(records)
         heir.adopt_shard(shard)
-    assert publish(heir)[0] == {"wide": 30 - first["wide"]}
+        start = shard.inbox.position
+        heir.receive(fetch(shard.place, start, Texts.of(shuffle[shard.place][start:])), NOW)
+    inherited = Counter()
+    while heir.busy:
+        inherited += publish(heir)[0]
+    assert inherited == {"wide": 30 - first["wide"]}
     while tasks.busy:
         found, later = publish(tasks)
         first, offsets = first + found, offsets | later

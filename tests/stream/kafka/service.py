@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from priorflow.stream.cli import main
 from priorflow.stream.config import load
+from priorflow.stream.kafka.vitals import Vitals
 from priorflow.stream.kafka.worker import Worker
 from tests.stream.kafka.peer import PATIENCE, Peer, in_background, wait_for
-from tests.stream.kafka.proxy import Proxy
+from tests.stream.kafka.proxy import METADATA, Proxy
 
 COMMAND = [
     sys.executable,
@@ -34,7 +35,8 @@ class Running:
     """A worker in a thread."""
 
     def __init__(self, config, **options):
-        self.worker = Worker(config, **options)
+        self.vitals = options.pop("vitals", None) or Vitals(config)
+        self.worker = Worker(config, vitals=self.vitals, **options)
         self.result = in_background(self.worker.run)
 
     def wait(self):
@@ -76,6 +78,12 @@ class Service(ExitStack):
 
     def config(self, via=None):
         return load(self.path(via))
+
+    def without_topic_ids(self):
+        """Have all commands see a cluster whose Metadata is too old to have them."""
+        proxy = self.proxy()
+        proxy.newest[METADATA] = 9
+        self.kafka["bootstrap_servers"] = proxy.address
 
     def proxy(self):
         return self.enter_context(closing(Proxy(self.peer.address)))
@@ -179,6 +187,10 @@ class Service(ExitStack):
     def caught_up(self, model="rate"):
         self.until(lambda: sum(n for n, *_ in self.counts(model).values()) >= self.trials.total())
         self.assert_exact(model)
+
+    def paused(self):
+        """The reason of each model that the last worker has paused."""
+        return {name: why for name, why in self._workers[-1].vitals.paused.items() if why}
 
     def settled(self, workers):
         def members():

@@ -192,9 +192,10 @@ def test_only_a_worker_that_is_stuck_by_itself_fails_liveness(monkeypatch):
         monkeypatch.setattr(vitals_module, "_STUCK_SECONDS", -1)
         status, text = probes.ask("/healthz")
         assert status == 503 and "stuck" in text
-        vitals.recovering("no answer from the registry", endless=True)
+        monkeypatch.undo()
+        vitals.recovering("no answer to a write")
         assert probes.ask("/healthz")[0] == 200
-        assert probes.ask("/readyz") == (503, "recovering: no answer from the registry")
+        assert probes.ask("/readyz") == (503, "recovering: no answer to a write")
 
 
 def test_the_command_serves_its_metrics_until_it_is_stopped(service):

@@ -1,5 +1,7 @@
 """What operators and clusters do to topics, offsets and stored records."""
 
+from contextlib import suppress
+
 import confluent_kafka as ck
 import pytest
 
@@ -7,7 +9,7 @@ from priorflow.stream.errors import Failure
 from tests.stream.kafka.peer import results
 
 
-def test_input_that_aged_out_stops_the_worker_and_is_counted_in_the_message(service):
+def test_input_that_aged_out_pauses_its_model_and_is_counted_in_the_message(service):
     service.feed()
     service.drain()
     before = service.expected()
@@ -28,13 +30,12 @@ def test_input_that_aged_out_stops_the_worker_and_is_counted_in_the_message(serv
 
 
 def test_accepting_a_loss_does_not_accept_the_next(service):
-    worker = service.start(accept_loss=True)
+    service.start(accept_loss=True)
     service.feed()
     service.caught_up()
     service.peer.delete(service.input)
     service.peer.create(service.input, 2)
-    with pytest.raises(Failure, match="deleted"):
-        worker.wait()
+    service.until(lambda: "made again" in service.paused().get("rate", ""))
 
 
 @pytest.mark.parametrize("change", ["rewound", "moved on", "expired"])
@@ -54,20 +55,100 @@ def test_the_groups_offsets_do_not_decide_what_counts(service, change):
     service.assert_exact()
 
 
-@pytest.mark.parametrize("refill", [None, 0, 2000], ids=["gone", "empty", "longer than before"])
-def test_an_input_topic_that_is_deleted_under_a_worker_is_named(service, refill):
-    worker = service.start()
+@pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])
+@pytest.mark.parametrize("refill", [0, 50, 2000], ids=["empty", "shorter", "longer"])
+def test_an_input_topic_that_was_made_again_is_read_only_once_the_loss_is_accepted(
+    service, refill, ids
+):
+    if not ids:
+        service.without_topic_ids()
     service.feed()
-    service.caught_up()
+    service.drain()
     before = service.expected()
     service.peer.delete(service.input)
-    if refill is not None:
-        service.peer.create(service.input, 2)
-        service.reconnect()
-        service.feed(refill)
-    with pytest.raises(Failure, match=f"{service.input}.* was deleted"):
-        worker.wait()
+    service.peer.create(service.input, 2)
+    service.reconnect()
+    service.feed(refill)
+    with pytest.raises(Failure, match=f"{service.input} was deleted and made again"):
+        service.drain()
+    assert "made again" in service.cli("check").err
     assert service.counts() == before
+    service.drain(accept_loss=True)
+    service.feed()
+    service.drain()
+    service.assert_exact()
+
+
+def test_a_topic_that_was_made_again_with_fewer_partitions_may_grow_later(service):
+    service.feed()
+    service.drain()
+    service.peer.delete(service.input)
+    service.peer.create(service.input, 1)
+    service.drain(accept_loss=True)
+    service.start()
+    service.settled(1)
+    service.peer.grow(service.input, 2)
+    service.reconnect()
+    service.feed()
+    service.caught_up()
+
+
+def remake(service, role):
+    topic = service.topic(role)
+    partitions, settings = service.peer.partitions(topic), service.peer.settings(topic)
+    service.peer.delete(topic)
+    kept = ("cleanup.policy", "retention.ms", "retention.bytes", "max.message.bytes")
+    with suppress(ck.KafkaException):  # The worker may be quicker.
+        service.peer.create(topic, partitions, {name: settings[name] for name in kept})
+
+
+@pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])
+@pytest.mark.parametrize("role", ["state", "control", "shuffle"])
+def test_a_topic_of_state_that_is_made_again_under_a_worker_stops_it(service, role, ids):
+    if not ids:
+        service.without_topic_ids()
+    service.feed()
+    service.drain()
+    worker = service.start()
+    service.settled(1)
+    before = service.expected()
+    remake(service, role)
+    with pytest.raises(Failure, match=f"{service.topic(role)}.* has lost records"):
+        worker.wait()
+    service.feed()
+    with pytest.raises(Failure, match="has lost records"):
+        service.drain()
+    assert service.counts() == before
+
+
+def test_a_commit_into_a_new_state_topic_is_not_taken_for_the_whole_state(service):
+    service.feed()
+    service.drain()
+    before, topic = service.expected(), service.topic("state")
+    newest = {(m.partition(), m.key()): m.value() for m in service.peer.read(topic)}
+    remake(service, "state")
+    # What a worker writes if it commits one key before it has looked at its topics again.
+    for (partition, key), value in sorted(newest.items()):
+        if key in (b'["rate","k1"]', b"checkpoint"):
+            service.peer.put(topic, value, key, partition)
+    service.feed()
+    with pytest.raises(Failure, match=rf"{topic}\[\d\] has lost records"):
+        service.drain()
+    assert service.counts() == before
+
+
+@pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])
+def test_an_output_topic_that_is_made_again_under_a_worker_gets_the_idle_keys(service, ids):
+    if not ids:
+        service.without_topic_ids()
+    service.feed()
+    service.drain()
+    service.start()
+    service.settled(1)
+    remake(service, "posteriors")
+    service.emit("k1")
+    service.flush()
+    service.caught_up()
 
 
 @pytest.mark.parametrize(
@@ -114,8 +195,11 @@ def test_a_lost_topic_of_the_service_never_gives_wrong_counts(service, role):
     assert service.counts() == before
 
 
+@pytest.mark.parametrize("ids", [True, False], ids=["ids", "no ids"])
 @pytest.mark.parametrize("change", ["deleted", "renamed"])
-def test_a_new_output_topic_gets_every_key(service, change):
+def test_a_new_output_topic_gets_every_key(service, change, ids):
+    if not ids:
+        service.without_topic_ids()
     service.feed()
     service.drain()
     if change == "deleted":

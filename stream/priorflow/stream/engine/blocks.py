@@ -46,7 +46,7 @@ class Stamp(Struct, array_like=True):
     watermark: int
 
 
-class Block(Struct, array_like=True, omit_defaults=True):
+class Block(Struct, array_like=True):
     model: str
     meaning: dict[str, int]
     topic: str

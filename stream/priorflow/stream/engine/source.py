@@ -100,7 +100,7 @@ class Source:
                 progress = self._beginning(model, place, extent, control.current(model), sent)
             stored[model.name], progress.time_format = progress, model.time_format
             progress.counted = progress.has_counted
-            if progress.watermark == FOR_EVER:
+            if progress.watermark == FOR_EVER or not model.needs_watermarks:
                 progress.watermark = NEVER
             self._move(model, place)
             if (loss := losses.loss(place, progress, extent)) and accept_loss:

@@ -10,7 +10,7 @@ from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.learner import rehearse
 from priorflow.stream.engine.tasks import Tasks
-from priorflow.stream.errors import Failure, RegistryOutage
+from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import SETBACKS, describe, refusal, reported
 from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS

@@ -4,9 +4,20 @@ import functools
 from types import SimpleNamespace
 
 from priorflow.stream.config.file import parse
-from priorflow.stream.engine import blocks, learner, tasks
+from priorflow.stream.engine import blocks, learner, merger, tasks, watermarks
 from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.kafka import clock, loop, pauses, session, topic_watch, topics, worker
+from priorflow.stream.kafka import (
+    clock,
+    commit_size,
+    loop,
+    pauses,
+    scout,
+    session,
+    topic_watch,
+    topics,
+    vitals,
+    worker,
+)
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation import clients
 from tests.stream.engine.simulation.kafka import Kafka
@@ -23,6 +34,10 @@ _LIMITS = [
         (tasks, "_TURN_CELLS", 1),
         (learner, "_SLICE", 1),
         (learner, "_REPUBLISHED", 1),
+        (tasks, "_MOST_INBOX", 500),
+        (merger, "_LEAST_BYTES", 1000),
+        (scout, "STRETCH", 2),
+        (watermarks, "STRETCH", 2),
         (loop, "_SHUFFLE_LAG", 1),
     ]
 ]
@@ -49,7 +64,7 @@ def install(patch):
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
     patch.setattr(worker, "rehearse", lambda _: None)
     patch.setattr(worker, "gc", SimpleNamespace(collect=lambda: None))
-    for module in (loop, worker):
+    for module in (loop, worker, scout, vitals):
         patch.setattr(module.log, "disabled", True)
 
 
@@ -80,12 +95,15 @@ class Schedule:
         tiny = self._random.random() < 0.3
         for module, name, usual, small in _LIMITS:
             patch.setattr(module, name, small if tiny else usual)
+        patch.setattr(commit_size, "_LARGEST", self._random.choice([1 << 30, 1 << 30, 500, 3000]))
         self.world.run(self._script, 60)
         self._truth.check(self._topics)
         return self.world.happened
 
     def _script(self):
         world, random = self.world, self._random
+        if random.random() < 0.3:
+            self._truth.send_backlog()
         for turn in range(random.randint(2, 5)):
             running = [each for each, actor in self._workers if not actor.dead]
             if len(running) > 1 and random.random() < 0.3:

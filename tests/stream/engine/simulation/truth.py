@@ -12,7 +12,17 @@ _TRIALS, _ALERT_DELAY = 1000, 3
 _COMMON = {"topic": "events", "key": "key", "time": "ts"}
 _ONCE = _COMMON | {"where": {"repeat": False}}
 _JOIN = {"topic": "rewards", "id": "id", "window": f"{WINDOW_MS}ms", "retain": f"{RETAIN_MS}ms"}
+_ARMS = ["red", "green", "blue"]
+_BANDIT = {"kind": "bandit", "arm": "colour", "prior": [1, 1]}
+_BACKLOG_MS, _STEP_MS = 60_000, 4000
 MODELS = {
+    "arms": _COMMON
+    | _BANDIT
+    | {"value": "ok", "where": {"repeat": False, "colour": _ARMS, "ok": [True, False]}},
+    "joined arms": _COMMON | _BANDIT | {"join": _JOIN, "where": {"colour": _ARMS}},
+    # Its one key is never silent for that long.
+    "expiring": {"topic": "events", "time": "ts", "where": {"repeat": False}}
+    | {"kind": "binary", "value": "weight", "success": 1, "expire_after": "30s"},
     "rate": _ONCE
     | {"kind": "binary", "value": "ok", "weight": "weight", "half_life": f"{HALF_LIFE_MS}ms"},
     "mix": _ONCE | {"kind": "categorical", "value": "colour"},
@@ -31,28 +41,44 @@ class Truth:
         # Each gauge's rate steps from 0.1 to 0.9, after so many readings.
         self._steps = {gauge: self._random.randint(20, 60) for gauge in "xy"}
         self._readings = 0
+        self._joins = any("join" in MODELS[model] for model in models)
+
+    def send_backlog(self):
+        """Two servers' logs, one after the other, and then their rewards. One clock is fast."""
+        random, now = self._random, EPOCH * 1000
+        times = [*range(now - _BACKLOG_MS, now, _STEP_MS)] * 2
+        times.insert(1, now - 1000)
+        events = [self._send_event(time + random.randrange(100)) for time in times]
+        for event in sorted(random.sample(events, 12), key=lambda event: event["ts"]):
+            self._send("rewards", self._reward(event, random.choice([0, WINDOW_MS, WINDOW_MS + 1])))
+        self._world.happened["backlog out of order"] += 1
 
     def send_burst(self):
         random, now = self._random, int((EPOCH + self._world.now) * 1000)
         for _ in range(random.randint(1, 8)):
-            event = {
-                "id": len(self._events),
-                "repeat": False,
-                "ts": now - random.randrange(200),
-                "key": random.choice("abcde"),
-                "ok": random.choice([True, True, False, False, "maybe"]),
-                "weight": random.choice([1, 0.5, 3]),
-                "colour": random.choice(["red", "green", "blue", "red", None]),
-            }
-            if random.random() < 0.1:
-                self._rejections[None, *self._send("events", b"{broken")] += 1
-            where = self._send("events", json.dumps(event).encode())
-            self._events.append(event)
-            for model, bad in (("rate", event["ok"] == "maybe"), ("mix", not event["colour"])):
-                self._rejections[model, *where] += bad and model in self._models
-            if "joined" in self._models:
+            event = self._send_event(now - random.randrange(200))
+            if self._joins:
                 self._plan_join(event)
         self._send_readings(random.randint(10, 30))
+
+    def _send_event(self, time):
+        random = self._random
+        event = {
+            "id": len(self._events),
+            "repeat": False,
+            "ts": time,
+            "key": random.choice("abcde"),
+            "ok": random.choice([True, True, False, False, "maybe"]),
+            "weight": random.choice([1, 0.5, 3]),
+            "colour": random.choice([*_ARMS, "red", None]),
+        }
+        if random.random() < 0.1:
+            self._rejections[None, *self._send("events", b"{broken")] += 1
+        where = self._send("events", json.dumps(event).encode())
+        self._events.append(event)
+        for model, bad in (("rate", event["ok"] == "maybe"), ("mix", not event["colour"])):
+            self._rejections[model, *where] += bad and model in self._models
+        return event
 
     def send_rest(self):
         self._send_readings(max(100 - self._readings, 0))
@@ -65,9 +91,11 @@ class Truth:
             assert record["n"] >= last.get(key, record)["n"], f"n of {key} went down"
             last[key] = record
         expected = {
-            (model, key): getattr(self, f"_{model}")([e for e in self._events if e["key"] == key])
+            (model, key): getattr(self, f"_{model.replace(' ', '_')}")(
+                [event for event in self._events if key in (None, event["key"])]
+            )
             for model in set(self._models) - {"watched"}
-            for key in "abcde"
+            for key in ("abcde" if "key" in MODELS[model] else [None])
         }
         if "watched" in self._models:
             expected |= {("watched", key): (self._readings * _TRIALS, {}) for key in self._steps}
@@ -76,6 +104,8 @@ class Truth:
             assert found["n"] <= n, f"{key} counted an event twice"
             assert found["n"] == n, f"{key} lost an event"
             found |= {name: each["alpha"] for name, each in found.get("categories", {}).items()}
+            for arm, each in found.get("arms", {}).items():
+                found |= {f"{name} of {arm}": value for name, value in each.items()}
             for name, value in fields.items():
                 assert math.isclose(found[name], value, rel_tol=1e-9), f"{key} has the wrong {name}"
         rejected = self._published(topics.rejected)
@@ -111,17 +141,32 @@ class Truth:
         return counts.total(), {colour: 1 + count for colour, count in counts.items()}
 
     def _joined(self, events):
-        wins = sum(any(t <= e["ts"] + WINDOW_MS for t in self._rewards[e["id"]]) for e in events)
+        wins = sum(map(self._rewarded, events))
         fields = {"alpha": 1 + wins, "beta": 1 + len(events) - wins, "pending": 0}
         return len(events), fields if events else {}
+
+    def _arms(self, events):
+        return _by_arm([(e["colour"], e["ok"]) for e in events if e["ok"] != "maybe"])
+
+    def _joined_arms(self, events):
+        return _by_arm([(event["colour"], self._rewarded(event)) for event in events])
+
+    def _expiring(self, events):
+        return len(events), {"alpha": 1 + sum(event["weight"] == 1 for event in events)}
+
+    def _rewarded(self, event):
+        return any(time <= event["ts"] + WINDOW_MS for time in self._rewards[event["id"]])
+
+    def _reward(self, event, delay):
+        self._rewards[event["id"]].append(event["ts"] + delay)
+        return json.dumps({"id": event["id"], "ts": event["ts"] + delay}).encode()
 
     def _plan_join(self, event):
         """Rewards come twice, ahead of their impression, after its window has closed, or never."""
         random = self._random
         for _ in range(random.choice([0, 0, 1, 1, 2])):
             delay = random.choice([-50, 0, 100, WINDOW_MS, WINDOW_MS + 1])
-            reward = json.dumps({"id": event["id"], "ts": event["ts"] + delay}).encode()
-            self._rewards[event["id"]].append(event["ts"] + delay)
+            reward = self._reward(event, delay)
             wait = 0 if delay <= 0 else random.choice([delay / 1000, 0.6])
             self._world.later(wait, lambda reward=reward: self._send("rewards", reward))
         if random.random() < 0.2:  # The impression again. The other models pass over it.
@@ -148,4 +193,15 @@ class Truth:
 
     def _published(self, topic):
         logs = [self._kafka.logs[Place(topic, n)] for n in range(self._kafka.partitions[topic])]
-        return [json.loads(record[2]) for log in logs for record in log.committed()]
+        records = [record[2] for log in logs for record in log.committed()]
+        assert None not in records, "a busy key has expired"
+        return list(map(json.loads, records))
+
+
+def _by_arm(pulls):
+    fields = Counter()
+    for arm, won in pulls:
+        if arm:
+            fields.update({f"n of {arm}": 1, f"alpha of {arm}": won, f"beta of {arm}": not won})
+    n = sum(arm is not None for arm, _ in pulls)
+    return n, {name: count + (not name.startswith("n ")) for name, count in fields.items()}
