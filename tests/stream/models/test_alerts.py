@@ -4,6 +4,7 @@ import json
 import numpy as np
 import pytest
 
+from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
@@ -269,3 +270,18 @@ def test_coal_mining_disasters_become_rarer_after_1890(public_data):
     alerts, _ = run(events, drift={"false_alarm_every": 1000})
     assert alerts[0]["direction"] == "down"
     assert "1890" < alerts[0]["time"] < "1920"
+
+
+def test_an_alert_lists_only_the_largest_moves(monkeypatch):
+    names = [str(number).ljust(900, "x") for number in range(1200)]
+    events = [{"v": name} for name in names * 50 + names[:600] * 50]
+
+    def drifts():
+        alerts, _ = run(events, kind="categorical", max_categories=2000)
+        return [list(alert["categories"].items()) for alert in alerts if alert["type"] == "drift"]
+
+    short = drifts()
+    monkeypatch.setattr(limits, "ALERT_CATEGORIES", limits.CATEGORIES)
+    whole = drifts()
+    assert max(map(len, whole)) > 20
+    assert short == [moves[:20] for moves in whole]

@@ -6,6 +6,7 @@ from typing import Any, cast
 import msgspec
 
 from priorflow.estimators import mix_changes
+from priorflow.stream import limits
 from priorflow.stream.columns import Ints
 from priorflow.stream.models import watch
 from priorflow.stream.models.events import Events
@@ -30,8 +31,9 @@ def alarms(
     moves: dict[int, dict[str, Any]] = defaultdict(dict)
     for event, cell, score, before, after, _ in mix_changes.largest_first(found).tolist():
         name = msgspec.json.decode(cells.index.texts[int(cell)])
-        if score != mix_changes.NEWCOMER:
-            moves[int(event)][name] = {"before": before, "after": after}
-        elif cell >= known:
-            alerts.append(Alert(int(event), "new_category", {"category": name}))
+        if score == mix_changes.NEWCOMER:
+            if cell >= known:
+                alerts.append(Alert(int(event), "new_category", {"category": name}))
+        elif len(moved := moves[int(event)]) < limits.ALERT_CATEGORIES:
+            moved[name] = {"before": before, "after": after}
     return alerts + [Alert(event, "drift", {"categories": each}) for event, each in moves.items()]
