@@ -37,7 +37,7 @@ x-ready: &ready |
 
 services:
   kafka:
-    image: apache/kafka:4.1.0
+    image: apache/kafka:4.4.0
     ports:
       - 127.0.0.1:9092:9092
     environment:

@@ -3,15 +3,16 @@
 import contextlib
 import os
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from priorflow.stream.broker import LocalCluster
-from priorflow.stream.broker.java import MissingTool
-from priorflow.stream.broker.node import jvm_command
+from priorflow.stream.broker.java import MissingTool, jars, java
+from priorflow.stream.broker.node import POM, jvm_command
 
-KAFKA_IMAGE = "apache/kafka:4.1.0"
+KAFKA_IMAGE = "apache/kafka:4.4.0"
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker
@@ -43,6 +44,17 @@ def local_kafka():
     except MissingTool as missing:
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up(f"{missing}\nMost Kafka tests can also use Docker, or PRIORFLOW_TEST_BROKER.")
+
+
+@pytest.fixture(scope="session")
+def kafka_plugins(local_kafka, tmp_path_factory):
+    """Compile the classes that make a `LocalCluster` act as a hosted one, for its `plugins`."""
+    folder = tmp_path_factory.mktemp("plugins")
+    sources = Path(__file__).parent.glob("stream/kafka/plugins/*.java")
+    [clients] = jars(POM).glob("kafka-clients-*.jar")
+    compiler = [java(), "--module", "jdk.compiler/com.sun.tools.javac.Main"]
+    subprocess.run([*compiler, "-cp", clients, "-d", folder, *sources], check=True)
+    return [folder]
 
 
 @pytest.fixture(scope="session")

@@ -168,3 +168,15 @@ def test_a_broken_fetch_is_not_cached(tmp_path, monkeypatch):
         java.jars(pom)
     program(tmp_path, "mvn", f"{fetch}whole.jar")
     assert [jar.name for jar in java.jars(pom).iterdir()] == ["whole.jar"]
+
+
+def test_a_platform_without_fcntl_is_told_so(tmp_path):
+    script = (
+        "import sys; sys.modules['fcntl'] = None\n"
+        "from priorflow.stream.cli import main; raise SystemExit(main())"
+    )
+    words = ["broker", "--dir", tmp_path, "--port", str(free_port())]
+    done = subprocess.run([sys.executable, "-c", script, *words], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "only on Linux and macOS" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,7 +1,6 @@
 """Kafka nodes that make one cluster, each both broker and controller."""
 
 import contextlib
-import fcntl
 import os
 import secrets
 import socket
@@ -10,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
+from priorflow.stream.broker.locks import lock
 from priorflow.stream.broker.node import STOP_SECONDS, Node
 from priorflow.stream.errors import Failure, UsageError
 
@@ -20,7 +20,8 @@ class LocalCluster:
     """Apache Kafka on loopback, with its data in `directory`, where a later start finds it.
 
     Nodes count from 0, and node `i` has the broker id `i` and listens on `port + i`, or on a free
-    port where `port` is None. `settings` overrides the server properties of every node.
+    port where `port` is None. `settings` overrides the server properties of every node, and
+    `plugins` are jars or folders with the classes that those name, such as a topic policy.
     """
 
     def __init__(
@@ -29,11 +30,13 @@ class LocalCluster:
         nodes: int = 1,
         port: int | None = None,
         settings: Mapping[str, object] | None = None,
+        plugins: Sequence[Path] = (),
     ) -> None:
         if port is not None and not 0 < port <= 65536 - nodes:
             raise UsageError(f"port {port} is not between 1 and 65535")
         self._directory = Path(directory).absolute()
         self._settings = dict(settings or {})
+        self._plugins = [path.absolute() for path in plugins]
         ports = _claim([port + i if port else 0 for i in range(nodes)] + [0] * nodes)
         self._ports, self._controller_ports = ports[:nodes], ports[nodes:]
         self._nodes: list[Node] = []
@@ -60,7 +63,7 @@ class LocalCluster:
         with contextlib.ExitStack() as undo:
             cluster_id = self._lock_directory(undo)
             self._nodes = [
-                Node(self._directory / f"node-{i}", cluster_id, self._properties(i))
+                Node(self._directory / f"node-{i}", cluster_id, self._properties(i), self._plugins)
                 for i in range(len(self._ports))
             ]
             for node in self._nodes:
@@ -97,7 +100,7 @@ class LocalCluster:
         try:
             self._directory.mkdir(parents=True, exist_ok=True)
             file = held.enter_context((self._directory / "cluster-id").open("a+"))
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(file, wait=False)
         except BlockingIOError:
             raise Failure(
                 f"another broker is using {self._directory}. Stop it, or choose another folder."

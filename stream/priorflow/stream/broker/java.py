@@ -1,6 +1,5 @@
 """Finds a Java that can run Kafka, and keeps the jars of Maven projects in the user's cache."""
 
-import fcntl
 import functools
 import hashlib
 import logging
@@ -11,6 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from priorflow.stream.broker.locks import lock
 from priorflow.stream.errors import Failure
 
 MIN_JAVA = 17
@@ -63,13 +63,13 @@ def jars(pom: Path) -> Path:
         if folder.is_dir():
             return folder
         folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = (folder.parent / "maven.lock").open("w")
+        turn = (folder.parent / "maven.lock").open("w")
     except OSError as error:
         problem = f"cannot keep Kafka's jars in {folder.parent}: {error.strerror}"
         raise Failure(f"{problem}.\n{_ELSEWHERE}") from None
-    with lock:
+    with turn:
         # Maven's own repository is not safe for two writers, so they take turns.
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        lock(turn, wait=True)
         if not folder.is_dir():
             _fetch(pom, folder)
     return folder

@@ -1,9 +1,10 @@
 """One Kafka server: its folder, its JVM and its log."""
 
+import os
 import re
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from priorflow.stream.broker.java import jars, java
@@ -11,8 +12,8 @@ from priorflow.stream.errors import Failure
 
 START_SECONDS = 120
 STOP_SECONDS = 15
+POM = Path(__file__).with_name("pom.xml")
 
-_POM = Path(__file__).with_name("pom.xml")
 _READY = "Kafka Server started"
 _JVM_OPTIONS = (
     "-Xms256m",
@@ -28,13 +29,20 @@ _JVM_OPTIONS = (
 )
 
 
-def jvm_command() -> list[str]:
-    """The start of a command that runs one of Kafka's classes."""
-    return [java(), *_JVM_OPTIONS, "-cp", str(jars(_POM) / "*")]
+def jvm_command(plugins: Sequence[Path] = ()) -> list[str]:
+    """Return the start of a command that runs one of Kafka's classes."""
+    return [java(), *_JVM_OPTIONS, "-cp", os.pathsep.join(map(str, [jars(POM) / "*", *plugins]))]
 
 
 class Node:
-    def __init__(self, folder: Path, cluster_id: str, properties: Mapping[str, object]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        cluster_id: str,
+        properties: Mapping[str, object],
+        plugins: Sequence[Path],
+    ) -> None:
+        self._plugins = plugins
         self._folder = folder
         self._cluster_id = cluster_id
         self._properties = {**properties, "log.dirs": "data"}
@@ -105,7 +113,7 @@ class Node:
             return log.read().decode(errors="replace")
 
     def _spawn(self, *arguments: str) -> subprocess.Popen[bytes]:
-        command = [*jvm_command(), *arguments]
+        command = [*jvm_command(self._plugins), *arguments]
         with self._log.open("ab") as log:
             self._log_start = log.tell()
             # In a session of its own, so that Ctrl-C lets clients finish before Kafka goes.
