@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
@@ -21,14 +22,18 @@ _SAMPLE_SECONDS = 3
 
 def problems(config: Config) -> list[str]:
     with closing(Admin(config.kafka)) as admin:
-        found = list(_access(admin, config))
+        found, control = list(_access(admin, config)), Control()
         try:
             if not found and admin.topics([config.topics.control]):
                 with closing(Reader(config.kafka)) as reader:
                     found += _pauses(config, admin, reader)
         except Failure as failure:
             found.append(str(failure))
-        return found
+        try:
+            found += topics.problems(admin, config, control)
+        except Failure as failure:
+            found.append(str(failure))
+        return list(dict.fromkeys(found))  # Each step may meet the same missing permission.
 
 
 def newest(config: Config) -> Iterator[Fetch]:
@@ -55,25 +60,20 @@ def _pauses(config: Config, admin: Admin, reader: Reader) -> list[str]:
 
 
 def _access(admin: Admin, config: Config) -> Iterator[str]:
-    own, wanted = config.topics, topics.wanted(config)
+    own = config.topics
     needs = {name: {"READ"} for name in config.inputs} | {name: {"WRITE"} for name in own}
     needs |= {name: {"READ", "WRITE"} for name in (own.state, own.control)}
     needs[own.shuffle] = {"READ", "WRITE", "DELETE"}
-    present = {}
     for name, operations in needs.items():
         try:
             info = admin.topics([name]).get(name)
-            if info is None and name in wanted:
-                admin.create({name: wanted[name]}, only_try=True)
-            elif info is None:
-                yield f"the input topic {name} does not exist"
-            else:
-                present[name] = info
+            if info:
                 for operation in sorted(operations & info.denied):
                     yield f"no permission to {operation} the topic {name}"
+            elif name not in own:
+                yield f"the input topic {name} does not exist"
         except Failure as failure:
             yield str(failure)
-    yield from topics.problems(admin, config, {n: i for n, i in present.items() if n in wanted})
     if not admin.may_join(config.name):
         yield f"no permission to READ the group {config.name}"
     if not admin.may_transact(new_transactional_id(config)):

@@ -1,50 +1,45 @@
 """The service's own topics: how they are made, and what must hold of them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from priorflow.stream import limits
 from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import Control
 from priorflow.stream.errors import Failure
+from priorflow.stream.kafka import sizes
 from priorflow.stream.kafka.adapter.admin import Admin, NewTopic, TopicInfo
-from priorflow.stream.kafka.adapter.batch import BATCH_BYTES
 from priorflow.stream.kafka.adapter.client import Setback, patiently
-from priorflow.stream.models import models_of
 
-# Kafka compacts and deletes only closed segments, so small ones keep restores short.
-_SEGMENTS = {"segment.bytes": str(16 << 20), "segment.ms": str(600_000)}
-_KEYED = {"cleanup.policy": "compact", "max.message.bytes": str(limits.RECORD_BYTES), **_SEGMENTS}
-_UNTIL_READ = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-
-
-def wanted(config: Config) -> dict[str, NewTopic]:
-    topics, shards = config.topics, config.kafka.shards
-    return {
-        topics.posteriors: NewTopic(shards, _KEYED),
-        topics.alerts: NewTopic(1),
-        topics.rejected: NewTopic(1),
-        topics.shuffle: NewTopic(shards, _UNTIL_READ | _SEGMENTS),
-        topics.state: NewTopic(shards, _KEYED),
-        topics.control: NewTopic(1, _KEYED),
-    }
+# Kafka compacts and deletes only closed segments, so small ones keep restores short. The second
+# values are for clusters that set a minimum, such as Confluent Cloud's 50 MiB.
+_SEGMENTS = {"segment.bytes": (16 << 20, 50 << 20), "segment.ms": (600_000, 4 * 3_600_000)}
+_COMPACT = {"cleanup.policy": "compact"}
+_DELETE = {"cleanup.policy": "delete"}
+_UNTIL_READ = _DELETE | {"retention.ms": "-1", "retention.bytes": "-1"}
+_BATCH_LIMITS = ("max.message.bytes", "segment.bytes")
 
 
 def prepare(admin: Admin, config: Config) -> dict[str, TopicInfo]:
     """Create the topics that are missing, and refuse to work with any that would lose data."""
-    topics = wanted(config)
-    found = admin.topics(topics)
-    for problem in problems(admin, config, found):
-        raise Failure(problem)
-    if missing := {name: topic for name, topic in topics.items() if name not in found}:
-        admin.create(missing)
-        found = patiently(lambda: _all(admin, list(topics)))
-        for problem in problems(admin, config, found):
-            raise Failure(problem)  # Another worker, or the broker, made it differently.
+    if len(admin.topics(config.topics)) < len(config.topics):
+        # The dry run comes first, since a topic that is made wrongly would have to be deleted.
+        verify(admin, config, Control())
+        admin.create(_missing(admin, config, _needs(admin, config, Control())))
+    found = patiently(lambda: _all(admin, list(config.topics)))
+    verify(admin, config, Control())  # Another worker, or the broker, may have made them.
     return found
 
 
-def problems(admin: Admin, config: Config, found: dict[str, TopicInfo]) -> Iterator[str]:
-    """What is wrong with those of the service's topics that exist."""
+def verify(admin: Admin, config: Config, control: Control) -> None:
+    """Raise the first of the `problems`."""
+    for problem in problems(admin, config, control):
+        raise Failure(problem)
+
+
+def problems(admin: Admin, config: Config, control: Control) -> Iterator[str]:
+    """Say what is wrong with the service's topics. One that is missing is made in a dry run."""
     topics, shards = config.topics, config.kafka.shards
+    found, needs = admin.topics(topics), _needs(admin, config, control)
     for name in (topics.shuffle, topics.state):
         if name in found and found[name].partitions != shards:
             yield (
@@ -54,19 +49,65 @@ def problems(admin: Admin, config: Config, found: dict[str, TopicInfo]) -> Itera
     told = admin.settings(found)
     if hidden := [name for name in found if name not in told]:
         yield f"no permission to DESCRIBE_CONFIGS the topic {hidden[0]}"
-    largest = max(BATCH_BYTES, *(model.largest_record for model in models_of(config).values()))
-    needed = {name: {"cleanup.policy": "compact"} for name in (topics.state, topics.control)}
-    needed |= {topics.shuffle: _UNTIL_READ, topics.rejected: {"cleanup.policy": "delete"}}
     for name, settings in told.items():
-        for setting, value in needed.get(name, {}).items():
-            if settings[setting] != value:
-                yield (
-                    f"{name} has {setting}={settings[setting]}, which would lose data. "
-                    f"Set {setting}={value} on it."
-                )
-        size = largest if name in (topics.posteriors, topics.state) else BATCH_BYTES
-        if int(settings["max.message.bytes"]) < size + 1024:
-            yield f"{name} needs max.message.bytes of at least {size + 1024}. Raise it."
+        yield from _faults(name, settings, _protective(config).get(name, {}), needs[name])
+    for name, topic in _missing(admin, config, needs).items():
+        try:
+            settings = admin.create({name: topic}, only_try=True).get(name, {})
+        except Failure as failure:
+            yield str(failure)
+        else:
+            yield from _faults(name, settings, topic.settings, needs[name])
+
+
+def _protective(config: Config) -> dict[str, dict[str, str]]:
+    """Return the settings without which each topic would lose data."""
+    topics = config.topics
+    return {
+        topics.rejected: _DELETE,
+        topics.shuffle: _UNTIL_READ,
+        topics.state: _COMPACT,
+        topics.control: _COMPACT,
+    }
+
+
+def _needs(admin: Admin, config: Config, control: Control) -> dict[str, sizes.Need]:
+    partitions = {name: info.partitions for name, info in admin.topics(config.inputs).items()}
+    return sizes.needs(config, partitions, control)
+
+
+def _missing(admin: Admin, config: Config, needs: Mapping[str, sizes.Need]) -> dict[str, NewTopic]:
+    """Describe how to make each topic that does not exist."""
+    topics, found, wanted = config.topics, admin.topics(config.topics), {}
+    settings = _protective(config) | {topics.posteriors: _COMPACT}
+    for name in (name for name in topics if name not in found):
+        sharded = name in (topics.posteriors, topics.shuffle, topics.state)
+        segments = {} if name in (topics.alerts, topics.rejected) else _SEGMENTS
+        # The first size leaves room for a later config, and the second is the least that will do.
+        size = needs[name].size
+        tuning = {"max.message.bytes": (max(limits.RECORD_BYTES, size), size), **segments}
+        wanted[name] = NewTopic(
+            config.kafka.shards if sharded else 1, settings.get(name, {}), tuning
+        )
+    return wanted
+
+
+def _faults(
+    name: str, settings: Mapping[str, str], protective: Mapping[str, str], need: sizes.Need
+) -> Iterator[str]:
+    """Judge the settings that the cluster reports. A hosted one may lack some of Kafka's."""
+    for setting, value in protective.items():
+        if settings.get(setting, value) != value:
+            yield (
+                f"{name} has {setting}={settings[setting]}, which would lose data. "
+                f"Set {setting}={value} on it."
+            )
+    for setting in _BATCH_LIMITS:
+        if int(settings.get(setting, need.size)) < need.size:
+            yield (
+                f"{name} needs {setting} of at least {need.size}, not {settings[setting]}. "
+                f"Raise it{need.remedy and ', or '}{need.remedy}."
+            )
 
 
 def _all(admin: Admin, names: list[str]) -> dict[str, TopicInfo]:

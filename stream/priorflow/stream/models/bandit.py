@@ -13,7 +13,7 @@ from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.config.models import BanditSettings
 from priorflow.stream.events.reading import Reading
-from priorflow.stream.models import rate_watch, render, watch
+from priorflow.stream.models import rate_watch, render, shedding, watch
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.rates import RateModel
 from priorflow.stream.models.table import Cells, Table
@@ -26,6 +26,7 @@ _MOST = 2**62  # a count stops here, short of overflow
 
 class Bandit(RateModel):
     LABELS = frozenset({"arm"})
+    CELL_BYTES = 600
     settings: BanditSettings
 
     def __init__(self, name: str, settings: BanditSettings, shards: int) -> None:
@@ -35,10 +36,9 @@ class Bandit(RateModel):
         self._retired.add(render.names(settings.retired))
 
     @property
-    def largest_record(self) -> int:
+    def most_cells(self) -> int:
         # Arms that are listed later join a key that may be full already.
-        count = self.settings.max_arms + len(self._listed)
-        return super().largest_record + (count + 1) * (limits.CATEGORY_BYTES + 600)
+        return min(self.settings.max_arms + len(self._listed), limits.CATEGORIES)
 
     def table(self) -> Table:
         arm = [*self.rate_dtype.descr, *winner.CONTENDER, *rate_watch.fields(self)]
@@ -123,7 +123,10 @@ class Bandit(RateModel):
         return members, bounds
 
     def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
-        cells, (members, bounds) = cast(Cells, table.cells), self._arms(table, slots)
+        cells = cast(Cells, table.cells)
+        for slot, _ in shedding.shed(self, cells, slots, "n"):
+            self.withdraw(table, slot)  # The contest has lost some of its arms.
+        members, bounds = self._arms(table, slots)
         sizes = np.diff(bounds)
         self.fade(cells.rows, members, np.repeat(table.rows["time"][slots], sizes))
         pending, waiting = self.waiting(cells.rows, members)

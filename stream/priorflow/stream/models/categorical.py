@@ -12,7 +12,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import CategoricalSettings
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.events.reading import Reading
-from priorflow.stream.models import mix_watch, render, watch
+from priorflow.stream.models import mix_watch, render, shedding, watch
 from priorflow.stream.models.events import Events
 from priorflow.stream.models.model import Model
 from priorflow.stream.models.table import UNCAPPED, Cells, Table
@@ -24,6 +24,7 @@ _TEMPLATE = b'{"alpha":@,' + render.POSTERIOR + b"}"
 
 class Categorical(Model):
     LABELS = frozenset({"category"})
+    CELL_BYTES = 400
     settings: CategoricalSettings
 
     def __init__(self, name: str, settings: CategoricalSettings, shards: int) -> None:
@@ -36,9 +37,8 @@ class Categorical(Model):
         self._priors = np.array([*priors, settings.concentration])
 
     @property
-    def largest_record(self) -> int:
-        count = max(self._listed.size, 0 if self._closed else self.settings.max_categories)
-        return super().largest_record + count * (limits.CATEGORY_BYTES + 400)
+    def most_cells(self) -> int:
+        return max(self._listed.size, 0 if self._closed else self.settings.max_categories)
 
     def table(self) -> Table:
         return Table(_KEY, _CATEGORY)
@@ -75,6 +75,10 @@ class Categorical(Model):
         which, bounds = cells.of(slots)
         key_times = np.repeat(table.rows["time"][slots], np.diff(bounds))
         keyed.fade_categories(cells.rows, which, key_times, self.half_life)
+        if removed := list(shedding.shed(self, cells, slots, "evidence")):
+            for slot, rows in removed:
+                table.rows["unseen"][slot] += rows["evidence"].sum()
+            which, bounds = cells.of(slots)
         names = cells.index.texts.take(which)
         evidence, listed = cells.rows["evidence"][which], self._listed.find(names)
         if self._closed:

@@ -35,6 +35,8 @@ class Model(ABC):
     LABELS: ClassVar[frozenset[str]] = frozenset()
     NUMBERS: ClassVar[frozenset[str]] = frozenset()
     """The kind's own columns."""
+    CELL_BYTES: ClassVar[int] = 0
+    """A category or an arm takes at most this much in a posterior or in state, beside its name."""
 
     def __init__(self, name: str, settings: Any, shards: int) -> None:
         self.name, self.shards = name, shards
@@ -73,9 +75,19 @@ class Model(ABC):
         return self.expire_after is not None or self.settings.join is not None
 
     @property
+    def most_cells(self) -> int:
+        """A key can gain this many categories or arms under the present settings."""
+        return 0
+
+    @property
+    def head_bytes(self) -> int:
+        """A key's message takes at most this much without its cells. It holds the key twice."""
+        return 2 * (limits.KEY_BYTES + 3) * len(self.settings.key_paths) + 8192
+
+    @property
     def largest_record(self) -> int:
-        """The most bytes that one key's message can take."""
-        return 2 * (limits.KEY_BYTES + 3) * len(self.settings.key_paths) + 4096
+        """A key's message takes at most this much, or else at most `limits.MESSAGE_BYTES`."""
+        return self.head_bytes + self.most_cells * (limits.CATEGORY_BYTES + 2 + self.CELL_BYTES)
 
     def columns_from(self, topic: str) -> tuple[set[str], set[str]]:
         """The label and number columns of the events that are read from a topic."""

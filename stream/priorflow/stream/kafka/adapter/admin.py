@@ -1,6 +1,8 @@
 """Questions and orders to the cluster."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient, TopicPartition, errors
@@ -13,6 +15,12 @@ from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Extent
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import Setback, connect, patiently
+
+_SETTINGS_REFUSED = (
+    errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
+    errors.InvalidRequestError,
+)
 
 
 class TopicInfo(NamedTuple):
@@ -27,6 +35,15 @@ class NewTopic(NamedTuple):
     partitions: int = -1
     """−1 is the cluster's default."""
     settings: Mapping[str, str] = {}
+    """The topic is made with these, or not at all."""
+    tuning: Mapping[str, Sequence[int]] = {}
+    """Each of these gets the first value that the cluster takes, or else is left to it."""
+
+    def offers(self) -> Iterator[dict[str, str]]:
+        """Yield the sets of settings to ask for, the best first."""
+        for values in product(*([*dict.fromkeys(each), None] for each in self.tuning.values())):
+            chosen = zip(self.tuning, values, strict=True)
+            yield {**self.settings, **{name: str(n) for name, n in chosen if n is not None}}
 
 
 class Admin:
@@ -64,29 +81,30 @@ class Admin:
             for topic in self._send(DescribeConfigsRequest(resources=resources)).results:
                 error = errors.for_code(topic.error_code)
                 if error is errors.NoError:
-                    found[topic.resource_name] = {each.name: each.value for each in topic.configs}
+                    found[topic.resource_name] = {
+                        each.name: each.value for each in topic.configs if each.value is not None
+                    }
                 elif error is not errors.TopicAuthorizationFailedError:
                     raise error(topic.resource_name)
             return found
 
         return patiently(ask) if resources else {}
 
-    def create(self, topics: Mapping[str, NewTopic], only_try: bool = False) -> None:
-        """With the cluster's default replication. A topic that exists by now is no error."""
-        wanted = {
-            name: {"num_partitions": topic.partitions, "configs": topic.settings}
+    def create(
+        self, topics: Mapping[str, NewTopic], only_try: bool = False
+    ) -> dict[str, dict[str, str]]:
+        """Make topics with the cluster's default replication, and return their settings.
+
+        A topic that exists by now is no error, and is left out of the result.
+        """
+        made = {
+            name: settings
             for name, topic in topics.items()
+            if (settings := self._create(name, topic, only_try)) is not None
         }
-        create = self._client.create_topics
-        reply = patiently(lambda: create(wanted, validate_only=only_try, raise_errors=False))
-        for topic in reply["topics"]:
-            error = errors.for_code(topic["error_code"])
-            if error is errors.TopicAuthorizationFailedError:
-                raise Failure(f"no permission to CREATE the topic {topic['name']}")
-            if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-                raise Failure(f"cannot create the topic {topic['name']}: {topic['error_message']}")
         if not only_try:
             patiently(lambda: self._client.wait_for_topics(list(topics)))
+        return made
 
     def ends(self, places: Iterable[Place]) -> dict[Place, int]:
         """High watermarks. The last stable offset would hide commits behind an open transaction."""
@@ -134,6 +152,25 @@ class Admin:
 
     def close(self) -> None:
         self._client.close()
+
+    def _create(self, name: str, topic: NewTopic, only_try: bool) -> dict[str, str] | None:
+        """Offer less and less tuning, since only a refusal tells what a cluster's policy is."""
+        create = partial(self._client.create_topics, validate_only=only_try, raise_errors=False)
+        for settings in topic.offers():
+            wanted = {name: {"num_partitions": topic.partitions, "configs": settings}}
+            [reply] = patiently(partial(create, wanted))["topics"]
+            error = errors.for_code(reply["error_code"])
+            if error is errors.NoError:
+                told = reply.get("configs") or {}
+                return settings | {n: e["value"] for n, e in told.items() if e["value"] is not None}
+            if error is errors.TopicAlreadyExistsError:
+                return None
+            if error is errors.TopicAuthorizationFailedError:
+                raise Failure(f"no permission to CREATE the topic {name}")
+            if error not in _SETTINGS_REFUSED:
+                break
+        cause = reply["error_message"] or error.__name__
+        raise Failure(f"cannot create the topic {name}: {cause}")
 
     def _send(self, request: Any) -> Any:
         manager = self._client._manager

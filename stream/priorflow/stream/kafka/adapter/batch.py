@@ -7,12 +7,13 @@ import numpy as np
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from priorflow.estimators.compiled import kernel
+from priorflow.stream import limits
 from priorflow.stream.columns import Bytes, Ints, bounds_of, memory
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.kafka.adapter.unbatch import HEADER_BYTES
 
-BATCH_BYTES = 1_000_000
-"""Under Kafka's default limit. Only a batch of one record may be larger."""
+BATCH_BYTES = limits.MESSAGE_BYTES - HEADER_BYTES
+"""A batch's records take at most this much together, unless there is only one."""
 
 _OVERHEAD = 23  # the most that a record's own header takes
 
