@@ -3,7 +3,8 @@ WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY estimators estimators
 COPY stream stream
-RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir '.[registry]'
+RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir \
+    '.[msk,oauth,registry]'
 
 FROM python:3.12-slim
 COPY --from=build /opt/priorflow /opt/priorflow

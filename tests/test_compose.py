@@ -9,11 +9,14 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
+from xml.etree import ElementTree
 
 import httpx
 import pytest
 
 from priorflow.stream.broker import LocalCluster
+from priorflow.stream.broker.node import POM
+from tests.conftest import KAFKA_IMAGE
 from tests.stream.kafka.peer import PATIENCE, wait_for
 
 ROOT = Path(__file__).parents[1]
@@ -35,6 +38,15 @@ def services():
     done = run(*compose, "config", "--format", "json")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.replace("$$", "$"))["services"]
+
+
+def test_the_compose_file_the_tests_and_the_local_broker_run_one_kafka():
+    version = ElementTree.parse(POM).findtext(
+        ".//{*}dependency[{*}artifactId='kafka_2.13']/{*}version"
+    )
+    images = re.findall(r"image: (\S*kafka\S*)", (ROOT / "docker-compose.yml").read_text())
+    assert images == [KAFKA_IMAGE] == [f"apache/kafka:{version}"]
+    assert f"| Apache Kafka {version} |" in (ROOT / "docs" / "clusters.md").read_text()
 
 
 class Container:

@@ -3,12 +3,20 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from priorflow.stream.config.types import Section, is_address
 
-_MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
-_SASL = ("sasl_mechanism", "sasl_plain_username", "sasl_plain_password")
+_PASSWORD = ("sasl_plain_username", "sasl_plain_password")
+_MECHANISMS = {
+    "PLAIN": _PASSWORD,
+    "SCRAM-SHA-256": _PASSWORD,
+    "SCRAM-SHA-512": _PASSWORD,
+    "OAUTHBEARER": ("sasl_oauth_token_url", "sasl_oauth_client_id", "sasl_oauth_client_secret"),
+    "AWS_MSK_IAM": ("sasl_aws_region",),
+}
+"""Each mechanism needs these settings."""
+_OPTIONAL = {"OAUTHBEARER": ("sasl_oauth_scope", "sasl_oauth_extensions", "sasl_oauth_cafile")}
 
 
 class TlsSettings(Section):
@@ -29,16 +37,44 @@ class TlsSettings(Section):
 
     @property
     def _files(self) -> list[str]:
-        return [name for name, value in self if name.endswith("file") and value]
+        return [name for name, value in self if re.fullmatch("ssl_.*file", name) and value]
+
+
+def _token_url(text: str) -> str:
+    if "@" in text:  # Messages quote the URL.
+        raise ValueError("give the credentials as settings of their own, and not in the URL")
+    found = re.fullmatch(r"https?://([^/]+)(/[\w./~%:-]*)?", text, re.ASCII)
+    if text and not (found and is_address(found[1])):
+        raise ValueError('expected a URL with no query, such as "https://login.example.com/token"')
+    return text
+
+
+def _extensions(table: dict[str, str]) -> dict[str, str]:
+    """RFC 7628 allows these characters, and keeps the name `auth` for the token."""
+    for name, value in table.items():
+        if not re.fullmatch("[A-Za-z]+", name) or name == "auth":
+            raise ValueError("an extension's name takes only letters, and is not 'auth'")
+        if not re.fullmatch("[ -~]*", value):
+            raise ValueError("an extension's value takes only printable ASCII")
+    return {name: value for name, value in table.items() if value}
 
 
 class ClientSettings(TlsSettings):
-    """TLS and SASL, under kafka-python's names."""
+    """TLS and SASL, under kafka-python's names where it has the setting."""
 
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     sasl_mechanism: str | None = None
     sasl_plain_username: str | None = None
     sasl_plain_password: SecretStr | None = None
+    sasl_oauth_token_url: Annotated[str, AfterValidator(_token_url)] | None = None
+    sasl_oauth_client_id: str | None = None
+    sasl_oauth_client_secret: SecretStr | None = None
+    sasl_oauth_scope: str | None = None
+    sasl_oauth_extensions: Annotated[dict[str, str], AfterValidator(_extensions)] = Field(
+        default_factory=dict
+    )
+    sasl_oauth_cafile: str | None = None
+    sasl_aws_region: Annotated[str, Field(pattern="^[a-z0-9-]*$")] | None = None
 
     @property
     def tls(self) -> bool:
@@ -48,25 +84,51 @@ class ClientSettings(TlsSettings):
     def sasl(self) -> bool:
         return self.security_protocol.startswith("SASL")
 
+    @property
+    def bearer(self) -> bool:
+        """Whether the client signs in with a token, and not with a password."""
+        return self.sasl_mechanism in ("OAUTHBEARER", "AWS_MSK_IAM")
+
     @model_validator(mode="after")
     def _fits_the_protocol(self) -> Self:
         """kafka-python ignores what the protocol doesn't use, and would talk in the clear."""
         if self._files and not self.tls:
             raise ValueError(f'{self._files[0]} needs security_protocol = "SSL" or "SASL_SSL"')
-        for name in _SASL:
-            if self.sasl and not getattr(self, name):
-                raise ValueError(f"{self.security_protocol} needs {name}")
-            if getattr(self, name) and not self.sasl:
-                raise ValueError(f'{name} needs security_protocol = "SASL_SSL" or "SASL_PLAINTEXT"')
-        if self.sasl and self.sasl_mechanism not in _MECHANISMS:
-            raise ValueError(f"sasl_mechanism is one of {', '.join(_MECHANISMS)}")
+        given = [name for name, value in self if name.startswith("sasl_") and value]
+        if self.sasl:
+            self._check_mechanism(given)
+        elif given:
+            raise ValueError(f'{given[0]} needs security_protocol = "SASL_SSL" or "SASL_PLAINTEXT"')
         return self
 
+    def _check_mechanism(self, given: list[str]) -> None:
+        if not (mechanism := self.sasl_mechanism):
+            raise ValueError(f"{self.security_protocol} needs sasl_mechanism")
+        if mechanism not in _MECHANISMS:
+            raise ValueError(f"sasl_mechanism is one of {', '.join(_MECHANISMS)}")
+        for name in _MECHANISMS[mechanism]:
+            if name not in given:
+                raise ValueError(f"{mechanism} needs {name}")
+        for name in given:
+            if name not in (
+                "sasl_mechanism",
+                *_MECHANISMS[mechanism],
+                *_OPTIONAL.get(mechanism, ()),
+            ):
+                raise ValueError(f"{mechanism} does not use {name}")
+        if mechanism == "AWS_MSK_IAM" and not self.tls:
+            raise ValueError('AWS_MSK_IAM needs security_protocol = "SASL_SSL"')
+        if self.sasl_oauth_cafile and not str(self.sasl_oauth_token_url).startswith("https"):
+            raise ValueError(
+                "sasl_oauth_cafile needs a sasl_oauth_token_url that begins with https"
+            )
+
     def options(self) -> dict[str, Any]:
+        """Return the settings that kafka-python takes as they are."""
         return {
             name: value.get_secret_value() if isinstance(value, SecretStr) else value
             for name, value in self
-            if value != ""
+            if value != "" and not name.startswith(("sasl_oauth_", "sasl_aws_"))
         }
 
 

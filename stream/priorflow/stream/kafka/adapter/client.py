@@ -9,9 +9,13 @@ from typing import Any, TypeVar
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
+from priorflow.stream.config.access import ClientSettings
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.adapter.bearer import Bearer
 from priorflow.stream.kafka.adapter.contact import SECTION, Contact
+from priorflow.stream.kafka.signin import tokens_for
+from priorflow.stream.kafka.signin.tokens import TokenOutage
 from priorflow.stream.kafka.tls import certificate_fault, tls_context
 
 T = TypeVar("T")
@@ -85,8 +89,7 @@ def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -
     """A kafka-python client that has reached the cluster."""
     made: list[NetClient] = []
     contacts: list[Contact] = []
-    if settings.client.tls:
-        options["ssl_context"] = tls_context(settings.client, SECTION)
+    options |= _access(settings.client)
     kind = options.pop("kafka_client", NetClient)
 
     def net_client(**configs: Any) -> NetClient:
@@ -103,7 +106,6 @@ def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -
             request_timeout_ms=REQUEST_SECONDS * 1000,
             retry_backoff_ms=10,
             reconnect_backoff_max_ms=1000,
-            **settings.client.options(),
             **options,
         )
     except BaseException as error:
@@ -122,8 +124,28 @@ def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -
             contact.end()
 
 
+def _access(settings: ClientSettings) -> dict[str, Any]:
+    """Return a client's options for TLS and SASL."""
+    options = settings.options()
+    if settings.tls:
+        options["ssl_context"] = tls_context(settings, SECTION)
+    if settings.bearer:
+        tokens = tokens_for(settings)
+        try:
+            tokens.current()  # Here its errors reach the caller, and no bootstrap has to wait.
+        except TokenOutage as outage:
+            raise NoToken(str(outage)) from None
+        options["sasl_mechanism"] = "OAUTHBEARER"
+        options["sasl_oauth_token_provider"] = Bearer(tokens, settings.sasl_oauth_extensions)
+    return options
+
+
 class Unreachable(Setback):
     pass
+
+
+class NoToken(Setback):
+    """The issuer of the tokens that sign in to Kafka is away."""
 
 
 def patiently(call: Callable[[], T]) -> T:
@@ -165,5 +187,7 @@ def reported() -> Iterator[None]:
             f"cannot reach Kafka: {error}.\nCheck kafka.bootstrap_servers and [kafka.client], "
             "or start a local broker with `priorflow broker`."
         ) from None
+    except NoToken as error:
+        raise Failure(f"cannot sign in to Kafka: {error}") from None
     except SETBACKS as error:
         raise refusal(error) or Failure(f"Kafka failed: {describe(error)}") from None

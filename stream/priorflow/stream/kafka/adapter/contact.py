@@ -13,6 +13,20 @@ SECTION = "kafka.client"
 
 _HANG_UPS = ("socket disconnected", "EOF", "reset by peer", "Broken pipe")
 _ENOUGH = 4
+_REFUSED_PASSWORD = (
+    "the username or password",
+    f"{SECTION}.sasl_plain_username and sasl_plain_password",
+)
+_REFUSED = {
+    "OAUTHBEARER": (
+        "the token",
+        f"{SECTION}.sasl_oauth_scope and sasl_oauth_extensions, and that Kafka trusts the issuer",
+    ),
+    "AWS_MSK_IAM": (
+        "the AWS credentials",
+        f"{SECTION}.sasl_aws_region, and that the identity may do kafka-cluster:Connect",
+    ),
+}
 
 
 class Contact:
@@ -61,10 +75,8 @@ class Contact:
     def _diagnose(self, error: Exception) -> str | None:
         settings, protocol = self._settings, f"{SECTION}.security_protocol"
         if isinstance(error, errors.SaslAuthenticationFailedError):
-            return (
-                f"Kafka refused the username or password ({settings.sasl_mechanism}).\n"
-                f"Check {SECTION}.sasl_plain_username and sasl_plain_password."
-            )
+            what, advice = _REFUSED.get(settings.sasl_mechanism or "", _REFUSED_PASSWORD)
+            return f"Kafka refused {what} ({settings.sasl_mechanism}).\nCheck {advice}."
         if isinstance(error, errors.UnsupportedSaslMechanismError):
             return f"Kafka does not offer {settings.sasl_mechanism}; check {SECTION}.sasl_mechanism"
         if isinstance(error, errors.IllegalSaslStateError):
