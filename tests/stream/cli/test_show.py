@@ -1,7 +1,9 @@
 import json
 import signal
 
+from priorflow.stream.cli.table import table
 from tests.stream.kafka.peer import PATIENCE
+from tests.stream.live import foreign
 
 
 def shown(service, *arguments):
@@ -22,8 +24,8 @@ def test_it_shows_all_or_a_model_or_a_key(service):
     assert shown(service, "rate", "k1") == [published["k1"]]
     assert [r["n"] for r in shown(service, "rate2", "k1", "true")] == [service.successes["k1"]]
     assert shown(service, "rate", "k") == []
-    table = service.cli("show", "rate").out
-    assert all(key in table for key in published)
+    printed = service.cli("show", "rate").out
+    assert all(key in printed for key in published)
 
 
 def test_it_says_what_is_missing(service):
@@ -36,13 +38,30 @@ def test_it_says_what_is_missing(service):
     assert service.cli("show", "rate", "a", "b").status == 2
 
 
-def test_a_topic_of_other_messages_gets_a_clear_error(service):
+def test_a_topic_of_other_messages_gets_a_clear_warning(service):
     service.kafka["output"] = topic = service.topic("other")
     service.peer.create(topic)
-    service.peer.put(topic, b"{}", b"order-1")
-    status, _, error = service.cli("show")
-    assert status == 1
-    assert "kafka.output" in error
+    service.peer.put(topic, b'{"card": "secret"}', b"secret-1")
+    process = service.spawn("show")
+    out, error = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, out) == (0, "")
+    assert f"passing over offset 0 of {topic}[0]" in error
+    assert "no posteriors yet" in error
+    assert "secret" not in error
+
+
+def test_foreign_messages_change_nothing_that_it_shows(service):
+    service.feed()
+    service.drain()
+    calls = [("show",), ("show --json",), ("show --json", "rate"), ("show --json", "rate", "k1")]
+    before = [service.cli(*call)[:2] for call in calls]
+    foreign.scatter(service)
+    assert [service.cli(*call)[:2] for call in calls] == before
+
+
+def test_the_table_ignores_fields_that_the_kind_does_not_have():
+    further = foreign.POSTERIOR | {"arms": 1, "categories": 2, "share": "3"}
+    assert table([json.dumps(further).encode()]) == table([json.dumps(foreign.POSTERIOR).encode()])
 
 
 def test_it_follows_changes_until_it_is_stopped(service):

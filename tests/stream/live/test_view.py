@@ -8,6 +8,7 @@ import pytest
 
 from priorflow.stream import Failure, LiveView
 from tests.stream.kafka.peer import PATIENCE, wait_for
+from tests.stream.live import foreign
 
 
 def records(view, model="rate"):
@@ -50,6 +51,19 @@ def test_choices_follow_the_published_shares(service):
         assert view.choose("pick", "unseen", unit=7).propensity == 0.5
     [alert] = [json.loads(m.value()) for m in service.peer.read(service.topic("alerts"))]
     assert (alert["type"], alert["arm"]) == ("winner", "p")
+
+
+def test_foreign_messages_change_nothing(service, caplog):
+    service.models["unwanted"] = service.rate
+    service.feed()
+    service.drain()
+    published = service.posteriors()
+    with LiveView(service.config(), models=["rate"], wait=PATIENCE) as view:
+        assert "passing over" not in caplog.text
+        foreign.scatter(service)
+        assert view.catch_up(PATIENCE)
+        assert (records(view), view.count("rate")) == (published, 20)
+    assert caplog.text.count("passing over") == 1
 
 
 def test_it_answers_through_an_outage_and_then_catches_up(service):

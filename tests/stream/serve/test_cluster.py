@@ -7,14 +7,17 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.cli import main
 from priorflow.stream.serve import publisher
 from priorflow.stream.serve.cluster import KafkaBackend
+from tests.stream.cli.test_check import grant, guarded, listeners  # noqa: F401
 from tests.stream.kafka.peer import PATIENCE, in_background, wait_for
 from tests.stream.kafka.proxy import FETCH, PRODUCE
 from tests.stream.kafka.service import Service
+from tests.stream.live import foreign
 from tests.stream.serve.site import client_of, refusal
 
 
@@ -30,6 +33,21 @@ def summary(api):
     return api.get("/v1/models").json()["models"][0]
 
 
+def by_model(api, field):
+    return {model["name"]: model[field] for model in api.get("/v1/models").json()["models"]}
+
+
+def gauge(api, name):
+    families = text_string_to_metric_families(api.get("/metrics").text)
+    [found] = [family for family in families if family.name == f"priorflow_serve_{name}"]
+    return {sample.labels["model"]: sample.value for sample in found.samples}
+
+
+def publish_an_alert(service, api):
+    service.peer.put(service.topic("alerts"), json.dumps(foreign.ALERT))
+    wait_for(lambda: api.get("/v1/alerts").json().get("alerts") == [foreign.ALERT])
+
+
 def test_it_waits_for_a_worker_to_make_the_topics(service):
     with serving(service, ready=False) as api:
         wait_for(lambda: "`priorflow run` makes it" in api.get("/readyz").text)
@@ -40,9 +58,10 @@ def test_it_waits_for_a_worker_to_make_the_topics(service):
 
 def test_it_is_ready_only_once_it_has_read_everything(service):
     service.feed()
+    service.peer.put(service.input, b"a rejection, so that each reader has something to fetch")
     service.drain()
     proxy = service.proxy()
-    held = proxy.trap(FETCH, answer=True), proxy.trap(FETCH, answer=True)  # of its two readers
+    held = [proxy.trap(FETCH, answer=True) for _ in range(3)]  # of its three readers
     with serving(service, proxy, ready=False) as api:
         for trap in held:
             trap.wait()
@@ -73,6 +92,76 @@ def test_it_tells_lag_rate_rejections_and_alerts(service):
         assert "secret" not in api.get("/v1/models").text
         alerts = wait_for(lambda: api.get("/v1/alerts?model=rate&key=hot").json()["alerts"])
         assert alerts[::-1] == list(map(json.loads, service.peer.values(service.topic("alerts"))))
+
+
+def test_foreign_messages_are_passed_over_and_reported_once_a_topic(service, caplog):
+    service.feed()
+    service.peer.put(service.input, b"rejected")
+    service.drain()
+    published = service.posteriors()
+    foreign.scatter(service)
+    with serving(service) as api:
+        foreign.scatter(service)
+        publish_an_alert(service, api)
+        service.peer.put(service.input, b"rejected")
+        service.emit("last")
+        service.flush()
+        service.drain()
+        wait_for(lambda: summary(api)["rejected"] >= 2)
+        last = wait_for(
+            lambda: api.get("/v1/models/rate/posteriors?search=last").json()["posteriors"]
+        )
+        page = api.get("/v1/models/rate/posteriors").json()["posteriors"]
+        assert page == [*(published[key] for key in sorted(published)), *last]
+        assert (summary(api)["keys"], summary(api)["rejected"]) == (21, 2)
+        assert api.get("/v1/models").json()["problem"] is None
+    for role in ("posteriors", "alerts", "rejected"):
+        assert caplog.text.count(f"of {service.topic(role)}[") == 1
+    assert "secret" not in caplog.text
+
+
+def test_a_damaged_control_record_is_named_and_the_alerts_go_on(service):
+    service.drain()
+    with serving(service) as api:
+        service.peer.put(service.topic("control"), b"\x00 damaged", b"key")
+        problem = wait_for(lambda: api.get("/v1/models").json()["problem"])
+        assert f"a record in {service.topic('control')} is damaged" in problem
+        assert (summary(api)["lag"], summary(api)["rate"]) == (None, None)
+        assert gauge(api, "lag_messages") == gauge(api, "paused") == {}
+        publish_an_alert(service, api)
+        assert api.get("/readyz").is_success
+
+
+def test_a_model_is_paused_while_one_of_its_topics_is_missing(service):
+    service.drain()
+    join = {"topic": f"{service.name}-won", "id": "id", "window": "1h"}
+    service.models["joined"] = {"kind": "binary", "topic": service.input, "join": join}
+    with serving(service) as api:
+        reason = f"the topic {join['topic']} does not exist"
+        assert by_model(api, "paused") == {"rate": None, "joined": reason}
+        assert gauge(api, "paused") == {"rate": 0, "joined": 1}
+        service.peer.create(join["topic"])
+        wait_for(lambda: by_model(api, "paused") == {"rate": None, "joined": None})
+        assert gauge(api, "paused") == {"rate": 0, "joined": 0}
+
+
+def test_an_input_that_it_may_not_describe_hides_only_its_own_models_lag(guarded, caplog):  # noqa: F811
+    own, guarded.kafka = guarded.kafka, {"bootstrap_servers": guarded.peer.address, "shards": 2}
+    guarded.drain()
+    guarded.feed(7)
+    guarded.kafka, hidden = own, f"{guarded.name}-hidden"
+    guarded.peer.create(hidden)
+    guarded.models["other"] = guarded.rate | {"topic": hidden}
+    grant(guarded, [("topic", "NAME.", "READ"), ("topic", "INPUT", "DESCRIBE")])
+    with serving(guarded) as api:
+        publish_an_alert(guarded, api)
+        wait_for(lambda: summary(api)["rate"] == 0)
+        assert by_model(api, "lag") == {"rate": 7, "other": None}
+        assert by_model(api, "paused") == {"rate": None, "other": None}
+        assert gauge(api, "lag_messages") == {"rate": 7}
+        problem = f"no permission to DESCRIBE the topic {hidden}"
+        assert api.get("/v1/models").json()["problem"] == problem
+    assert caplog.text.count(problem) == 1
 
 
 def test_requests_at_once_each_count_once(service):

@@ -16,9 +16,11 @@ from starlette.routing import Mount, Router
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.serve.app import create_app
+from priorflow.stream.serve.cluster import KafkaBackend
 from priorflow.stream.serve.memory import MemoryBackend
-from priorflow.stream.serve.news import Standing
 from priorflow.stream.serve.server import listening
+from priorflow.stream.serve.standings import Standing
+from tests.stream.live import foreign
 
 MODELS = {
     "ctr": {"kind": "binary", "topic": "views", "key": "item", "value": "clicks", "trials": "n",
@@ -359,6 +361,9 @@ def test_it_says_when_the_figures_are_not_live(site):
     site.amend("models", staleness=42.0)
     expect(site("#status")).to_have_text("Stale")
     expect(site("#notice")).to_contain_text("42 s old")
+    site.amend("models", problem="a record in shop.control is damaged")
+    expect(site("#status")).to_have_text("Problem")
+    expect(site("#notice")).to_contain_text("a record in shop.control is damaged")
     site.page.unroute_all(behavior="wait")
     expect(site("#notice")).to_be_hidden()
 
@@ -374,11 +379,50 @@ def test_it_says_when_the_figures_are_not_live(site):
 def test_it_says_when_no_worker_reads_the_events(site):
     site.views("boots", 3, 10)
     for _ in range(2):
-        site.backend.news.add_standings(dict.fromkeys(MODELS, Standing(read=0, lag=7)))
+        site.backend.standings.add(dict.fromkeys(MODELS, Standing(read=0, lag=7)))
     site.open()
     expect(site("#status")).to_have_text("Not learning")
     expect(site("#notice")).to_contain_text("priorflow run")
     site.views("boots", 3, 10)
+    expect(site("#status")).to_have_text("Live")
+
+
+def test_a_paused_model_says_why_and_no_worker_is_blamed_for_it(site):
+    reason, stuck = f"the topic {HOSTILE[0]}{HOSTILE[-1]} does not exist", Standing(read=0, lag=7)
+    standings = dict.fromkeys(MODELS, Standing(0, 0)) | {"ctr": stuck._replace(paused=reason)}
+    for _ in range(2):
+        site.backend.standings.add(standings | {"errors": stuck})
+    site.page.set_viewport_size({"width": 375, "height": 700})
+    site.open("ctr")
+    expect(site(".model .paused")).to_have_text([f"Paused: {reason}"])
+    expect(site(".model[data-id=ctr]")).to_contain_text("Paused")
+    expect(site("#paused")).to_contain_text(f"ctr is pausedIt learns nothing for now: {reason}")
+    expect(site("main img")).to_have_count(0)
+    assert site.fits()
+    # The notice names the first model that lacks a worker, and `ctr` comes before `errors`.
+    expect(site("#notice")).to_contain_text("errors has events that no worker is reading")
+    site.backend.standings.add(standings)
+    expect(site("#status")).to_have_text("Live")
+    site(".model[data-id=status]").click()
+    expect(site("#paused")).to_be_hidden()
+    site.views("boots", 3, 10)
+    expect(site(".model .paused")).to_have_count(0)
+
+
+def test_foreign_messages_leave_the_page_whole(site, service):
+    service.emit("k1")
+    service.flush()
+    service.drain()
+    foreign.scatter(service)
+    novel = foreign.ALERT | {"type": "novel", "probability": {"valueOf": 0, "toString": 0}}
+    service.peer.put(service.topic("alerts"), json.dumps(novel))
+    site.backend = site.server.enter_context(KafkaBackend(service.config()))
+    site.allowed = ["status of 503"]  # until the server has read the alerts
+    site.open()
+    expect(site(".alert")).to_have_text([re.compile("^novel.*rate · k1$")])
+    expect(site(".row .key")).to_have_text(["k1"])
+    expect(site(".headline b")).to_have_text(f"{2 / 3:.1%}")
+    expect(site(".model")).to_contain_text("Keys1Rejected0")
     expect(site("#status")).to_have_text("Live")
 
 

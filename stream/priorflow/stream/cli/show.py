@@ -12,7 +12,6 @@ from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.cli.table import table
 from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import load
-from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.output import Output
 
@@ -20,11 +19,11 @@ _KEY = msgspec.json.Decoder(tuple[str, str | list[str] | None])
 
 
 def main(args: Namespace) -> None:
-    config, prefix = load(args.config), b""
+    config, models, key = load(args.config), None, None
     if args.model:
-        model = model_named(config, args.model)
-        prefix = model.prefix + (key_of(model, args.key) + b"]" if args.key else b"")
-    with reported(), Output(config, prefix, whole=bool(args.key)) as output:
+        model, models = model_named(config, args.model), [args.model]
+        key = model.prefix + key_of(model, args.key) + b"]" if args.key else None
+    with reported(), Output(config, models, key) as output:
         if not _show(output.current(), args.json):
             whose = f" for {' '.join(map(repr, [args.model, *args.key]))}" if args.model else ""
             print(f"no posteriors yet{whose}", file=sys.stderr)
@@ -46,11 +45,5 @@ def _show(found: Mapping[bytes, bytes | None], as_json: bool) -> bool:
 
 
 def _order(message_key: bytes) -> tuple[str, list[str]]:
-    try:
-        model, key = _KEY.decode(message_key)
-    except ValueError:
-        raise Failure(
-            "the output topic holds a message that is not a posterior. Check kafka.output, and "
-            "that no other program writes to it."
-        ) from None
+    model, key = _KEY.decode(message_key)
     return model, [key] if isinstance(key, str) else key or []

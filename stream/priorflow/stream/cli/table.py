@@ -15,13 +15,13 @@ _WIDEST = 48
 def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
     """A row for each rate, category and arm. `truth` adds true rates, and leaves `unseen` out."""
     decoded = list(map(msgspec.json.decode, records))
-    bandits = any("arms" in record for record in decoded)
+    bandits = any(record["kind"] == "bandit" for record in decoded)
     rows = [
         ["model", "key", "outcome", "n", "estimate" if truth else "probability", "95% interval"]
     ]
     rows[0] += ["truth"] * bool(truth) + ["share"] * bandits
     for record in decoded:
-        key = record["key"]
+        key, bandit = record["key"], record["kind"] == "bandit"
         name = ", ".join(key) if isinstance(key, list) else key or "(all)"
         for part, fields in _parts(record):
             unseen = fields is record.get("unseen")
@@ -29,14 +29,14 @@ def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
                 continue
             low, high = fields["interval"]
             label = "(unseen)" if unseen else part or "yes"
-            row = [record["model"], name, label, f"{fields.get('n', record['n']):,}"]
+            row = [record["model"], name, label, f"{(fields if bandit else record)['n']:,}"]
             row += [_rate(fields["probability"]), f"{_rate(low)} to {_rate(high)}"]
             if truth:
                 rate = truth(record["model"], key, part)
                 row.append("" if rate is None else _rate(rate))
             if bandits:
                 won = "winner " if record.get("winner") == part else ""
-                row.append(f"{won}{fields['share']:.1%}" if "share" in fields else "")
+                row.append(f"{won}{fields['share']:.1%}" if bandit else "")
             rows.append(row)
     return columns(rows, right=range(3, 8))
 
@@ -70,12 +70,13 @@ def shorten(text: str) -> str:
 
 
 def _parts(record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
-    parts = record.get("categories", record.get("arms"))
-    if parts is None:
+    if record["kind"] == "binary":
         yield None, record
         return
+    mix = record["kind"] == "categorical"
+    parts = record["categories" if mix else "arms"]
     yield from sorted(parts.items(), key=lambda item: -item[1]["probability"])
-    if "unseen" in record:
+    if mix and "unseen" in record:
         yield None, record["unseen"]
 
 

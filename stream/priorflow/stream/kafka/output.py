@@ -1,8 +1,10 @@
 """Reading the published posteriors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing
 from typing import Self
+
+import numpy as np
 
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.murmur import partition_of
@@ -14,27 +16,36 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import Setback
 from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.kafka.foreign import report_foreign
 from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.models import models_of
+from priorflow.stream.models.published import Posteriors
 
 Changes = dict[bytes, bytes | None]
 """Records by message key, with None for a key that was forgotten."""
 
 
 class Output:
-    """The records whose message keys begin with `prefix`. `whole` says that it is a whole key."""
+    """Reads the records of the config's models, or only of some `models`, or of one message `key`.
 
-    def __init__(self, config: Config, prefix: bytes = b"", whole: bool = False) -> None:
-        self._prefix, topic = prefix, config.topics.posteriors
+    Whatever else is on the topic is passed over, so callers may trust the shape of what they get.
+    """
+
+    def __init__(
+        self, config: Config, models: Collection[str] | None = None, key: bytes | None = None
+    ) -> None:
+        known, topic = models_of(config), config.topics.posteriors
+        wanted = known.keys() if models is None else models
+        self._key, self._posteriors = key, Posteriors(known[name] for name in wanted)
+        self._unwanted = [model.prefix for name, model in known.items() if name not in wanted]
         with ExitStack() as stack:
             admin = self._admin = stack.enter_context(closing(Admin(config.kafka)))
             self._found = admin.topics([topic])
             if not self._found:
                 raise Failure(f"the topic {topic} does not exist yet; `priorflow run` makes it")
             self._places = [Place(topic, n) for n in range(self._found[topic].partitions)]
-            if whole:
-                self._places = [
-                    self._places[partition_of(Texts.of([prefix]), len(self._places))[0]]
-                ]
+            if key:
+                self._places = [self._places[partition_of(Texts.of([key]), len(self._places))[0]]]
             self._reader = stack.enter_context(closing(Reader(config.kafka, max_wait=0.4)))
             self._archive = Archive(config, admin, self._reader)
             self._resources = stack.pop_all()
@@ -58,8 +69,8 @@ class Output:
         self._reader.read_from(self._admin.beginnings(self._places))
 
     def poll(self, seconds: float) -> Iterator[Records]:
-        """The next records of every model, in the order of each partition."""
-        return (fetch.records for fetch in self._reader.poll(seconds))
+        """Yield the next records, in the order of each partition."""
+        return map(self._sift, self._reader.poll(seconds))
 
     def ends(self) -> dict[Place, int]:
         """How far `poll` has to come for all that is published by now."""
@@ -72,10 +83,19 @@ class Output:
     def has_reached(self, ends: Mapping[Place, int]) -> bool:
         return all(self._reader.positions[place] >= end for place, end in ends.items())
 
+    def _sift(self, fetch: Fetch) -> Records:
+        keys = fetch.records.keys
+        wanted = keys.starts_with(self._key or b"")
+        for prefix in self._unwanted:
+            wanted &= ~keys.starts_with(prefix)
+        fetch = fetch.take(np.flatnonzero(wanted))
+        sound = self._posteriors.sound(fetch.records)
+        report_foreign(fetch, ~sound, "posterior")
+        return fetch.records.take(sound)
+
     def _latest(self, fetches: Iterator[Fetch]) -> Changes:
         found: Changes = {}
-        for fetch in fetches:
-            records = fetch.records.take(fetch.records.keys.starts_with(self._prefix))
+        for records in map(self._sift, fetches):
             keys, values = records.take(last_of_each(records.keys))
             found.update(zip(keys, (value or None for value in values), strict=True))
         return found

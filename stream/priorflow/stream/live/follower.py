@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
@@ -32,6 +33,14 @@ class Follower(threading.Thread):
                     log.warning("%s will try again: %s", self.name, problem)
                 self.problem = problem
                 self.stopping.wait(_RETRY_SECONDS)
+
+    def rounds(self, seconds: float) -> Iterator[float]:
+        """Yield the time once in so many seconds, until it is closed. A whole round is `fine`."""
+        while not self.stopping.is_set():
+            began = time.monotonic()
+            yield began
+            self.fine()
+            self.stopping.wait(began + seconds - time.monotonic())
 
     def fine(self) -> None:
         if self.problem:

@@ -84,7 +84,7 @@ class LiveView(Answers):
 
         The old records answer until the new ones are whole, so the view never goes back in time.
         """
-        with Output(self.config) as output:
+        with Output(self.config, list(self._catalogs)) as output:
             catalogs = self._empty(catalog.model for catalog in self._catalogs.values())
             output.rewind()
             probed, goal = -math.inf, None

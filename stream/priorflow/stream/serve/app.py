@@ -48,9 +48,10 @@ def create_app(backend: Backend) -> FastAPI:
         app.add_exception_handler(kind, refuse)
 
     def problem() -> str | None:
-        # Alerts that cannot be read, for want of a permission say, need not hold up choices.
-        news = backend.news_freshness
-        return unready(backend.view_freshness) or (None if news.problem else unready(news))
+        # Alerts or lag that cannot be read, for want of a permission say, need not hold up choices.
+        extras = backend.news_freshness, backend.standings_freshness
+        awaited = backend.view_freshness, *(each for each in extras if not each.problem)
+        return next(filter(None, map(unready, awaited)), None)
 
     # Routes are tried in turn, so those that applications wait for come first.
     add_writes(app, backend, choices, written)
@@ -97,11 +98,14 @@ def _metrics(
 ) -> Iterator[Metric]:
     view, gauge, counter = backend.view, GaugeMetricFamily, CounterMetricFamily
     keys = {name: view.count(name) for name in view.config.models}
-    lags = {} if backend.news_freshness.problem else backend.news.lags()
+    known = {name: each for name, each in backend.standings.newest.items() if not each.problem}
+    lags = {name: standing.lag for name, standing in known.items()}
+    paused = {name: int(standing.paused is not None) for name, standing in known.items()}
     for kind, name, labels, values, text in (
         (gauge, "staleness_seconds", "", backend.view_freshness.staleness, "The view's age"),
         (gauge, "keys", "model", keys, "Keys in the view"),
         (gauge, "lag_messages", "model", lags, "Input that no worker has read"),
+        (gauge, "paused", "model", paused, "1 while workers cannot go on with the model"),
         (counter, "choices", "model", choices.copy(), "Arms chosen"),
         (counter, "events", "topic", written.copy(), "Events that Kafka took"),
         (counter, "refusals", "status", refusals.copy(), "Requests turned down"),

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.live.answers import Answers
 from priorflow.stream.serve.news import News
+from priorflow.stream.serve.standings import Standings
 
 
 class Message(NamedTuple):
@@ -47,10 +48,17 @@ class Backend(Protocol):
     def news(self) -> News: ...
 
     @property
+    def standings(self) -> Standings:
+        """It is empty while the workers' checkpoints cannot be read."""
+
+    @property
     def view_freshness(self) -> Freshness: ...
 
     @property
     def news_freshness(self) -> Freshness: ...
+
+    @property
+    def standings_freshness(self) -> Freshness: ...
 
     def open(self, topic: str) -> object:
         """Get ready to write to a topic, and make it if it is missing, with nobody waiting."""

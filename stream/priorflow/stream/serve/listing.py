@@ -132,13 +132,10 @@ class Listing(Shelf):
 
 def _points(records: Texts) -> Array:
     found = _FIGURES.decode_lines(records.as_lines().data)
-    rows = [
-        (
-            each.time.timestamp() if each.time else -math.inf,
-            each.n,
-            each.probability,
-            *each.interval,
-        )
-        for each in found
-    ]
-    return np.array(rows, POINT)
+    points = np.empty(len(found), POINT)
+    points["time"] = [each.time.timestamp() if each.time else -math.inf for each in found]
+    points["n"] = [each.n for each in found]
+    points["probability"] = [each.probability for each in found]
+    points["lower"] = [each.interval[0] for each in found]
+    points["upper"] = [each.interval[1] for each in found]
+    return points

@@ -12,14 +12,16 @@ from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.live.answers import Answers
 from priorflow.stream.serve.backend import Freshness, Message, as_records
 from priorflow.stream.serve.listing import Listing
-from priorflow.stream.serve.news import News, Standing
+from priorflow.stream.serve.news import News
+from priorflow.stream.serve.standings import Standing, Standings
 
 
 class MemoryBackend:
-    view_freshness = news_freshness = Freshness(0)
+    view_freshness = news_freshness = standings_freshness = Freshness(0)
 
     def __init__(self, config: Config) -> None:
-        self.view, self.news = Answers(config, shelf=Listing), News()
+        self.view, self.news = Answers(config, shelf=Listing), News(config)
+        self.standings = Standings()
         self._service, self._lock, self._sent = Embedded(config), threading.Lock(), Counter[str]()
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
@@ -55,4 +57,4 @@ class MemoryBackend:
                 self.view.catalog(name).shelf.put(records)
         self.news.add_alerts(alert for alerts in results.alerts for alert in alerts)
         self.news.add_rejections(each for rejected in results.rejected for each in rejected)
-        self.news.add_standings({n: Standing(self._sent[m.topic], 0) for n, m in models.items()})
+        self.standings.add({n: Standing(self._sent[m.topic], 0) for n, m in models.items()})

@@ -1,24 +1,20 @@
-"""What has happened lately: alerts, rejections, and how fast each model reads."""
+"""What has happened lately: alerts and rejections."""
 
-import time
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from itertools import islice
-from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
+from priorflow.stream.columns import Mask
+from priorflow.stream.config import Config
 from priorflow.stream.events.reasons import general
+from priorflow.stream.models import models_of
+from priorflow.stream.models.published import MALFORMED, Alert, Alerts
 
 KEPT = 10_000
 """The newest alerts that are held, and as many rejections."""
-
-_RATE_SECONDS = 5
-
-
-class _Alert(msgspec.Struct):
-    model: str
-    key: str | tuple[str, ...] | None
 
 
 class _Rejection(msgspec.Struct, frozen=True):
@@ -29,36 +25,31 @@ class _Rejection(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Standing(NamedTuple):
-    """A model's way through its input."""
-
-    read: int
-    lag: int
+_REJECTION = msgspec.json.Decoder(_Rejection)
 
 
 class News:
     """One thread adds, and any number ask."""
 
-    def __init__(self) -> None:
-        self._alerts: deque[tuple[_Alert, bytes]] = deque(maxlen=KEPT)
+    def __init__(self, config: Config) -> None:
+        self._models, self._read_alert = config.models, Alerts(models_of(config).values()).read
+        self._alerts: deque[tuple[Alert, bytes]] = deque(maxlen=KEPT)
         self._rejections: deque[_Rejection] = deque(maxlen=KEPT)
         self._tally: Counter[_Rejection] = Counter()
-        self._standings: deque[tuple[float, Mapping[str, Standing]]] = deque()
 
-    def add_alerts(self, records: Iterable[bytes]) -> None:
-        decode = msgspec.json.Decoder(_Alert).decode
-        self._alerts.extend([(decode(record), record) for record in records])
+    def add_alerts(self, messages: Iterable[bytes]) -> Mask:
+        """Keep the alerts among these messages, and mark the others."""
+        found = [(self._read_alert(message), message) for message in messages]
+        self._alerts.extend([(alert, message) for alert, message in found if alert])
+        return np.array([alert is None for alert, _ in found], np.bool_)
 
-    def add_rejections(self, records: Iterable[bytes]) -> None:
-        if new := list(map(msgspec.json.Decoder(_Rejection).decode, records)):
-            self._rejections.extend(new)
+    def add_rejections(self, messages: Iterable[bytes]) -> Mask:
+        """Count the rejections among these messages, and mark the others."""
+        found = list(map(self._read_rejection, messages))
+        if any(found):
+            self._rejections.extend(filter(None, found))
             self._tally = Counter(self._rejections)
-
-    def add_standings(self, standings: Mapping[str, Standing]) -> None:
-        now = time.monotonic()
-        self._standings.append((now, standings))
-        while len(self._standings) > 2 and self._standings[1][0] < now - _RATE_SECONDS:
-            self._standings.popleft()
+        return np.array([rejection is None for rejection in found], np.bool_)
 
     def alerts(
         self, model: str | None = None, key: str | tuple[str, ...] | None = None, limit: int = KEPT
@@ -79,14 +70,9 @@ class News:
                 reasons[general(each.reason)] += count
         return reasons
 
-    def lags(self) -> dict[str, int]:
-        """Each model's unread messages. Empty until they are known."""
-        newest = self._standings[-1][1] if self._standings else {}
-        return {model: standing.lag for model, standing in newest.items()}
-
-    def rate(self, model: str) -> float | None:
-        """Messages read in a second."""
-        if len(recent := self._standings.copy()) < 2:
+    def _read_rejection(self, message: bytes) -> _Rejection | None:
+        try:
+            rejection = _REJECTION.decode(message)
+        except MALFORMED:
             return None
-        (began, first), (ended, last) = recent[0], recent[-1]
-        return max(last[model].read - first[model].read, 0) / (ended - began)
+        return rejection if rejection.model is None or rejection.model in self._models else None

@@ -97,23 +97,24 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
     @get("/v1/models", response_model=schemas.Models)
     def models() -> Response:
         """The models and how they fare. It answers even before the server is ready."""
-        freshness, news, summaries = backend.view_freshness, backend.news, []
-        current = not backend.news_freshness.problem
-        lags = news.lags() if current else {}
+        freshness, news, standings = backend.view_freshness, backend.news, backend.standings
+        newest, summaries = standings.newest, []
         for name, settings in view.config.models.items():
-            reasons = news.reasons(name, settings.paths)
+            reasons, standing = news.reasons(name, settings.paths), newest.get(name)
             summary = schemas.ModelSummary(
                 name=name, kind=settings.kind, topic=settings.topic, key=settings.key,
                 rewards=settings.join.topic if settings.join else None, keys=view.count(name),
-                rate=news.rate(name) if current else None, lag=lags.get(name),
+                rate=standings.rate(name), lag=standing.lag if standing else None,
+                paused=standing.paused if standing else None,
                 rejected=reasons.total(), sorts=list(listing(name).sorts),
                 reasons=[schemas.Reason(reason=r, count=n) for r, n in reasons.most_common(5)],
             )  # fmt: skip
             summaries.append(summary)
         staleness = None if unready(freshness) else age(freshness)
-        problem = freshness.problem or backend.news_freshness.problem
+        readers = freshness, backend.news_freshness, backend.standings_freshness
+        problems = [each.problem for each in readers] + [each.problem for each in newest.values()]
         body = schemas.Models(
             name=view.config.name, ready=staleness is not None, staleness=staleness,
-            problem=problem, models=summaries,
+            problem=next(filter(None, problems), None), models=summaries,
         )  # fmt: skip
         return answer(body.model_dump(), staleness)

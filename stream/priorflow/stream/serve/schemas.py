@@ -71,6 +71,7 @@ class ModelSummary(BaseModel):
     keys: int
     rate: float | None = Field(description="Messages of its topic that it reads in a second.")
     lag: int | None = Field(description="Messages that it has not read yet.")
+    paused: str | None = Field(description="Why workers cannot go on with it.")
     rejected: int = Field(description="Its part of the service's newest 10,000 rejections.")
     reasons: list[Reason]
     sorts: list[Sort]
@@ -155,7 +156,10 @@ class Course(BaseModel):
 class Alert(_Keyed):
     model_config = ConfigDict(extra="allow")
 
-    type: Literal["drift", "new_category", "threshold", "recovered", "winner"]
+    type: str = Field(
+        description="A later release may add types.",
+        examples=["drift", "new_category", "threshold", "recovered", "winner"],
+    )
 
 
 class Alerts(BaseModel):

@@ -1,4 +1,4 @@
-// A card for each model, and the reasons for the selected one's rejections.
+// A card for each model, and the reasons for the selected one's pause and rejections.
 
 import { byId, el, facts, name, render, say } from "./dom.js";
 import { count, plural, short } from "./format.js";
@@ -15,7 +15,15 @@ function card(model, selected) {
       ["Keys", short(model.keys)],
       ["Rejected", el(model.rejected ? "span.bad" : "span", {}, short(model.rejected))],
     ]),
+    model.paused && el("p.paused", { title: model.paused }, `Paused: ${model.paused}`),
   );
+}
+
+function pause({ name: model, paused }) {
+  return [
+    el("h2", {}, name(model), " is paused"),
+    el("p", {}, `It learns nothing for now: ${paused}`),
+  ];
 }
 
 function rejections({ name: model, rejected, reasons }) {
@@ -32,5 +40,6 @@ export function showModels(models, selected) {
     byId("models"),
     models.map((model) => card(model, model === selected)),
   );
+  say(byId("paused"), selected?.paused && pause(selected));
   say(byId("rejections"), selected?.rejected > 0 && rejections(selected));
 }

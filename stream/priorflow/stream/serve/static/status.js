@@ -22,7 +22,7 @@ export function showService({ name: service, ready, staleness, problem, models }
   byId("login").hidden = true;
   byId("board").hidden = false;
   byId("panels").hidden = !ready;
-  const unread = models.filter(({ lag, rate }) => lag > 0 && rate === 0);
+  const unread = models.filter(({ lag, rate, paused }) => lag > 0 && rate === 0 && !paused);
   stalled = unread.length ? (stalled ?? answered) : null;
   const cause = problem && ` (${problem})`;
   if (!ready) {
@@ -35,18 +35,19 @@ export function showService({ name: service, ready, staleness, problem, models }
       cause,
       `. ${advice}`,
     );
-  } else if (problem || staleness > STALE_SECONDS) {
-    const age = staleness == null ? "out of date" : `${duration(staleness)} old`;
+  } else if (staleness > STALE_SECONDS) {
     show(
       "warn",
       "Stale",
-      `These figures are ${age}`,
+      `These figures are ${duration(staleness)} old`,
       cause,
       ". Check the server's connection to Kafka.",
     );
   } else if (stalled && answered - stalled > 1000 * STALE_SECONDS) {
     const advice = " has events that no worker is reading. Start one: priorflow run -c CONFIG.";
     show("warn", "Not learning", name(unread[0].name), advice);
+  } else if (problem) {
+    show("warn", "Problem", `Some figures may be missing or old: ${problem}`);
   } else {
     show("good", "Live");
   }

@@ -27,7 +27,6 @@ function drift(alert) {
 
 /** An alert's title, its sentence, and its tone, which names a colour. */
 export function wording(alert) {
-  const rate = percent(alert.probability);
   switch (alert.type) {
     case "drift":
       return drift(alert);
@@ -41,13 +40,13 @@ export function wording(alert) {
       return {
         title: "Past the line",
         tone: "bad",
-        text: `At ${rate}, the rate is almost surely past its alert line.`,
+        text: `At ${percent(alert.probability)}, the rate is almost surely past its alert line.`,
       };
     case "recovered":
       return {
         title: "Recovered",
         tone: "good",
-        text: `At ${rate}, the rate is back within its alert line.`,
+        text: `At ${percent(alert.probability)}, the rate is back within its alert line.`,
       };
     case "winner":
       return { title: "Winner", tone: "good", text: [name(alert.arm), " is the best arm."] };
