@@ -21,7 +21,16 @@ import psutil
 
 from benchmarks import report
 from benchmarks.plan import Plan, Row
-from benchmarks.sections import files, footprint, join, latency, serving, stages, throughput
+from benchmarks.sections import (
+    files,
+    footprint,
+    join,
+    latency,
+    live_join,
+    serving,
+    stages,
+    throughput,
+)
 from benchmarks.systems import ROOT, SYSTEMS
 from benchmarks.workloads import CLIFFS, THROUGHPUT
 from priorflow.stream.errors import Failure
@@ -34,6 +43,7 @@ SECTIONS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "backlog": footprint.backlog,
     "idle": footprint.idle,
     "join": join.join,
+    "live-join": live_join.live_join,
     "choices": serving.choices,
     "requests": serving.requests,
     "stages": stages.stages,

@@ -22,6 +22,7 @@ HEADINGS = {
     "bytes_per_key": "bytes a key, beyond its text",
     "cpu_ns_per_new_key": "CPU, ns a new key",
     "bytes_per_impression": "bytes an impression",
+    "state_per_input": "state written, times the input",
     "ns": "CPU, ns an event",
     "core_percent": "% of a core",
     "requests_per_second": "requests a second",
@@ -83,6 +84,7 @@ COLUMNS: dict[str, list[str | Ratio]] = {
         "bytes_per_impression",
         "peak_mb",
     ],
+    "live-join": ["state_per_input", "core_percent"],
     "choices": [
         "requests_per_second",
         _lead("requests_per_second", inverse=True),

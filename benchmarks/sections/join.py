@@ -93,6 +93,7 @@ def join(plan: Plan) -> Iterator[Row]:
 def _speed(traffic: Traffic, system: System, plan: Plan) -> Row:
     """One long backlog, whose commits after the warm-up are cut into runs."""
     with _running(traffic, system, WINDOW_SECONDS) as (job, worker):
+        scan = _scan_seconds(worker) if system is SYSTEMS["priorflow"] else 0
         marks = [mark for mark in _commits(traffic, job, worker) if mark[0] < traffic.size]
         _check(traffic, system, job)
     warm = [m for m in marks if m[1] >= marks[0][1] + system.warm_seconds * plan.scale]
@@ -101,12 +102,23 @@ def _speed(traffic: Traffic, system: System, plan: Plan) -> Row:
     cuts = [warm[(len(warm) - 1) * run // plan.runs] for run in range(plan.runs + 1)]
     runs = [
         {
-            "events_per_cpu_second": (b[0] - a[0]) / (b[1] - a[1]),
+            "events_per_cpu_second": 1 / ((b[1] - a[1]) / (b[0] - a[0]) + scan / traffic.size),
             "peak_mb": max(m[2] for m in marks),
         }
         for a, b in itertools.pairwise(cuts)
     ]
     return Row(f"a window of {WINDOW_SECONDS} s", system.title, runs)
+
+
+def _scan_seconds(worker: Program) -> float:
+    """Return the CPU that priorflow spends on the backlog's times. Every run bears its share."""
+    spent = []
+    for words in ("scanning the backlog", "scanned the backlog"):
+        while words not in worker.output():
+            worker.check_running()
+            time.sleep(0.01)
+        spent.append(cpu_seconds(worker.process))
+    return spent[1] - spent[0]
 
 
 def _memory(traffic: Traffic) -> Row:

@@ -1,10 +1,9 @@
 """Input that a model cannot read on in, since Kafka no longer has what comes next."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from priorflow.stream.engine.checkpoints import Pause, Place, Progress
 from priorflow.stream.engine.messages import Extent
-from priorflow.stream.models import Model
 
 REMADE = "remade"
 """Takes the place of a checkpoint's landmark once the partition is found to hold another event."""
@@ -49,14 +48,14 @@ def accept(progress: Progress, extent: Extent) -> None:
 
 
 def pause_for(
-    model: Model, stored: Mapping[Place, Progress], extents: Mapping[Place, Extent]
+    topics: Collection[str], stored: Mapping[Place, Progress], extents: Mapping[Place, Extent]
 ) -> Pause | None:
-    """Say why a model cannot go on from these checkpoints, if it cannot."""
+    """Say why a model that reads these topics cannot go on from its checkpoints, if it cannot."""
     present, read = {place.topic for place in extents}, {place.topic for place in stored}
     for place, progress in sorted(stored.items()):
         if place in extents and (lost := loss(place, progress, extents[place])):
             return Pause(f"{lost}. To keep what it learned and read on, {_ACCEPT}.")
-    missing = sorted(model.settings.paths.keys() - present)
+    missing = sorted(set(topics) - present)
     for topic in filter(read.__contains__, missing):
         return Pause(f"the topic {topic} was deleted. Make it again, then {_ACCEPT}.")
     return Pause(f"the topic {missing[0]} does not exist yet", "skip") if missing else None

@@ -81,7 +81,7 @@ class Tasks:
             stored = control.current(model)
             if accept_loss:  # The other workers may be accepting theirs.
                 stored = {at: p for at, p in stored.items() if at in owned or at not in extents}
-            if pause := losses.pause_for(model, stored, extents):
+            if pause := losses.pause_for(model.settings.paths, stored, extents):
                 self.pause([name], pause)
         self.resume([])
         return accepted

@@ -94,6 +94,8 @@ class Scout:
                 del self._goals[place, name]
             else:
                 starts[place] = min(outlook.stop, starts.get(place, goal))
+        if not self._goals:
+            log.info("scanned the backlog")
         reader = self._reader = self._reader or self._open()
         reader.read_from(starts)
         for fetch in reader.poll(0.01 * bool(self.waiting)):

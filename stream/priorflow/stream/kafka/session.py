@@ -61,6 +61,8 @@ class Session:
                 # An output topic that is new, or was made again, gets every key.
                 model.look["output"] = zlib.crc32((found[output].id or output).encode())
             self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
+            if tasks.hops > 1:  # A join's rows and checkpoints are large, and mostly zeros.
+                self.writer.compressed = self.config.topics.state
             self.reader = stack.enter_context(closing(Reader(kafka, max_wait=0.4)))
             self.side_reader = stack.enter_context(closing(Reader(kafka)))
             # Before joining, so that a worker with a wrong config disturbs no other.

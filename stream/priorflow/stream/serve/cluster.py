@@ -8,6 +8,7 @@ from contextlib import closing
 from typing import Self
 
 from priorflow.stream.config import Config
+from priorflow.stream.engine import losses
 from priorflow.stream.engine.checkpoints import Control, Place
 from priorflow.stream.engine.messages import Extent
 from priorflow.stream.errors import Failure
@@ -152,5 +153,8 @@ def _paused(
     config: Config, name: str, control: Control, extents: Mapping[Place, Extent]
 ) -> str | None:
     """Return why workers cannot go on with a model. `extents` has all its partitions that exist."""
-    missing = (topic for topic in config.models[name].paths if Place(topic, 0) not in extents)
-    return next((f"the topic {topic} does not exist" for topic in missing), None)
+    topics = config.models[name].paths
+    stored = {place: each for place, each in control.of(name).items() if place.topic in topics}
+    # The first is known even while no worker runs. Workers store the troubles that reading shows.
+    pauses = [losses.pause_for(topics, stored, extents), *(p.paused for p in stored.values())]
+    return next((pause.reason for pause in pauses if pause), None)

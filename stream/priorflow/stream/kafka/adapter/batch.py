@@ -1,9 +1,11 @@
 """Columns to Kafka's record batches (format 2)."""
 
+import zlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from priorflow.estimators.compiled import kernel
@@ -18,7 +20,20 @@ BATCH_BYTES = limits.MESSAGE_BYTES - HEADER_BYTES
 _OVERHEAD = 23  # the most that a record's own header takes
 
 
-def batches(records: Records, timestamp: int, room: int = BATCH_BYTES) -> Iterator[Any]:
+class _Gzipped(DefaultRecordBatchBuilder):  # type: ignore[misc]
+    """Uses gzip, since some hosted clusters take no other codec. kafka-python's has level 9."""
+
+    __slots__ = ()
+
+    def _maybe_compress(self) -> bool:
+        self._buffer[HEADER_BYTES:] = zlib.compress(self._buffer[HEADER_BYTES:], 1, wbits=31)
+        self._compression_type = self.CODEC_GZIP
+        return True
+
+
+def batches(
+    records: Records, timestamp: int, room: int = BATCH_BYTES, compress: bool = False
+) -> Iterator[Any]:
     """Filled builders. The producer adds its id, a sequence number and the checksum."""
     bounds, start = bounds_of(records.keys.sizes + records.values.sizes + _OVERHEAD), 0
     while start < len(records.keys):
@@ -36,6 +51,8 @@ def batches(records: Records, timestamp: int, room: int = BATCH_BYTES) -> Iterat
         batch = builder._builder
         batch._buffer, batch._num_records, batch._last_offset = buffer, len(keys), len(keys) - 1
         batch._first_timestamp = batch._max_timestamp = timestamp
+        if compress:
+            batch.__class__ = _Gzipped
         yield builder
         start = stop
 

@@ -1,7 +1,7 @@
 """Writing whole batches, inside transactions."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,7 +10,7 @@ from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol.producer import EndTxnRequest
 
 from priorflow.stream.columns.murmur import groups, partition_of
-from priorflow.stream.columns.texts import Records
+from priorflow.stream.columns.texts import Records, chain
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.engine.checkpoints import Place
 from priorflow.stream.engine.messages import Write
@@ -22,6 +22,7 @@ TRANSACTION_SECONDS = 8
 
 WAIT_SECONDS = 2 * REQUEST_SECONDS
 _WAKE_BYTES = 2 << 20
+_GATHERED_BYTES = 256 << 10  # A backlog's commits are larger, and would only be slowed down.
 _BUFFER_BYTES = 48 << 20
 
 
@@ -50,6 +51,8 @@ class Writer:
         self._options, self._wait = (settings, transactional_id, timeout), wait
         self._unconfirmed: deque[Any] = deque()
         self._buffered = self._unannounced = 0
+        self.compressed: str | None = None
+        """The topic whose small writes go as one compressed batch for each partition."""
         self.written = 0
         """The bytes of the current or last transaction."""
         list(batches(Records.of(b"", b""), 0))  # Compile now, and not with a transaction open.
@@ -98,8 +101,15 @@ class Writer:
             raise Setback("this worker is not in its group")  # and Kafka would not fence it
         self._producer.begin_transaction()
         self.written = self._sender._client.throttled = 0
+        small: dict[Place, list[Records]] = defaultdict(list)
         for write in writes:
-            self.send(write)
+            if write.topic == self.compressed and write.partition is not None:
+                self._gather(Place(write.topic, write.partition), write.records, small)
+            else:
+                self.send(write)
+        for place, parts in small.items():
+            records = Records(*(chain(column) for column in zip(*parts, strict=True)))
+            self._enqueue(TopicPartition(*place), records, BATCH_BYTES, compress=True)
         # kafka-python would go on to commit after a batch has failed, and report success.
         self.flush()
         if offsets:
@@ -146,9 +156,18 @@ class Writer:
         self._sender.force_close()
         self._sender.join(1)
 
-    def _enqueue(self, partition: TopicPartition, records: Records, room: int) -> None:
+    def _gather(self, place: Place, records: Records, small: dict[Place, list[Records]]) -> None:
+        """Keep a partition's records for one compressed batch, for as long as they are few."""
+        small[place].append(records)
+        if sum(len(column.data) for part in small[place] for column in part) > _GATHERED_BYTES:
+            for part in small.pop(place):
+                self.send(Write(*place, part))
+
+    def _enqueue(
+        self, partition: TopicPartition, records: Records, room: int, compress: bool = False
+    ) -> None:
         accumulator = self._producer._accumulator
-        for builder in batches(records, time.time_ns() // 1_000_000, room):
+        for builder in batches(records, time.time_ns() // 1_000_000, room, compress):
             size, batch = builder.size_in_bytes(), ProducerBatch(partition, builder)
             if self._manager.is_transactional():
                 self._manager.maybe_add_partition_to_transaction(partition)
