@@ -188,6 +188,10 @@ class Service(ExitStack):
         self.until(lambda: sum(n for n, *_ in self.counts(model).values()) >= self.trials.total())
         self.assert_exact(model)
 
+    def reading(self):
+        """Wait until the last worker has joined the group and restored its state."""
+        self.until(lambda: self._workers[-1].vitals.last_commit)
+
     def paused(self):
         """The reason of each model that the last worker has paused."""
         return {name: why for name, why in self._workers[-1].vitals.paused.items() if why}

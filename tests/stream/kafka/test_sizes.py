@@ -23,6 +23,7 @@ from priorflow.stream.engine.checkpoints import (
 )
 from priorflow.stream.engine.join.matching import BUCKETS
 from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.seal import pack
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.kafka import sizes
@@ -110,6 +111,7 @@ class Key:
         model = {"kind": self._kind, "topic": "t", "key": parts, **KINDS[self._kind][0], **settings}
         config = parse({"name": "n", "models": {LONGEST_NAME: model | {"drift": False}}})
         learner = Learner(models_of(config)[LONGEST_NAME], 0)
+        learner.model.record_room = limits.MESSAGE_BYTES - sizes.FRAME  # as on the smallest topics
         if self._state:
             learner.restore(Records.of(self.TEXT, self._state))
         learner.open(Intake(learner.model.meaning, {"changed": 1}))
@@ -118,7 +120,7 @@ class Key:
         labels[column] = Labels.each(Texts.of(list(map(msgspec.json.encode, names))))
         numbers = dict.fromkeys(learner.model.columns[1], np.ones(len(names), np.int64))
         learner.pile.add(Events(labels, numbers))
-        learner.learn()
+        learner.learn(Room())
         [(posterior, state)] = learner.commit()
         need = sizes.needs(config, {}, Control())["n.posteriors"].size
         assert max(size(posterior), size(state)) <= need <= limits.RECORD_BYTES

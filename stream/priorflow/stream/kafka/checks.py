@@ -26,7 +26,8 @@ def problems(config: Config) -> list[str]:
         try:
             if not found and admin.topics([config.topics.control]):
                 with closing(Reader(config.kafka)) as reader:
-                    found += _pauses(config, admin, reader)
+                    control = Archive(config, admin, reader).control()
+                    found += _pauses(config, admin, reader, control)
         except Failure as failure:
             found.append(str(failure))
         try:
@@ -50,10 +51,9 @@ def newest(config: Config) -> Iterator[Fetch]:
             yield from fetches
 
 
-def _pauses(config: Config, admin: Admin, reader: Reader) -> list[str]:
+def _pauses(config: Config, admin: Admin, reader: Reader, control: Control) -> list[str]:
     """Say which models could not go on from their checkpoints, and why."""
-    control, tasks = Archive(config, admin, reader).control(), Tasks(config, models_of(config))
-    found = inputs.survey(admin, config.inputs)
+    tasks, found = Tasks(config, models_of(config)), inputs.survey(admin, config.inputs)
     extents = admin.extents(found.places)
     inputs.adopt(tasks, reader, found, extents, control, extents)
     return [f"model {name!r} cannot go on: {pause.reason}" for name, pause in tasks.paused.items()]

@@ -57,7 +57,9 @@ class Session:
             self.admin = stack.enter_context(closing(Admin(kafka)))
             found, output = topics.prepare(self.admin, self.config), self.config.topics.posteriors
             self._own.begin(self.admin, found)
+            room = topics.record_room(self.admin, self.config)
             for model in tasks.models.values():
+                model.record_room = room
                 # An output topic that is new, or was made again, gets every key.
                 model.look["output"] = zlib.crc32((found[output].id or output).encode())
             self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
@@ -69,6 +71,8 @@ class Session:
             control = Archive(self.config, self.admin, self.side_reader, self._awake).control()
             for model in tasks.models.values():
                 control.check(model, kafka.shards)
+            if tasks.models:  # A reset has none, and is the cure for too many checkpoints.
+                topics.verify(self.admin, self.config, control)
             inputs = survey(self.admin, self.config.inputs)
             self.watch = TopicWatch(self.config, self.admin, self._own, inputs)
             subscribed = [self.config.topics.shuffle]

@@ -21,7 +21,7 @@ _NUMBER = 9
 _PARTITION = 5  # a partition's number
 _STAMP = 1 + _PARTITION + 2 * _NUMBER
 _FEED = 2 * (_PARTITION + _NUMBER)  # a shard's sequence and watermark for one partition
-_FRAME = 2048  # the batch's header, the record's key and seal, and the names of a block's columns
+FRAME = 2048  # the batch's header, the record's key and seal, and the names of a block's columns
 _MODEL = 3072
 """What one model takes in any such record, apart from its lists by shard or by partition.
 
@@ -56,17 +56,15 @@ def needs(config: Config, partitions: Mapping[str, int], control: Control) -> di
 
     widest = max(models.values(), key=lambda model: model.largest_record)
     key = Need(
-        widest.largest_record + _FRAME, f"allow model {widest.name!r} fewer categories or arms"
+        widest.largest_record + FRAME, f"allow model {widest.name!r} fewer categories or arms"
     )
     block = Need(
-        _FRAME + _MODEL + blocks.MOST_BYTES + _STAMP * max(feeds),
+        FRAME + _MODEL + blocks.MOST_BYTES + _STAMP * max(feeds),
         "read topics with fewer partitions",
     )
     fewer = "run fewer models under this name (one that left the config counts until it is reset)"
-    shard = Need(
-        _FRAME + _MODEL * len(reads) + _FEED * sum(feeds) + _NUMBER * shards * joins, fewer
-    )
-    source = Need(_FRAME + max(readers.values()) * (_MODEL + _NUMBER * shards), fewer)
+    shard = Need(FRAME + _MODEL * len(reads) + _FEED * sum(feeds) + _NUMBER * shards * joins, fewer)
+    source = Need(FRAME + max(readers.values()) * (_MODEL + _NUMBER * shards), fewer)
     topics, batch = config.topics, Need(limits.MESSAGE_BYTES)
     return {
         topics.posteriors: max(batch, key),

@@ -71,6 +71,8 @@ class TopicWatch:
         return survey(self._admin, self._names) != self.inputs
 
     def refresh(self) -> Inputs:
+        """Make sure that what was just restored came from the right topics, and find the inputs."""
+        self._own.check(self._admin)
         self.inputs = survey(self._admin, self._names)
         if self.inputs.barred.keys() != self._barred:
             raise Setback(

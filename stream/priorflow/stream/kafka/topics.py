@@ -9,6 +9,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka import sizes
 from priorflow.stream.kafka.adapter.admin import Admin, NewTopic, TopicInfo
 from priorflow.stream.kafka.adapter.client import Setback, patiently
+from priorflow.stream.kafka.inputs import survey
 
 # Kafka compacts and deletes only closed segments, so small ones keep restores short. The second
 # values are for clusters that set a minimum, such as Confluent Cloud's 50 MiB.
@@ -60,6 +61,13 @@ def problems(admin: Admin, config: Config, control: Control) -> Iterator[str]:
             yield from _faults(name, settings, topic.settings, needs[name])
 
 
+def record_room(admin: Admin, config: Config) -> int:
+    """Return the bytes that the topics have for one key's posterior or state."""
+    settings = admin.settings([config.topics.posteriors, config.topics.state]).values()
+    taken = [int(each[name]) for each in settings for name in _BATCH_LIMITS if name in each]
+    return min([limits.RECORD_BYTES, *taken]) - sizes.FRAME
+
+
 def _protective(config: Config) -> dict[str, dict[str, str]]:
     """Return the settings without which each topic would lose data."""
     topics = config.topics
@@ -72,7 +80,8 @@ def _protective(config: Config) -> dict[str, dict[str, str]]:
 
 
 def _needs(admin: Admin, config: Config, control: Control) -> dict[str, sizes.Need]:
-    partitions = {name: info.partitions for name, info in admin.topics(config.inputs).items()}
+    inputs = survey(admin, config.inputs).readable
+    partitions = {name: info.partitions for name, info in inputs.items()}
     return sizes.needs(config, partitions, control)
 
 

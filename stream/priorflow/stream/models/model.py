@@ -55,6 +55,8 @@ class Model(ABC):
         weight = {"weight"} if settings.weight else set()
         self.columns = ({"key", *self.LABELS}, {"time", *weight, *self.NUMBERS})
         """The label and number columns of its events. A file may have no times."""
+        self.record_room = limits.RECORD_BYTES
+        """The bytes that the topics have for one key's message."""
         self.width = len(settings.listed)
         """The cells that every key has from the start."""
         self._opening = b'{"model":%b,"key":' % msgspec.json.encode(name)
@@ -86,7 +88,7 @@ class Model(ABC):
 
     @property
     def largest_record(self) -> int:
-        """A key's message takes at most this much, or else at most `limits.MESSAGE_BYTES`."""
+        """A key that has known only the present settings takes at most this much."""
         return self.head_bytes + self.most_cells * (limits.CATEGORY_BYTES + 2 + self.CELL_BYTES)
 
     def columns_from(self, topic: str) -> tuple[set[str], set[str]]:

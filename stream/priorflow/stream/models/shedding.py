@@ -2,9 +2,10 @@
 
 Under one config a key has at most `Model.most_cells` categories or arms. It can have more after
 `max_categories` or `max_arms` was lowered, or a list was changed. It keeps them all as long as its
-records fit the size that the topics were checked for, and sheds the least important beyond that.
+records fit the topics, and sheds the least important beyond that.
 """
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -17,6 +18,8 @@ from priorflow.stream.models import render
 from priorflow.stream.models.model import Model
 from priorflow.stream.models.table import Cells
 
+log = logging.getLogger(__name__)
+
 
 def shed(model: Model, cells: Cells, slots: Ints, worth: str) -> Iterator[tuple[Ints, Array]]:
     """Remove the cells that do not fit, and yield each such key's slot and the removed rows.
@@ -28,7 +31,7 @@ def shed(model: Model, cells: Cells, slots: Ints, worth: str) -> Iterator[tuple[
         return
     listed = Index()
     listed.add(render.names(model.settings.listed))
-    room = max(model.largest_record, limits.MESSAGE_BYTES) - model.head_bytes
+    room = max(model.largest_record, model.record_room) - model.head_bytes
     for slot in crowded.reshape(-1, 1):
         own = cells.of(slot)[0]
         names, rows = cells.index.texts.take(own), cells.rows[own]
@@ -36,6 +39,10 @@ def shed(model: Model, cells: Cells, slots: Ints, worth: str) -> Iterator[tuple[
         sizes = np.cumsum(names.sizes[order] + model.CELL_BYTES)
         fitting = min(int(np.searchsorted(sizes, room, side="right")), limits.CATEGORIES)
         if fitting < len(own):
+            log.warning(
+                "a key of model %r has outgrown its records, and loses its %d rarest of %d names",
+                model.name, len(own) - fitting, len(own),
+            )  # fmt: skip
             kept = np.sort(order[:fitting])
             cells.drop(slot)
             added = cells.add(slot.repeat(fitting), concat(names.take(kept)))

@@ -59,6 +59,8 @@ def install(patch):
             if hasattr(module, name):
                 patch.setattr(module, name, getattr(clients, name))
     patch.setattr(topics, "prepare", lambda admin, config: admin.topics(config.topics))
+    patch.setattr(topics, "verify", lambda *_: None)
+    patch.setattr(topics, "record_room", lambda *_: 1 << 20)
     patch.setattr(loop, "_PURGE_SECONDS", 0.2)
     # These only cost time.
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
