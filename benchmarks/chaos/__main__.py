@@ -28,7 +28,9 @@ def main(argv: list[str]) -> int:
             args.keep or cleanup.enter_context(tempfile.TemporaryDirectory(None, "chaos"))
         )
         scenarios = {
-            "faults": lambda: faults.run(folder, args.seed, args.faults, args.events, args.rate),
+            "faults": lambda: faults.run(
+                folder, args.seed, args.faults, args.events, args.rate, args.backlog
+            ),
             "failover": lambda: scaling.failover(folder, args.seed, args.runs),
             "restore": lambda: scaling.restore(folder, args.keys, args.runs),
             "outage": lambda: scaling.outage(folder, args.seed, args.seconds),
@@ -51,8 +53,9 @@ def _arguments(argv: list[str]) -> argparse.Namespace:
         "scenario", nargs="?", default="faults", choices=["faults", "failover", "restore", "outage"]
     )
     add("--faults", type=int, default=200, help="faults: at least so many")
-    add("--events", type=int, default=20_000_000, help="faults: at least so many")
+    add("--events", type=int, default=20_000_000, help="faults: at least so many, in all")
     add("--rate", type=float, default=35_000, help="faults: events a second")
+    add("--backlog", type=int, default=2_000_000, help="faults: events before the first worker")
     add("--runs", type=int, default=3, help="failover, restore: times for each case")
     add("--keys", type=int, default=1_000_000, help="restore: keys in the state")
     add("--seconds", type=float, default=600, help="outage: its length")

@@ -16,8 +16,8 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from kafka import KafkaAdminClient, TopicPartition
 from kafka.errors import KafkaError
 
+from benchmarks.chaos.models import NAME
 from benchmarks.chaos.stage import Figures, Stage, Worker, staged
-from benchmarks.chaos.traffic import NAME
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
 
@@ -135,11 +135,11 @@ class Faults:
         return any(result.error_code == 0 for result in results)
 
 
-def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figures:
+def run(folder: Path, seed: int, faults: int, events: int, rate: float, backlog: int) -> Figures:
     # Brokers that restart this often would spend more on the optimising compiler than it saves.
     os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1"
-    began, recoveries, amid_work = time.monotonic(), [], 0
-    with staged(folder, 3, rate, seed) as stage, ThreadPoolExecutor(BURST) as pool:
+    began, recoveries, amid_work, amid_backlog = time.monotonic(), [], 0, 0
+    with staged(folder, 3, rate, seed, backlog=backlog) as stage, ThreadPoolExecutor(BURST) as pool:
         _compact_often(stage)
         source, gaps = Faults(stage, pool, seed), random.Random(seed)
         while source.done.total() < faults or stage.traffic.sent < events:
@@ -148,6 +148,7 @@ def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figur
                 amid_work += _publishes_within(stage, 1.5)
                 stage.sleep(gaps.uniform(0, 0.3))
                 source.strike()
+                amid_backlog += not stage.watch.has_read(backlog)
             recoveries.append(stage.catch_up(time.time()))
             log.info("recovered in %.1f s, at %s events", recoveries[-1], f"{stage.traffic.sent:,}")
         stage.wait("pauses and restarts to end", source.finished)
@@ -157,6 +158,7 @@ def run(folder: Path, seed: int, faults: int, events: int, rate: float) -> Figur
         "faults": f"{source.done.total()}",
         **{f"… {kind}": f"{source.done[kind]}" for kind in KINDS},
         "faults with new posteriors since the one before": f"{amid_work}",
+        f"faults while the backlog of {backlog:,} events was read": f"{amid_backlog}",
         f"bursts of {BURST}, after each of which all shards published new events": (
             f"{len(recoveries)}"
         ),

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import expected
+from benchmarks.chaos.models import NAME, SHARDS
 from benchmarks.chaos.stage import Crew, Figures, Stage, Worker, first_node, staged, wait
-from benchmarks.chaos.traffic import NAME, SHARDS
 from benchmarks.events import CHUNK
 from benchmarks.feed import Feed, Input
 from benchmarks.systems import Job, write_config
@@ -25,6 +25,7 @@ def failover(folder: Path, seed: int, runs: int) -> Figures:
     """One of two workers ends. The clock stops once every shard has published a later event."""
     figures, moved = {}, set()
     with staged(folder, 1, 5000, seed) as stage:
+        stage.catch_up(time.time())
         [survivor] = stage.crew.workers
         endings: dict[str, Callable[[Worker], float]] = {
             "stopped cleanly": lambda worker: _at(stage.crew.stop, worker),
@@ -86,6 +87,7 @@ def restore(folder: Path, keys: int, runs: int) -> Figures:
 def outage(folder: Path, seed: int, seconds: float) -> Figures:
     """The only broker is killed. The load's producer holds its events until it is back."""
     with staged(folder, 1, 1000, seed, retain=2 * seconds + 300) as stage:
+        stage.catch_up(time.time())
         program = stage.crew.workers[0].program
         stage.sleep(5)
         memory, handles = [program.resident_mb()], [program.process.num_fds()]

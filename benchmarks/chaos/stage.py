@@ -13,7 +13,8 @@ from pathlib import Path
 
 from confluent_kafka.admin import AdminClient
 
-from benchmarks.chaos.traffic import CONFIG, EVENTS, NAME, REWARDS, SHARDS, Traffic
+from benchmarks.chaos.models import CONFIG, EVENTS, NAME, REWARDS, SHARDS
+from benchmarks.chaos.traffic import Traffic
 from benchmarks.chaos.watch import OUTPUT, Watch, compare
 from benchmarks.cluster import Cluster, Offsets
 from benchmarks.processes import Program, started
@@ -145,7 +146,7 @@ class Stage:
         """End the load and the workers, and compare all that they published with the count."""
         self.traffic.stop()
         self.wait("the load to end", lambda: not self.traffic.thread.is_alive())
-        expected = self.traffic.expected()
+        expected = self.traffic.count.expected()
         try:
             self.wait("the last events", lambda: not self.watch.short_of(expected))
         except Failure as failure:
@@ -160,17 +161,20 @@ class Stage:
         if strays := found.keys() - expected.keys():
             raise Failure(f"{min(strays)} was published, and no event has that key")
         compare(found, expected)
+        rejections = self.cluster.read_up_to(self._ends(f"{NAME}.rejected", 1))
         rejected = Counter(
-            json.loads(json.loads(message.value())["payload"])["id"]
-            for message in self.cluster.read_up_to(self._ends(f"{NAME}.rejected", 1))
+            (rejection["model"], json.loads(rejection["payload"])["id"])
+            for rejection in (json.loads(message.value()) for message in rejections)
         )
-        if wrong := (rejected - self.traffic.bad) + (self.traffic.bad - rejected):
-            raise Failure(f"event {min(wrong)} was rejected {rejected[min(wrong)]} times")
+        due = self.traffic.count.rejections
+        if wrong := (rejected - due) + (due - rejected):
+            model, id = min(wrong)
+            raise Failure(f"model {model!r} rejected event {id} {rejected[model, id]} times")
         self.check()
         return {
             "events, and rewards to join": f"{self.traffic.sent:,} and {self.traffic.rewards:,}",
             "keys equal to the independent count": f"{len(found):,} of {len(expected):,}",
-            "bad events rejected exactly once": f"{len(rejected):,} of {len(self.traffic.bad):,}",
+            "rejections of bad events, each exactly once": f"{len(rejected):,} of {len(due):,}",
             "posteriors read live, none with a lower `n`": f"{self.watch.records:,}",
         }
 
@@ -180,24 +184,31 @@ class Stage:
 
 @contextlib.contextmanager
 def staged(
-    folder: Path, nodes: int, rate: float, seed: int, retain: float = 150
+    folder: Path, nodes: int, rate: float, seed: int, retain: float = 150, backlog: int = 0
 ) -> Iterator[Stage]:
-    """With one worker that has caught up. No fault may delay a reward for `retain` seconds."""
+    """Yield a stage whose one worker has just begun, on a `backlog` of so many events.
+
+    The steady load begins half way through that. No fault may delay a reward for `retain` seconds.
+    """
     with contextlib.ExitStack() as cleanup:
         brokers = cleanup.enter_context(LocalCluster(folder / "kafka", nodes))
         servers, cluster = brokers.bootstrap_servers, first_node(brokers)
         cluster.create([EVENTS, REWARDS])
         config = folder / "config.toml"
         config.write_text(CONFIG.format(servers=servers, retain=retain))
-        crew = Crew(config, cleanup)
+        crew, watch = Crew(config, cleanup), Watch(cluster)
+        # A join forgets ids in the order of their arrival. New ones would keep the backlog's in its
+        # memory, and so hide that the first log makes it drop the second one's rewards.
+        traffic = Traffic(servers, rate, seed, may_begin=lambda: watch.has_read(backlog // 2))
+        if backlog:
+            traffic.load_backlog(backlog)
+            log.info("loaded a backlog of %s events", f"{traffic.sent:,}")
         first = crew.start()
         wait("the first worker", lambda: first.working, crew.check)
         admin = AdminClient({"bootstrap.servers": servers, "log_level": 0})
-        stage = Stage(brokers, cluster, admin, crew, Traffic(servers, rate, seed), Watch(cluster))
+        stage = Stage(brokers, cluster, admin, crew, traffic, watch)
         for part in (stage.watch, stage.traffic):
             part.thread.start()
             cleanup.callback(part.thread.join, 5)
             cleanup.callback(part.stop)
-        stage.catch_up(time.time())
-        log.info("the first worker has caught up")
         yield stage

@@ -1,70 +1,40 @@
-"""The steady load, the models that learn from it, and what they must end up with."""
+"""The load: a backlog that is out of time order, and then a steady stream."""
 
 import heapq
 import threading
 import time
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from confluent_kafka import KafkaError, Producer
 
+from benchmarks.chaos import models
+from benchmarks.chaos.models import EVENTS, REWARDS, WINDOW_MS, Count, Events, Ints
 from benchmarks.events import concatenate
 from benchmarks.workloads import PARTITIONS
 from priorflow.stream.errors import Failure
 
-NAME, EVENTS, REWARDS = "chaos", "events", "rewards"
-SHARDS, ITEMS, STATUSES = 6, 200, 4
-HALF_LIFE_MS, WINDOW_MS = 300_000, 4000
+BACKLOG_LANE = 0
+"""The backlog has one partition of each topic. A model's time is that of its slowest partition, so
+others would hide what a fast clock or a second log does."""
 
-CONFIG = f"""
-name = "{NAME}"
-kafka = {{{{ bootstrap_servers = "{{servers}}", shards = {SHARDS} }}}}
-
-[models.rate]
-kind = "binary"
-topic = "{EVENTS}"
-key = "item"
-value = "clicked"
-weight = "weight"
-time = "ts"
-half_life = "{HALF_LIFE_MS}ms"
-
-[models.mix]
-kind = "categorical"
-topic = "{EVENTS}"
-key = "lane"
-value = "status"
-time = "ts"
-
-[models.joined]
-kind = "binary"
-topic = "{EVENTS}"
-where = {{{{ shown = true }}}}
-key = "item"
-time = "ts"
-join = {{{{ topic = "{REWARDS}", id = "id", window = "{WINDOW_MS}ms", retain = "{{retain}}s" }}}}
-"""
-
-Expected = dict[tuple[str, str], dict[str, Any]]
+_DAY_MS = 86_400_000
+_CHUNK = 100_000  # events of the backlog that are in memory at once
 
 
 class Traffic:
-    """Sends `rate` events a second until it is stopped. An event's `lane` is its partition."""
+    """Its thread sends `rate` events a second, from when `may_begin` holds until it is stopped.
 
-    def __init__(self, servers: str, rate: float, seed: int) -> None:
+    `count` follows all that it sends.
+    """
+
+    def __init__(self, servers: str, rate: float, seed: int, may_begin: Callable[[], bool]) -> None:
+        self._may_begin = may_begin
         self.sent = self.rewards = 0
-        self.bad: Counter[int] = Counter()
-        """The ids of the events that `rate` must reject."""
+        self.count = Count(_now())
         self._rate, self._random = rate, np.random.default_rng(seed)
-        self._origin = time.time_ns() // 10**6
-        self._counts = np.zeros(ITEMS, np.int64)
-        self._newest = np.zeros(ITEMS, np.int64)
-        self._evidence = np.zeros((ITEMS, 2))  # as of the origin, so later events weigh more
-        self._mix = np.zeros((PARTITIONS, STATUSES), np.int64)
-        self._joined = np.zeros((ITEMS, 2), np.int64)
         self._due: list[tuple[int, int, int]] = []  # when to send a reward, its time and its id
         self._errors: list[object] = []
         self._producer = Producer(
@@ -94,67 +64,74 @@ class Traffic:
         if self._errors:
             raise Failure(f"the load could not be sent: {self._errors[0]}")
 
-    def expected(self) -> Expected:
-        """For each model and key, the fields of its last record. Every prior is 1."""
-        fading = 0.5 ** ((self._newest - self._origin) / HALF_LIFE_MS)
-        records: Expected = {}
-        for item in np.flatnonzero(self._counts).tolist():
-            beta, alpha = 1 + self._evidence[item] * fading[item]
-            records["rate", str(item)] = {"n": self._counts[item], "alpha": alpha, "beta": beta}
-        for item in np.flatnonzero(self._joined.sum(axis=1)).tolist():
-            failures, successes = self._joined[item]
-            fields = {"alpha": 1 + successes, "beta": 1 + failures, "pending": 0}
-            records["joined", str(item)] = {"n": failures + successes, **fields}
-        for lane, counts in enumerate(self._mix):
-            seen = {str(status): {"alpha": 1 + n} for status, n in enumerate(counts) if n}
-            records["mix", str(lane)] = {"n": counts.sum(), "categories": seen}
-        return records
+    def load_backlog(self, size: int) -> None:
+        """Send two servers' logs of the last day, one after the other, and that day's rewards.
+
+        One early event has a fast clock, which dates it at the day's end.
+        """
+        end = _now() - 2 * WINDOW_MS  # so that no reward is dated ahead of the clock
+        logs = map(np.sort, np.array_split(end - self._random.integers(_DAY_MS, size=size), 2))
+        times = np.concatenate(list(logs))
+        times[len(times) // 100] = end
+        for chunk in np.split(times, range(_CHUNK, len(times), _CHUNK)):
+            self._send_events(chunk, np.full(len(chunk), BACKLOG_LANE))
+            self._flush()
+        for dated, id in sorted(reward[1:] for reward in self._due):
+            self._send_reward(id, dated, BACKLOG_LANE)
+        self._due = []
+        self._flush()
+        self.check()
 
     def _refused(self, error: KafkaError, _: object) -> None:
         self._errors.append(error)
 
     def _run(self) -> None:
-        began = time.monotonic()
+        while not (self._may_begin() or self._stop.wait(0.05)):
+            pass
+        began, backlog = time.monotonic(), self.sent
         try:
             while not self._stop.wait(0.05):
-                now = time.time_ns() // 10**6
-                count = int(self._rate * (time.monotonic() - began)) - self.sent
-                for lane, payload in self._events(count, now):
-                    self._producer.produce(EVENTS, payload, partition=lane)
+                now, due = _now(), backlog + int(self._rate * (time.monotonic() - began))
+                lanes = np.arange(self.sent, due) % PARTITIONS
+                self._send_events(now - self._random.integers(100, size=len(lanes)), lanes)
                 self._send_rewards(now)
                 self._producer.poll(0)
             self._send_rewards(2**62)
-            if self._producer.flush(120):
-                self._errors.append("Kafka did not take the last events")
+            self._flush()
         except Exception as error:
             self._errors.append(error)
 
-    def _events(self, count: int, now: int) -> Iterator[tuple[int, bytes]]:
-        random = self._random
-        ids = self.sent + np.arange(count)
-        self.sent += count
-        item, lane = random.integers(ITEMS, size=count), ids % PARTITIONS
-        status, weight = random.integers(STATUSES, size=count), random.integers(1, 4, count)
-        clicked = (random.random(count) < 0.2).astype(np.int64)
-        bad, shown = random.random(count) < 0.001, random.random(count) < 0.05
-        times = now - random.integers(100, size=count)
+    def _flush(self) -> None:
+        if self._producer.flush(120):
+            raise Failure("Kafka did not take all the events")
 
-        self.bad.update(ids[bad].tolist())
-        np.add.at(self._counts, item[~bad], 1)
-        np.maximum.at(self._newest, item[~bad], times[~bad])
-        worth = ~bad * weight * 2 ** ((times - self._origin) / HALF_LIFE_MS)
-        np.add.at(self._evidence, (item, clicked), worth)
-        np.add.at(self._mix, (lane, status), 1)
-        for row in np.flatnonzero(shown).tolist():
-            self._joined[item[row], int(self._plan_rewards(int(ids[row]), int(times[row])))] += 1
+    def _send_events(self, times: Ints, lanes: Ints) -> None:
+        random, size = self._random, len(times)
+        item = random.integers(models.ITEMS, size=size)
+        arm = random.integers(models.ARMS, size=size)
+        clicked = random.random(size) < 0.1 * (1 + arm)
+        events = Events(
+            id=self.sent + np.arange(size),
+            ts=times,
+            lane=lanes,
+            item=item,
+            brand=item % models.BRANDS,
+            arm=arm,
+            status=random.integers(models.STATUSES, size=size),
+            weight=random.integers(1, 4, size),
+            clicked=np.where(random.random(size) < 0.001, models.NEITHER, clicked),
+            shown=random.random(size) < 0.05,
+        )
+        self.sent += size
+        impressions = events.id[events.shown].tolist(), times[events.shown].tolist()
+        self.count.add(events, np.fromiter(map(self._plan_rewards, *impressions), np.int64))
 
-        columns = {"id": ids, "ts": times, "item": item, "lane": lane, "status": status}
-        columns |= {"weight": weight, "clicked": np.where(bad, 2, clicked), "shown": shown}
         parts: list[Any] = []
-        for name, column in columns.items():
+        for name, column in events._asdict().items():
             parts += [f'{"," if parts else "{"}"{name}":', pa.array(column).cast(pa.string())]
         payloads = concatenate(*parts, "}").cast(pa.binary()).to_pylist()
-        return zip(lane.tolist(), payloads, strict=True)
+        for lane, payload in zip(lanes.tolist(), payloads, strict=True):
+            self._producer.produce(EVENTS, payload, partition=lane)
 
     def _plan_rewards(self, id: int, shown: int) -> bool:
         """Whether the impression succeeds. Rewards come first, twice, late and out of window."""
@@ -173,5 +150,12 @@ class Traffic:
         while self._due and self._due[0][0] <= until:
             _, dated, id = heapq.heappop(self._due)
             time.sleep(max(dated / 1000 - time.time(), 0))
-            self._producer.produce(REWARDS, b'{"id":%d,"ts":%d}' % (id, dated))
-            self.rewards += 1
+            self._send_reward(id, dated)
+
+    def _send_reward(self, id: int, dated: int, partition: int = -1) -> None:
+        self._producer.produce(REWARDS, b'{"id":%d,"ts":%d}' % (id, dated), partition=partition)
+        self.rewards += 1
+
+
+def _now() -> int:
+    return time.time_ns() // 10**6
