@@ -106,6 +106,37 @@ def test_a_join_waits_for_both_its_topics_and_loses_nothing(two, registry):
     two.until(lambda: two.posteriors("other")[None]["pending"] == 2)
 
 
+def test_models_that_stick_on_one_topic_at_different_times_all_go_on(two, registry):
+    two.kafka["schema_registry"] = {"url": registry.url}
+    join = {"topic": two.other, "id": "id", "window": "1h"}
+    two.models["late"] = {"kind": "binary", "topic": two.input, "join": join}
+    two.peer.put(two.input, registry.avro(EVENT, "first")({"v": True}))
+    newer = EVENT | {"fields": [*EVENT["fields"], {"name": "id", "type": "int"}]}
+    payload = registry.avro(newer, "second")({"v": True, "id": 1})
+    registry.fault = 503
+    two.start()
+    two.until(lambda: two.paused().keys() == {"rate", "late"})
+    two.peer.put(two.other, payload)
+    two.until(lambda: "other" in two.paused())  # and `late` will stop there too
+    registry.refused, registry.fault = {"/ids/2": 503}, None
+    two.until(lambda: two.paused().keys() == {"other", "late"})
+    registry.refused = {}
+    other_counts(two, 1)
+    two.until(lambda: not two.paused())
+
+
+def test_trouble_in_history_pauses_only_the_model_that_reads_it(service, registry):
+    service.kafka["schema_registry"] = {"url": registry.url}
+    service.rate["where"] = {"k": {"not": "none"}}
+    service.peer.put(service.input, registry.avro(EVENT)({"v": True}))
+    service.drain()
+    service.models["other"], registry.fault = dict(service.rate), 503
+    service.start()
+    only_other_is_paused(service, "HTTP 503")
+    registry.fault = None
+    service.caught_up("other")
+
+
 def test_messages_in_kafkas_old_format_are_named(two):
     """Brokers since 4.0 cannot store them, so the proxy marks a batch as one."""
     two.peer.put(two.other, b'{"v": 1, "old": 1}')

@@ -37,6 +37,12 @@ class Columns(Struct, array_like=True):
     labels: dict[str, Dictionary] = field(default_factory=dict)
     numbers: dict[str, Numbers] = field(default_factory=dict)
 
+    @property
+    def size(self) -> int:
+        return sum(len(numbers.data) for numbers in self.numbers.values()) + sum(
+            len(d.texts) + len(d.sizes.data) + len(d.codes.data) for d in self.labels.values()
+        )
+
 
 class Stamp(Struct, array_like=True):
     """From one input partition: the block's number on its way to this shard, from 1."""
@@ -62,10 +68,7 @@ def encode(events: Events) -> Iterator[Columns]:
     """The events in order, cut into pieces that each fit a Kafka message."""
     if len(events) <= MOST_EVENTS:
         columns = columns_of(events)
-        size = sum(len(numbers.data) for numbers in columns.numbers.values()) + sum(
-            len(d.texts) + len(d.sizes.data) + len(d.codes.data) for d in columns.labels.values()
-        )
-        if size <= MOST_BYTES:
+        if columns.size <= MOST_BYTES:
             yield columns
             return
     step = min(MOST_EVENTS, (len(events) + 1) // 2)

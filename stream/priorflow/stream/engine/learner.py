@@ -208,9 +208,10 @@ class Learner:
         if (set(events.labels), numbers) != self.model.columns_from(block.topic):
             raise Unreadable
         keys, codes = events.labels["key"]
-        text = len(keys.data) / len(keys)
+        # The rest of a block that is cut has to be stored, so as much again is done for that cost.
+        text, least = len(keys.data) / len(keys), block.columns.size
         if self.joiner and block.topic in self.joiner.piles:
-            count = room.reserve(len(events), _JOINING_BYTES + 2 * text)
+            count = room.reserve(len(events), _JOINING_BYTES + 2 * text, least)
             fits = None if count == len(events) else np.arange(len(events)) < count
             pile = self.joiner.piles[block.topic]
             self.joiner.arrived = max(self.joiner.arrived, block.arrived)
@@ -219,7 +220,7 @@ class Learner:
             pile, each, fits = self.pile, self._key_bytes(events) + 2 * text, None
             if room.used + len(keys) * each > room.size:
                 new = np.cumsum(pile.lacks(keys))
-                count = room.fitting(int(new[-1]), each)
+                count = room.fitting(int(new[-1]), each, least)
                 fits = None if count == new[-1] else (new <= count)[codes]
         if fits is not None and not fits.any():
             return block

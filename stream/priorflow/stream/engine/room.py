@@ -15,15 +15,16 @@ class Room:
         self.short = False
         """Whether some work was turned away."""
 
-    def fitting(self, count: int, each: float) -> int:
-        """Return how many of `count` pieces of `each` bytes fit."""
+    def fitting(self, count: int, each: float, least: float = 0) -> int:
+        """Return how many pieces of `each` bytes fit: none, or at least `least` bytes of them."""
         if self.used + count * each <= self.size:
             return count
         self.short = True
-        return min(max(int((self.size - self.used) // each), int(not self.used)), count)
+        fitting = max(int((self.size - self.used) // each), int(not self.used))
+        return fitting and min(max(fitting, int(least // each)), count)
 
-    def reserve(self, count: int, each: float) -> int:
+    def reserve(self, count: int, each: float, least: float = 0) -> int:
         """Take room for as many of the pieces as fit, and return how many that is."""
-        count = self.fitting(count, each)
+        count = self.fitting(count, each, least)
         self.used += count * each
         return count

@@ -16,8 +16,8 @@ class CommitSize:
     """Keeps commits well inside the transaction timeout, on any cluster and any share of a core.
 
     The size falls at once after a slow commit, and rises slowly after quick ones that were full.
-    Only where small commits time out too does the timeout rise, since it also is how long a dead
-    worker holds readers up.
+    Only where the smallest commits time out too does the timeout rise, since it also is how long
+    a dead worker holds readers up.
     """
 
     def __init__(self, timeout: float) -> None:
@@ -44,7 +44,7 @@ class CommitSize:
         if seconds < self.timeout:
             return
         self._failures += 1
-        if self._failures > 1 and size <= _MODEST:
+        if self._failures > 1 and not _MODEST < size < 2 * self.bytes:  # It cannot be cut further.
             self.timeout = max(min(2 * self.timeout, _LONGEST_TIMEOUT), self.timeout)
         self.bytes = min(self.bytes, max(min(size, confirmed) / 4, size / 256, _SMALLEST))
         log.warning(

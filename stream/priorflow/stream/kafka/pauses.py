@@ -17,34 +17,38 @@ class Pauses:
 
     def __init__(self, tasks: Tasks) -> None:
         self._tasks = tasks
-        self._stuck: dict[str, tuple[Fetch, list[str]]] = {}
-        """For each topic: the fetch that waits for its schema, and the models that it paused."""
+        self._stuck: list[tuple[Fetch, list[str]]] = []
+        """Each fetch that waits for its schema, and the models that it has paused."""
         self._tried = 0.0
 
     def begin(self, trouble: Undecodable | Unfetchable) -> None:
-        """Pause the readers of the troubled topic. Raise it again if it is not an input."""
-        topic = trouble.fetch.place.topic if isinstance(trouble, Undecodable) else trouble.topic
-        if topic not in self._tasks.sources:
+        """Pause the models that have the trouble before them. Raise it if it is not in an input."""
+        where = trouble.fetch if isinstance(trouble, Undecodable) else trouble
+        if (source := self._tasks.sources.get(where.place.topic)) is None:
             raise trouble
-        names = [model.name for model in self._tasks.sources[topic].models]
+        names = [model.name for model in source.models]
+        offsets = zip(names, source.offsets(where.place), strict=True)
+        # Where all have passed it, a reader still holds it, and lets go only at a pause.
+        names = [name for name, offset in offsets if offset < where.stop] or names
         if isinstance(trouble, Undecodable):
-            self._stuck[topic], self._tried = (trouble.fetch, names), time.monotonic()
+            self._stuck.append((trouble.fetch, names))
+            self._tried = time.monotonic()
         self._tasks.pause(names, _pause(trouble))
 
     def retry(self) -> bool:
         """Decode the fetches again, if it is time, and tell whether any model goes on."""
         if not self._stuck or time.monotonic() - self._tried < _RETRY_SECONDS:
             return False
-        self._tried, before = time.monotonic(), len(self._stuck)
-        for topic, (fetch, names) in list(self._stuck.items()):
+        self._tried, stuck, self._stuck = time.monotonic(), self._stuck, []
+        for fetch, names in stuck:
             try:
-                self._tasks.sources[topic].decode(fetch)
+                self._tasks.sources[fetch.place.topic].decode(fetch)
             except Undecodable as trouble:
+                self._stuck.append((fetch, names))
                 self._tasks.pause(names, _pause(trouble))
             else:
-                del self._stuck[topic]
                 self._tasks.resume(names)
-        return len(self._stuck) < before
+        return len(self._stuck) < len(stuck)
 
 
 def _pause(trouble: Undecodable | Unfetchable) -> Pause:

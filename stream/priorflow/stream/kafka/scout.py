@@ -21,14 +21,15 @@ Outlooks = dict[tuple[Place, str], Outlook]
 """By partition and model. A worker keeps them through errors, so that no scan starts again."""
 
 _PATIENCE = 2 * SECOND
+_SHARDS_A_SECOND = 12
 
 
 class Scout:
     """Gives the sources what they need to move their watermarks.
 
-    Once a second it asks where the partitions end: when a source has read that far, its time is
-    that of the question. A backlog that was there before the first question has no such marks, so
-    the scout scans it for its times, while the models that need them wait.
+    Every second or so it asks where the partitions end: when a source has read that far, its time
+    is that of the question. A backlog that was there before the first question has no such marks,
+    so the scout scans it for its times, while the models that need them wait.
     """
 
     def __init__(
@@ -37,6 +38,8 @@ class Scout:
         self._tasks, self._admin, self._open, self._outlooks = tasks, admin, reader, outlooks
         self._reader: Reader | None = None
         self._goals: dict[tuple[Place, str], int] = {}
+        # Each answer goes to every shard, whose checkpoint grows with their number too.
+        self._period = max(tasks.config.kafka.shards * SECOND // _SHARDS_A_SECOND, SECOND)
         self._planned = self._probed = self._heard = 0
 
     @property
@@ -70,7 +73,7 @@ class Scout:
 
     def step(self) -> bool:
         """Go on scanning, ask for the ends if it is time, and tell whether models wait for it."""
-        if clock() - self._probed >= SECOND:
+        if clock() - self._probed >= self._period:
             self._probe()
         if self._goals:
             self._scan()

@@ -65,8 +65,8 @@ class Joiner:
             segment.stored = segment.stop - segment.start
 
     def behind(self, intake: Intake) -> bool:
-        """Tell whether windows wait to be closed."""
-        return self._horizon(intake) > self.windows.checkpoint.horizon
+        """Tell whether windows wait to be closed or aged."""
+        return self._horizon(intake) > self.windows.checkpoint.horizon or self.windows.ageing_due
 
     def learn(self, intake: Intake, room: Room) -> list[tuple[int, Records]]:
         """Match what is in hand, close the windows that fit, and return each shard's blocks."""

@@ -101,8 +101,13 @@ class Windows:
             rows = _joined(closed)
             self._changes.append(rows[np.random.RandomState(len(rows)).permutation(len(rows))])
         state.delays = (delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))).tolist()
-        if state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window:
+        if self.ageing_due and room.reserve(1, 1 + log.pairs * _CLOSING_BYTES):
             self._age()
+
+    @property
+    def ageing_due(self) -> bool:
+        state = self.checkpoint
+        return state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window
 
     def take_changes(self) -> Events | None:
         changes, self._changes = self._changes, []
@@ -144,6 +149,7 @@ class Windows:
         if count == len(times):
             return horizon
         last = int(np.partition(times, count - 1)[count - 1]) if count else NEVER
+        room.used += (np.count_nonzero(times <= last) - count) * _CLOSING_BYTES  # Ties go together.
         return max(last + 1 + self.window, self.checkpoint.horizon)
 
     def _segment(self, first: int, arrived: int = NEVER) -> None:

@@ -27,7 +27,7 @@ class _Gzipped(DefaultRecordBatchBuilder):  # type: ignore[misc]
 
     def _maybe_compress(self) -> bool:
         self._buffer[HEADER_BYTES:] = zlib.compress(self._buffer[HEADER_BYTES:], 1, wbits=31)
-        self._compression_type = self.CODEC_GZIP
+        self._compression_type = self.CODEC_GZIP  # type: ignore[misc]
         return True
 
 

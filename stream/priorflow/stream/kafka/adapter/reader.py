@@ -1,5 +1,6 @@
 """Reading committed messages from chosen offsets, outside any group."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -21,9 +22,10 @@ _STALL_SECONDS = 40
 class Unfetchable(Failure):
     """A topic holds what this client cannot unpack, or may not be read."""
 
-    def __init__(self, topic: str, message: str) -> None:
+    def __init__(self, message: str, place: Place, stop: float = math.inf) -> None:
         super().__init__(message)
-        self.topic = topic
+        self.place, self.stop = place, stop
+        """The trouble lies before the offset `stop`."""
 
 
 class _Part(NamedTuple):
@@ -106,9 +108,9 @@ class Reader:
         try:
             yield from self._fetches(seconds)
         except errors.TopicAuthorizationFailedError as error:
+            place = min(place for place in self.positions if place.topic in error.args[0])
             self.read_from({})
-            topic = min(error.args[0])
-            raise Unfetchable(topic, f"no permission to READ the topic {topic}") from None
+            raise Unfetchable(f"no permission to READ the topic {place.topic}", place) from None
 
     def _fetches(self, seconds: float) -> Iterator[Fetch]:
         polled = self._consumer.poll(timeout_ms=seconds * 1000)
@@ -122,7 +124,7 @@ class Reader:
                 stop, messages = self._piece(place, part)
             except Failure as failure:
                 message = f"cannot read {place} after offset {part.offset}: {failure}"
-                raise Unfetchable(place.topic, message) from None
+                raise Unfetchable(message, place, part.offset + 1) from None
             self._untaken.discard(place)
             self.positions[place] = stop
             self.lags[place] = max(part.stable - stop, 0)

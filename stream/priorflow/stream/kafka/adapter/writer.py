@@ -109,7 +109,7 @@ class Writer:
                 self.send(write)
         for place, parts in small.items():
             records = Records(*(chain(column) for column in zip(*parts, strict=True)))
-            self._enqueue(TopicPartition(*place), records, BATCH_BYTES, compress=True)
+            self.send(Write(*place, records), compress=True)
         # kafka-python would go on to commit after a batch has failed, and report success.
         self.flush()
         if offsets:
@@ -128,14 +128,18 @@ class Writer:
             self.close()
             self._open()
 
-    def send(self, write: Write, room: int = BATCH_BYTES) -> None:
+    def send(self, write: Write, room: int = BATCH_BYTES, compress: bool = False) -> None:
         """`room` is the most bytes of records in one batch."""
         partitions = len(self._producer.partitions_for(write.topic))
         if write.partition is not None:
-            self._enqueue(TopicPartition(write.topic, write.partition), write.records, room)
+            self._enqueue(
+                TopicPartition(write.topic, write.partition), write.records, room, compress
+            )
             return
         for partition, rows in groups(partition_of(write.records.keys, partitions)):
-            self._enqueue(TopicPartition(write.topic, partition), write.records.take(rows), room)
+            self._enqueue(
+                TopicPartition(write.topic, partition), write.records.take(rows), room, compress
+            )
 
     def flush(self, leave: int = 0) -> None:
         """Wait until Kafka has all but `leave` bytes, and raise if it refused any."""
@@ -164,7 +168,7 @@ class Writer:
                 self.send(Write(*place, part))
 
     def _enqueue(
-        self, partition: TopicPartition, records: Records, room: int, compress: bool = False
+        self, partition: TopicPartition, records: Records, room: int, compress: bool
     ) -> None:
         accumulator = self._producer._accumulator
         for builder in batches(records, time.time_ns() // 1_000_000, room, compress):
