@@ -1,0 +1,22 @@
+import pickle
+from pathlib import Path
+
+import pytest
+
+from priorflow import estimators
+from tests.estimators.pickled import AFTER, examples, use
+
+RELEASED = Path(__file__).parent / "golden" / "0.1.0.pickle"
+CLASSES = [name for name in estimators.__all__ if isinstance(getattr(estimators, name), type)]
+
+
+@pytest.fixture(scope="module")
+def fresh():
+    return examples()
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_pickle_of_the_first_release_goes_on_where_it_stopped(name, fresh):
+    loaded = pickle.loads(RELEASED.read_bytes())[name]
+    assert type(loaded) is getattr(estimators, name)
+    assert use(name, loaded, AFTER) == use(name, fresh[name], AFTER)
