@@ -13,9 +13,10 @@ import polars as pl
 from river import bandit, proba
 from scipy import special
 
-from priorflow.estimators import Beta, Dirichlet, ThompsonSampling, prob_best, quantile
-from priorflow.estimators.columns import Floats
+from priorflow.estimators import Beta, Dirichlet, ThompsonSampling, prob_best
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.numerics import quantile
+from priorflow.estimators.numerics.arrays import Floats
 
 EVENTS = 100_000
 ROUNDS = 15

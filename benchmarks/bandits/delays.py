@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.bandits import traffic
 from benchmarks.bandits.traffic import BATCH, FLOOR, RATES
-from priorflow.estimators.keyed import Floats, Ints
+from priorflow.estimators.numerics.arrays import Floats, Ints
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.models.render import fill

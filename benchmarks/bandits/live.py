@@ -14,7 +14,7 @@ import psutil
 from river import bandit, proba
 
 from benchmarks.bandits.traffic import RATES, mean_and_error, ratio_and_error
-from priorflow.estimators.keyed import Floats
+from priorflow.estimators.numerics.arrays import Floats
 from priorflow.stream import LiveView
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.columns.texts import Texts

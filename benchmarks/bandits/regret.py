@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.bandits import traffic
 from benchmarks.bandits.traffic import BATCH, FLOOR, PULLS, RATES
-from priorflow.estimators.keyed import Floats, Ints
+from priorflow.estimators.numerics.arrays import Floats, Ints
 
 RUNS = {10: 1000, 100: 150, 1000: 16}  # by arms
 _HEADER = ["runs", "pooled prior", "flat prior", "ratio"]

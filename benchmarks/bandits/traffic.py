@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from priorflow.estimators.bandit.allocation import allocate, pooled_priors
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import Floats
-from priorflow.estimators.shares import allot, pooled_priors
+from priorflow.estimators.numerics.arrays import Floats
 
 FLOOR = 0.01
 PULLS = 1_000_000
@@ -20,7 +20,7 @@ def shares_of(successes: Floats, failures: Floats, pooled: bool, floor: float) -
     if pooled:
         priors = pooled_priors(successes.ravel(), failures.ravel(), bounds)
     alphas, betas = (successes + priors[:, :1]).ravel(), (failures + priors[:, 1:]).ravel()
-    allotted = allot(alphas, betas, np.ones(runs * arms, np.bool_), bounds, floor)
+    allotted = allocate(alphas, betas, np.ones(runs * arms, np.bool_), bounds, floor)
     return allotted[:, 2].copy().reshape(runs, arms)
 
 

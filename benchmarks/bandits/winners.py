@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks.bandits.traffic import BATCH, FLOOR, PULLS, mean_and_error, shares_of
-from priorflow.estimators import winner
+from priorflow.estimators.bandit import winner
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import Floats, Rows
+from priorflow.estimators.numerics.arrays import Floats, Rows
 
 STEADY, WAVE, RISE, JUMPS = range(4)
 MOVES = {
@@ -44,10 +44,10 @@ def _experiment(
             won[i] = rng.random() < rates[arm] * level
             successes[0, arm] += won[i]
             failures[0, arm] += 1 - won[i]
-        at = winner.judge(key[0], arms, members, shown, won, none, none)
-        if at != winner.NOBODY:
+        at = winner.update(key[0], arms, members, shown, won, none, none)
+        if at != winner.NO_WINNER:
             return done + at + 1, winner.winner(arms, members), tempted
-    return pulls, winner.NOBODY, tempted
+    return pulls, winner.NO_WINNER, tempted
 
 
 def experiments(
@@ -58,7 +58,7 @@ def experiments(
     rng = np.random.default_rng([len(rates), move, batch])
     results = []
     for _ in range(runs):
-        key, arms = np.zeros(1, winner.CONTEST), np.zeros(len(rates), winner.CONTENDER)
+        key, arms = np.zeros(1, winner.KEY_FIELDS), np.zeros(len(rates), winner.ARM_FIELDS)
         results.append(_experiment(rng, key, arms, np.array(rates), move, pulls, batch, floor))
     return np.array(results, np.float64).T
 
@@ -74,7 +74,8 @@ def false_winners() -> Iterator[list[str]]:
         )
         yield [
             str(count), f"{rate:.0%}, {move}", f"{pulls:,} in commits of {batch:,}",
-            mean_and_error(100.0 * (named != winner.NOBODY), 1), mean_and_error(100 * tempted, 1),
+            mean_and_error(100.0 * (named != winner.NO_WINNER), 1),
+            mean_and_error(100 * tempted, 1),
         ]  # fmt: skip
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from priorflow.estimators.keyed import Floats, Ints
+from priorflow.estimators.numerics.arrays import Floats, Ints
 
 NONE = np.zeros(0, np.int64)
 MIX = (0.44, 0.3, 0.2, 0.05, 0.01)

@@ -6,7 +6,8 @@ from river import drift, naive_bayes
 from scipy import stats
 
 from benchmarks.drift import detectors, streams
-from priorflow.estimators import CategoryDrift, RateDrift, bursts, changes
+from priorflow.estimators import CategoryDrift, RateDrift
+from priorflow.estimators.monitors import overdispersion, rate_drift
 
 MILLION = 1_000_000
 
@@ -40,24 +41,24 @@ def test_steady_streams_seldom_alarm(name):
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
-@pytest.mark.parametrize("rarity", [1e3, 1e4])
-def test_the_promise_holds_at_other_settings(rarity, rate):
+@pytest.mark.parametrize("run_length", [1e3, 1e4])
+def test_the_promise_holds_at_other_settings(run_length, rate):
     stream = streams.independent(rate, np.random.default_rng(0), MILLION)
-    assert len(list(detectors.priorflow(stream, rarity))) <= MILLION / rarity
+    assert len(list(detectors.priorflow(stream, run_length))) <= MILLION / run_length
 
 
 def test_the_likelihood_ratio_is_that_of_the_binomial():
     expected = stats.binom.logpmf(30, 100, 0.3) - stats.binom.logpmf(30, 100, 0.1)
-    assert changes.surprise(30.0, 70.0, 0.1, 0.9) == pytest.approx(expected)
+    assert rate_drift.log_likelihood_ratio(30.0, 70.0, 0.1, 0.9) == pytest.approx(expected)
 
 
 def test_the_dispersion_of_a_markov_chain_is_measured():
     stream, pool = streams.markov(0.4, 0.7, np.random.default_rng(0), MILLION), np.zeros(7)
-    changes.watch_rates(
-        np.zeros(1, changes.FIELDS), np.zeros(MILLION, np.int64), stream.values, stream.trials,
+    rate_drift.detect(
+        np.zeros(1, rate_drift.FIELDS), np.zeros(MILLION, np.int64), stream.values, stream.trials,
         np.full(MILLION, 1e6), 0.05, pool, 1.0,
     )  # fmt: skip
-    sums = dict(zip(bursts.POOL, pool, strict=True))
+    sums = dict(zip(overdispersion.POOL_FIELDS, pool, strict=True))
     assert sums["long_seen"] / sums["long_due"] == pytest.approx(1.7 / 0.3, rel=0.15)
 
 

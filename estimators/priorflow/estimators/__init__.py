@@ -9,25 +9,25 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from priorflow.estimators.arguments import UNSEEN as UNSEEN
-    from priorflow.estimators.best import expected_loss as expected_loss
-    from priorflow.estimators.best import prob_best as prob_best
+    from priorflow.estimators.bandit.comparison import expected_loss as expected_loss
+    from priorflow.estimators.bandit.comparison import prob_best as prob_best
+    from priorflow.estimators.bandit.off_policy import evaluate_policy as evaluate_policy
     from priorflow.estimators.beta import Beta as Beta
     from priorflow.estimators.classifier import BayesClassifier as BayesClassifier
     from priorflow.estimators.dirichlet import Dirichlet as Dirichlet
+    from priorflow.estimators.distributions.moments import sample_mean as sample_mean
+    from priorflow.estimators.distributions.moments import sample_variance as sample_variance
     from priorflow.estimators.drift import CategoryDrift as CategoryDrift
     from priorflow.estimators.drift import RateDrift as RateDrift
-    from priorflow.estimators.fitting import fit_prior as fit_prior
     from priorflow.estimators.likelihoods import Bernoulli as Bernoulli
     from priorflow.estimators.likelihoods import Binomial as Binomial
     from priorflow.estimators.likelihoods import Categorical as Categorical
     from priorflow.estimators.likelihoods import Multinomial as Multinomial
-    from priorflow.estimators.moments import sample_mean as sample_mean
-    from priorflow.estimators.moments import sample_variance as sample_variance
-    from priorflow.estimators.offpolicy import evaluate_policy as evaluate_policy
     from priorflow.estimators.predictive import BetaBinomial as BetaBinomial
     from priorflow.estimators.predictive import DirichletMultinomial as DirichletMultinomial
-    from priorflow.estimators.shrinkage import gaussian_map as gaussian_map
-    from priorflow.estimators.shrinkage import laplace_map as laplace_map
+    from priorflow.estimators.priors.empirical_bayes import fit_prior as fit_prior
+    from priorflow.estimators.priors.shrinkage import gaussian_map as gaussian_map
+    from priorflow.estimators.priors.shrinkage import laplace_map as laplace_map
     from priorflow.estimators.thompson import ThompsonSampling as ThompsonSampling
 
 _MODULES = {
@@ -44,14 +44,14 @@ _MODULES = {
     "Multinomial": "likelihoods",
     "RateDrift": "drift",
     "ThompsonSampling": "thompson",
-    "evaluate_policy": "offpolicy",
-    "expected_loss": "best",
-    "fit_prior": "fitting",
-    "gaussian_map": "shrinkage",
-    "laplace_map": "shrinkage",
-    "prob_best": "best",
-    "sample_mean": "moments",
-    "sample_variance": "moments",
+    "evaluate_policy": "bandit.off_policy",
+    "expected_loss": "bandit.comparison",
+    "fit_prior": "priors.empirical_bayes",
+    "gaussian_map": "priors.shrinkage",
+    "laplace_map": "priors.shrinkage",
+    "prob_best": "bandit.comparison",
+    "sample_mean": "distributions.moments",
+    "sample_variance": "distributions.moments",
 }
 __all__ = list(_MODULES)
 

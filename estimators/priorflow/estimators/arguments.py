@@ -22,7 +22,7 @@ UNSEEN: Final = _Unseen.UNSEEN
 """The component of an open vocabulary that stands for every category not listed."""
 
 
-def _refusal(name: str, expected: str, value: object) -> ValueError:
+def _invalid(name: str, expected: str, value: object) -> ValueError:
     return ValueError(f"{name} must be {expected}, not {reprlib.repr(value)}")
 
 
@@ -36,43 +36,43 @@ def _float(value: Any) -> float:
 
 def number(name: str, value: object) -> float:
     if math.isnan(result := _float(value)):
-        raise _refusal(name, "a number", value)
+        raise _invalid(name, "a number", value)
     return result
 
 
 def positive(name: str, value: object) -> float:
     if not 1 / LARGEST <= (result := _float(value)) <= LARGEST:
-        raise _refusal(name, "a positive number, from 1e-100 to 1e100", value)
+        raise _invalid(name, "a positive number, from 1e-100 to 1e100", value)
     return result
 
 
 def amount(name: str, value: object) -> float:
     if not 0.0 <= (result := _float(value)) <= LARGEST:
-        raise _refusal(name, "a number from 0 to 1e100", value)
+        raise _invalid(name, "a number from 0 to 1e100", value)
     return result
 
 
 def probability(name: str, value: object) -> float:
     if not 0.0 <= (result := _float(value)) <= 1.0:
-        raise _refusal(name, "a number from 0 to 1", value)
+        raise _invalid(name, "a number from 0 to 1", value)
     return result
 
 
 def count(name: str, value: object) -> int:
     if not (0.0 <= (result := _float(value)) <= LARGEST and result.is_integer()):
-        raise _refusal(name, "a whole number, 0 or more", value)
+        raise _invalid(name, "a whole number, 0 or more", value)
     return value if type(value) is int else int(result)
 
 
 def seed(value: object) -> int | None:
     if value is not None and not isinstance(value, int | np.integer):
-        raise _refusal("seed", "an integer or None", value)
+        raise _invalid("seed", "an integer or None", value)
     return None if value is None else int(value)
 
 
 def mapping(name: str, value: Any) -> dict[Any, Any]:
     if not isinstance(value, Mapping):
-        raise _refusal(name, "a dict", value)
+        raise _invalid(name, "a dict", value)
     return dict(value)
 
 
@@ -95,7 +95,7 @@ def is_missing(value: Any, name: str = "a category") -> bool:
     try:
         hash(value)
     except TypeError:
-        raise _refusal(name, "hashable, such as text or a number", value) from None
+        raise _invalid(name, "hashable, such as text or a number", value) from None
     try:
         return bool(value is None or value != value or (isinstance(value, str) and not value))
     except TypeError:  # pandas.NA refuses to be compared.
@@ -106,6 +106,6 @@ def category(value: Any, name: str = "a category") -> Hashable:
     if type(value) is int or (type(value) is str and value):  # The usual cases, and the cheapest.
         return value
     if is_missing(value, name) or value is UNSEEN:
-        raise _refusal(name, "a value that is present", value)
+        raise _invalid(name, "a value that is present", value)
     plain: Hashable = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
     return plain

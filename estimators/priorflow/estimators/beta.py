@@ -7,9 +7,11 @@ import numpy as np
 from river import proba
 from scipy import special
 
-from priorflow.estimators import arguments, columns, densities, quantile, scalar
+from priorflow.estimators import arguments, columns
+from priorflow.estimators.distributions import scalar
+from priorflow.estimators.distributions.posterior import Posterior
+from priorflow.estimators.numerics import densities, quantile
 from priorflow.estimators.outcomes import outcome
-from priorflow.estimators.posterior import Posterior
 from priorflow.estimators.predictive import BetaBinomial
 from priorflow.estimators.tally import Tally
 
@@ -194,7 +196,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         >>> 0.49 < Beta(1e6, 1e6, seed=1).sample() < 0.51
         True
         """
-        return scalar.rate(self._log_gamma(self.alpha) - self._log_gamma(self.beta))
+        return scalar.rate(self._sample_log_gamma(self.alpha) - self._sample_log_gamma(self.beta))
 
     def predictive(self, n: int = 1) -> BetaBinomial:
         """The distribution of the number of successes in the next `n` trials.
@@ -215,7 +217,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
     def _tallies(self) -> Iterable[tuple[bool, Tally]]:
         return (True, self._yes), (False, self._no)
 
-    def _absorb(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
+    def _add_tallies(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
         for own, other in [(self._tally(x), tally) for x, tally in tallies]:
             own.merge(other)
 

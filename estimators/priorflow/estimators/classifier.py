@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 
 from river import base
 
-from priorflow.estimators import arguments, scalar
+from priorflow.estimators import arguments
+from priorflow.estimators.distributions import scalar
 
 Estimate = Literal["posterior", "map", "ml"]
 _Weights = dict[Any, float]

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorflow.estimators import arguments
+from priorflow.estimators.numerics.arrays import Floats
 from priorflow.estimators.outcomes import outcome
 
 Column = Iterable[Any]
-Floats = NDArray[np.float64]
 
 
 def items(values: Column) -> NDArray[Any] | list[Any]:

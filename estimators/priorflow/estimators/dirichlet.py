@@ -7,10 +7,12 @@ from typing import Any
 
 from river import proba
 
-from priorflow.estimators import arguments, columns, densities, quantile, scalar
+from priorflow.estimators import arguments, columns
 from priorflow.estimators.arguments import UNSEEN
 from priorflow.estimators.beta import Beta
-from priorflow.estimators.posterior import Posterior
+from priorflow.estimators.distributions import scalar
+from priorflow.estimators.distributions.posterior import Posterior
+from priorflow.estimators.numerics import densities, quantile
 from priorflow.estimators.predictive import DirichletMultinomial, marginals
 from priorflow.estimators.tally import Tally
 
@@ -62,23 +64,23 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         self.categories = None if categories is None else _closed_list(categories)
         self._prior = dict.fromkeys(self.categories or (), self.concentration)
         self._singles = _single_alphas(prior)
-        self._prior |= {self._admit(x): alpha for x, alpha in self._singles.items()}
+        self._prior |= {self._checked_category(x): alpha for x, alpha in self._singles.items()}
         self._evidence = {x: Tally() for x in self._prior}
         self._recount()
 
     def update(self, x: Hashable, weight: float = 1) -> None:
         """Observe a category, worth `weight` observations."""
         if type(weight) is int and weight == 1:
-            self._tally(self._admit(x)).units += 1
+            self._tally(self._checked_category(x)).units += 1
         else:
             weight = arguments.amount("weight", weight)
-            self._tally(self._admit(x)).add(1, weight)
+            self._tally(self._checked_category(x)).add(1, weight)
         self._total += weight
 
     def revert(self, x: Hashable, weight: float = 1) -> None:
         """Take back an observation. An open vocabulary drops a category with none left."""
         weight = arguments.amount("weight", weight)
-        tally = self._evidence.get(self._admit(x), Tally())
+        tally = self._evidence.get(self._checked_category(x), Tally())
         tally.remove(x, weight)
         self._highest = max(self._highest, self._total)
         self._total -= weight
@@ -97,11 +99,11 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         batch: defaultdict[Hashable, Tally] = defaultdict(Tally)
         for x, weight in zip(column, columns.weights(weights, len(column)).tolist(), strict=True):
             batch[arguments.category(x)].add(1, weight)
-        self._absorb(batch.items())
+        self._add_tallies(batch.items())
 
     def update_counts(self, counts: Mapping[Any, int]) -> None:
         """Observe totals by category, which are all that the posterior depends on."""
-        self._absorb((x, Tally(units=n)) for x, n in arguments.counts(counts).items())
+        self._add_tallies((x, Tally(units=n)) for x, n in arguments.counts(counts).items())
 
     def fade(self, age: float, half_life: float) -> None:
         super().fade(age, half_life)
@@ -210,7 +212,7 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         >>> round(sum(Dirichlet(["a", "b"], seed=1).sample().values()), 9)
         1.0
         """
-        logs = {x: self._log_gamma(alpha) for x, alpha in self.alpha.items()}
+        logs = {x: self._sample_log_gamma(alpha) for x, alpha in self.alpha.items()}
         top = max(logs.values())
         total = math.fsum(math.exp(log - top) for log in logs.values())
         return {x: math.exp(log - top) / total for x, log in logs.items()}
@@ -225,7 +227,7 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
 
     __str__ = __repr__
 
-    def _admit(self, value: object) -> Hashable:
+    def _checked_category(self, value: object) -> Hashable:
         x = arguments.category(value)
         if self.categories is not None and x not in self._prior:
             raise ValueError(f"{x!r} is not one of the categories; leave them out to accept any")
@@ -259,8 +261,8 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
     def _tallies(self) -> Iterable[tuple[Hashable, Tally]]:
         return self._evidence.items()
 
-    def _absorb(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
-        for x, tally in [(self._admit(x), tally) for x, tally in tallies if tally.count]:
+    def _add_tallies(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
+        for x, tally in [(self._checked_category(x), tally) for x, tally in tallies if tally.count]:
             own = self._tally(x)
             self._total += tally.weight
             own.merge(tally)

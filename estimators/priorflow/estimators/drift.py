@@ -5,36 +5,42 @@ from collections.abc import Hashable
 import numpy as np
 from river.base import BinaryDriftAndWarningDetector, DriftAndWarningDetector
 
-from priorflow.estimators import arguments, bursts, changes, mix_changes
-from priorflow.estimators.keyed import Floats
+from priorflow.estimators import arguments
+from priorflow.estimators.monitors import mix_drift, overdispersion, rate_drift
+from priorflow.estimators.numerics.arrays import Floats
 from priorflow.estimators.outcomes import outcome
 
-_WARNING = 0.5  # the score at which the warning zone starts
-_MOST_TRIALS = 10**12
+_WARNING_SCORE = 0.5  # the score at which the warning zone starts
+_MAX_TRIALS = 10**12
 _FIRST, _NO_INTS, _NO_FLOATS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)
 
 
 class _Detector(DriftAndWarningDetector):
     def __init__(self, false_alarm_every: float = 1_000_000, min_effect: float = 0.05) -> None:
         super().__init__()
-        rarity = arguments.positive("false_alarm_every", false_alarm_every)
-        if rarity < changes.FEWEST_TRIALS:
-            raise ValueError(f"false_alarm_every must be at least 1,000 trials, not {rarity:g}")
+        run_length = arguments.positive("false_alarm_every", false_alarm_every)
+        if run_length < rate_drift.MIN_RUN_LENGTH:
+            raise ValueError(f"false_alarm_every must be at least 1,000 trials, not {run_length:g}")
         if (effect := arguments.probability("min_effect", min_effect)) == 1:
             raise ValueError("min_effect must be below 1")
         self.false_alarm_every, self.min_effect = false_alarm_every, min_effect
-        self._terms = np.array([rarity]), effect, np.zeros(len(bursts.POOL)), _WARNING
+        self._terms = (
+            np.array([run_length]),
+            effect,
+            np.zeros(len(overdispersion.POOL_FIELDS)),
+            _WARNING_SCORE,
+        )
         self._reset()
 
     def _reset(self) -> None:
         super()._reset()
         self._terms[2][:] = 0
 
-    def _conclude(self, found: Floats, stepped: bool) -> None:
-        score = found[:, changes.SCORE].max() if len(found) else 0.0
+    def _set_flags(self, findings: Floats, stepped: bool) -> None:
+        score = findings[:, rate_drift.SCORE].max() if len(findings) else 0.0
         self._drift_detected = bool(score >= 1)
         if stepped:
-            self._warning_detected = bool(_WARNING <= score < 1)
+            self._warning_detected = bool(_WARNING_SCORE <= score < 1)
 
 
 class RateDrift(_Detector, BinaryDriftAndWarningDetector):
@@ -64,7 +70,7 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
 
     def _reset(self) -> None:
         super()._reset()
-        self._rows = np.zeros(1, changes.FIELDS)
+        self._rows = np.zeros(1, rate_drift.FIELDS)
         self.before: float | None = None
         self.after: float | None = None
 
@@ -74,18 +80,18 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
     def update_counts(self, successes: int, trials: int) -> None:
         """Take a row of counts."""
         hits, size = arguments.count("successes", successes), arguments.count("trials", trials)
-        if not hits <= size <= _MOST_TRIALS:
+        if not hits <= size <= _MAX_TRIALS:
             raise ValueError(f"expected successes ≤ trials ≤ 1e12, not {hits} and {size}")
         self._watch(hits, size)
 
     def _watch(self, successes: int, trials: int) -> None:
         counts = np.array([[successes], [trials]], np.int64)
-        found = changes.watch_rates(self._rows, _FIRST, counts[0], counts[1], *self._terms)
+        findings = rate_drift.detect(self._rows, _FIRST, counts[0], counts[1], *self._terms)
         state = self._rows[0]
         stepped = trials > 0 and not (state["held_successes"] or state["held_failures"])
-        self._conclude(found, stepped)
+        self._set_flags(findings, stepped)
         if self._drift_detected:
-            self.before, self.after = found[0, [changes.BEFORE, changes.AFTER]].tolist()
+            self.before, self.after = findings[0, [rate_drift.BEFORE, rate_drift.AFTER]].tolist()
 
 
 class CategoryDrift(_Detector):
@@ -128,8 +134,8 @@ class CategoryDrift(_Detector):
 
     def _reset(self) -> None:
         super()._reset()
-        self._rows = np.zeros(1, mix_changes.KEY_FIELDS)
-        self._categories = np.zeros(0, mix_changes.CATEGORY_FIELDS)
+        self._rows = np.zeros(1, mix_drift.KEY_FIELDS)
+        self._categories = np.zeros(0, mix_drift.CATEGORY_FIELDS)
         self._chains = _FIRST, _FIRST, _NO_INTS
         self._cells: dict[Hashable, int] = {}
         self.moved: dict[Hashable, tuple[float, float]] = {}
@@ -140,15 +146,15 @@ class CategoryDrift(_Detector):
             self._cells[x] = count
             self._categories = np.append(self._categories, np.zeros(1, self._categories.dtype))
             self._chains = _FIRST + count + 1, _FIRST + count, np.arange(count + 1) - 1
-        found = mix_changes.watch_mixes(
+        findings = mix_drift.detect(
             self._rows, _FIRST, self._categories, np.array([self._cells.get(x, -1)]), self._chains,
             _NO_FLOATS, _NO_INTS, *self._terms,
         )  # fmt: skip
-        self._conclude(found, self._rows[0]["round"] == 1)
+        self._set_flags(findings, self._rows[0]["round"] == 1)
         if self._drift_detected:
             names = list(self._cells)
             self.moved = {
                 names[int(cell)]: (before, after)
-                for _, cell, score, before, after, _ in mix_changes.largest_first(found).tolist()
-                if score != mix_changes.NEWCOMER
+                for _, cell, score, before, after, _ in mix_drift.largest_first(findings).tolist()
+                if score != mix_drift.NEW_CATEGORY
             }

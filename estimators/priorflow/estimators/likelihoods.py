@@ -7,11 +7,12 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from priorflow.estimators import arguments, columns, densities
+from priorflow.estimators import arguments, columns
+from priorflow.estimators.numerics import densities
 from priorflow.estimators.outcomes import outcome
 
 
-class Law(abc.ABC):
+class DiscreteDistribution(abc.ABC):
     """A distribution of discrete observations, with fixed parameters."""
 
     @abc.abstractmethod
@@ -50,7 +51,7 @@ def _log(p: float) -> float:
 
 
 @dataclass
-class Bernoulli(Law):
+class Bernoulli(DiscreteDistribution):
     """One outcome that is yes with probability `p`.
 
     >>> coin = Bernoulli.fit([1, 0, 0, 0])
@@ -86,7 +87,7 @@ class Bernoulli(Law):
 
 
 @dataclass
-class Binomial(Law):
+class Binomial(DiscreteDistribution):
     """The number of successes in `n` trials of rate `p`.
 
     >>> heads = Binomial.fit(4, [1, 2, 3])
@@ -127,7 +128,7 @@ class Binomial(Law):
 
 
 @dataclass
-class Categorical(Law):
+class Categorical(DiscreteDistribution):
     """One draw from categories with these `rates`. The moments are of each one's indicator.
 
     >>> die = Categorical.fit(["a", "b", "a", "a"])
@@ -158,7 +159,7 @@ class Categorical(Law):
 
 
 @dataclass
-class Multinomial(Law):
+class Multinomial(DiscreteDistribution):
     """The count of each category in `n` draws. An observation is a dict of counts.
 
     >>> dice = Multinomial.fit([{"a": 2, "b": 1, "c": 1}, {"a": 2, "b": 1, "c": 1}])

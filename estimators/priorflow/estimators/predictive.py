@@ -5,12 +5,14 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from priorflow.estimators import arguments, densities, scalar
-from priorflow.estimators.likelihoods import Law, align, split
+from priorflow.estimators import arguments
+from priorflow.estimators.distributions import scalar
+from priorflow.estimators.likelihoods import DiscreteDistribution, align, split
+from priorflow.estimators.numerics import densities
 
 
 @dataclass
-class BetaBinomial(Law):
+class BetaBinomial(DiscreteDistribution):
     """The number of successes in `n` trials whose one rate comes from Beta(alpha, beta).
 
     Under a flat prior every count is as likely as any other:
@@ -44,7 +46,7 @@ class BetaBinomial(Law):
 
 
 @dataclass
-class DirichletMultinomial(Law):
+class DirichletMultinomial(DiscreteDistribution):
     """The count of each category in `n` draws whose one mix comes from Dirichlet(alphas).
 
     >>> draws = DirichletMultinomial(2, {"a": 1, "b": 1, "c": 2})

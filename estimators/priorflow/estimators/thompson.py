@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from river import bandit, utils
 from river.bandit.base import ArmID
 
-from priorflow.estimators import arguments, best
+from priorflow.estimators import arguments
+from priorflow.estimators.bandit import comparison
 from priorflow.estimators.beta import Beta
-from priorflow.estimators.columns import Floats
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.numerics.arrays import Floats
 from priorflow.estimators.outcomes import outcome
-from priorflow.estimators.pooling import pooled_prior
+from priorflow.estimators.priors.pooling import pooled_prior
 
 
 class ThompsonSampling(bandit.base.Policy):
@@ -127,7 +128,9 @@ class ThompsonSampling(bandit.base.Policy):
     def _comparison(self, which: int) -> dict[ArmID, float]:
         if not self._slots:
             return {}
-        return dict(zip(self._slots, best.compare(*self._posterior())[which].tolist(), strict=True))
+        return dict(
+            zip(self._slots, comparison.compare(*self._posterior())[which].tolist(), strict=True)
+        )
 
 
 def _given_prior(prior: Any) -> tuple[float, float]:

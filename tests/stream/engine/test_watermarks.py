@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.engine.watermarks import STRETCH, Newest, Outlook
 
 

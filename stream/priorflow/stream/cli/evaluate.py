@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from priorflow.estimators.offpolicy import LEAST_PROPENSITY, Evaluation, evaluate_policy
+from priorflow.estimators.bandit.off_policy import MIN_PROPENSITY, Evaluation, evaluate_policy
 from priorflow.stream import limits
 from priorflow.stream.cli.rows import read_rows
 from priorflow.stream.cli.table import columns, printable
@@ -89,7 +89,7 @@ def _read_log(
     def read(reading: Reading) -> list[Array]:
         names, codes = reading.labels(args.arm, limits.CATEGORY_BYTES)
         third, chances = column(reading), reading.amounts(args.propensity)
-        bad = (chances < LEAST_PROPENSITY) | (chances > 1)
+        bad = (chances < MIN_PROPENSITY) | (chances > 1)
         reading.refuse(bad, args.propensity, "is not a probability above 0")
         return [arms.add(names)[codes], chances, third]
 

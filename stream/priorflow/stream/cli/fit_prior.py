@@ -4,7 +4,7 @@ import json
 import sys
 from argparse import Namespace
 
-from priorflow.estimators.fitting import fit_prior
+from priorflow.estimators.priors.empirical_bayes import fit_prior
 from priorflow.stream.cli.rows import read_rows
 from priorflow.stream.errors import Failure
 

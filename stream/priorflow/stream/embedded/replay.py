@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.engine.checkpoints import Place

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct, field
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.engine.seal import Unreadable

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 from msgspec import Struct, field
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine.meaning import check_meaning, differences, generation, superseded

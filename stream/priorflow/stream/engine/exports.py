@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct, field
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.engine import blocks
 from priorflow.stream.engine.checkpoints import Control

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream import limits
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.texts import Texts

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Ints, bounds_of
 from priorflow.stream.columns.murmur import partition_of
 from priorflow.stream.columns.texts import Records, Texts, concat

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.columns.texts import Records

@@ -10,7 +10,7 @@ from bisect import bisect_right
 
 import numpy as np
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Ints
 
 FOR_EVER = -NEVER

@@ -5,8 +5,9 @@ from typing import cast
 import msgspec
 import numpy as np
 
-from priorflow.estimators import keyed, shares, winner
+from priorflow.estimators.bandit import allocation, winner
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions import keyed
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Floats, Ints, Mask, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
@@ -18,7 +19,7 @@ from priorflow.stream.models.events import Events
 from priorflow.stream.models.rates import RateModel
 from priorflow.stream.models.table import Cells, Table
 
-_KEY = np.dtype([("n", "<i8"), ("time", "<i8"), ("uncounted", "<i8"), *winner.CONTEST])
+_KEY = np.dtype([("n", "<i8"), ("time", "<i8"), ("uncounted", "<i8"), *winner.KEY_FIELDS])
 _ARM = b'"alpha":@,"beta":@,' + render.POSTERIOR + b',"p_best":@,"expected_loss":@,"share":@'
 _NONE = np.zeros(0, np.int64)
 _MOST = 2**62  # a count stops here, short of overflow
@@ -41,7 +42,7 @@ class Bandit(RateModel):
         return min(self.settings.max_arms + len(self._listed), limits.CATEGORIES)
 
     def table(self) -> Table:
-        arm = [*self.rate_dtype.descr, *winner.CONTENDER, *rate_watch.fields(self)]
+        arm = [*self.rate_dtype.descr, *winner.ARM_FIELDS, *rate_watch.fields(self)]
         return Table(_KEY, np.dtype(arm))
 
     def prepare(self, table: Table, slots: Ints) -> None:
@@ -97,7 +98,7 @@ class Bandit(RateModel):
             trials[order] if counted else _NONE,
             times[rows] if counted and self.settings.time else _NONE,
         )  # fmt: skip
-        decided = np.flatnonzero(named != winner.NOBODY)
+        decided = np.flatnonzero(named != winner.NO_WINNER)
         if self.settings.weight:
             # The rule counts trials as they come, and the weights may put another arm first.
             agreed = _leads(cells.rows, *cells.of(keys[decided]))
@@ -135,7 +136,7 @@ class Bandit(RateModel):
         alpha, beta = np.repeat(priors.T, sizes, axis=1)
         summary = keyed.summarise_rates(successes, failures, alpha, beta + waiting)
         active = cells.rows["retired"][members] == 0
-        allotted = shares.allot(
+        allotted = allocation.allocate(
             alpha + successes, beta + waiting + failures, active, bounds, self.settings.floor
         )
         arms = concat(
@@ -153,14 +154,14 @@ class Bandit(RateModel):
 
     def _priors(self, successes: Floats, failures: Floats, bounds: Ints) -> Floats:
         if self.settings.prior is None:
-            return shares.pooled_priors(successes, failures, bounds)
+            return allocation.pooled_priors(successes, failures, bounds)
         return np.tile(self.settings.prior, (len(bounds) - 1, 1))
 
 
 def _winners(cells: Cells, members: Ints, bounds: Ints) -> Texts:
     """The JSON of each key's winner."""
     found = _winning_cells(cells.rows, members, bounds)
-    named = found != winner.NOBODY
+    named = found != winner.NO_WINNER
     return render.or_null(concat(cells.index.texts.take(found[named])), named)
 
 
@@ -204,15 +205,15 @@ def _judge(
     keys: Array, slots: Ints, arms: Array, members: Ints, bounds: Ints, runs: Ints, shown: Ints,
     successes: Ints, trials: Ints, times: Ints,
 ) -> Ints:  # fmt: skip
-    """For each key, the outcome that named a new winner, or NOBODY."""
+    """For each key, the outcome that named a new winner, or NO_WINNER."""
     named = np.empty(len(slots), np.int64)
     for k in range(len(slots)):
         start, end = runs[k], runs[k + 1]
-        at = winner.judge(
+        at = winner.update(
             keys[slots[k]], arms, members[bounds[k] : bounds[k + 1]], shown[start:end],
             successes[start:end], trials[start:end], times[start:end],
         )  # fmt: skip
-        named[k] = at if at == winner.NOBODY else start + at
+        named[k] = at if at == winner.NO_WINNER else start + at
     return named
 
 
@@ -227,5 +228,5 @@ def _winning_cells(arms: Array, members: Ints, bounds: Ints) -> Ints:
     found = np.empty(len(bounds) - 1, np.int64)
     for k in range(len(found)):
         at = winner.winner(arms, members[bounds[k] : bounds[k + 1]])
-        found[k] = at if at == winner.NOBODY else members[bounds[k] + at]
+        found[k] = at if at == winner.NO_WINNER else members[bounds[k] + at]
     return found

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from priorflow.estimators import keyed, thresholds
+from priorflow.estimators.distributions import keyed
+from priorflow.estimators.monitors import thresholds
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts

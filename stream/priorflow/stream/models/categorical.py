@@ -4,7 +4,8 @@ from typing import cast
 
 import numpy as np
 
-from priorflow.estimators import keyed, mix_changes
+from priorflow.estimators.distributions import keyed
+from priorflow.estimators.monitors import mix_drift
 from priorflow.stream import limits
 from priorflow.stream.columns import Floats, Ints, bounds_of
 from priorflow.stream.columns.index import ABSENT, Index
@@ -17,8 +18,8 @@ from priorflow.stream.models.events import Events
 from priorflow.stream.models.model import Model
 from priorflow.stream.models.table import UNCAPPED, Cells, Table
 
-_KEY = np.dtype([*keyed.MIX.descr, *mix_changes.KEY_FIELDS])
-_CATEGORY = np.dtype([*keyed.CATEGORY.descr, *mix_changes.CATEGORY_FIELDS])
+_KEY = np.dtype([*keyed.MIX.descr, *mix_drift.KEY_FIELDS])
+_CATEGORY = np.dtype([*keyed.CATEGORY.descr, *mix_drift.CATEGORY_FIELDS])
 _TEMPLATE = b'{"alpha":@,' + render.POSTERIOR + b"}"
 
 

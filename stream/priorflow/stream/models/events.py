@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints, Mask
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts

@@ -7,7 +7,7 @@ to there, so a partition that lags, or a backlog after an outage, makes no key l
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.models.events import Events

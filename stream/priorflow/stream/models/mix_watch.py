@@ -5,7 +5,7 @@ from typing import Any, cast
 
 import msgspec
 
-from priorflow.estimators import mix_changes
+from priorflow.estimators.monitors import mix_drift
 from priorflow.stream import limits
 from priorflow.stream.columns import Ints
 from priorflow.stream.models import watch
@@ -23,15 +23,15 @@ def alarms(
         return []
     cells, times = cast(Cells, table.cells), events.ints("time")
     with watch.terms(model, drift, table, events.ints("trials"), times, len(slots)) as terms:
-        found = mix_changes.watch_mixes(
+        found = mix_drift.detect(
             table.rows, slots, cells.rows, which, cells.chains, events.floats("weight"), times,
             *terms,
         )  # fmt: skip
     alerts: list[Alert] = []
     moves: dict[int, dict[str, Any]] = defaultdict(dict)
-    for event, cell, score, before, after, _ in mix_changes.largest_first(found).tolist():
+    for event, cell, score, before, after, _ in mix_drift.largest_first(found).tolist():
         name = msgspec.json.decode(cells.index.texts[int(cell)])
-        if score == mix_changes.NEWCOMER:
+        if score == mix_drift.NEW_CATEGORY:
             if cell >= known:
                 alerts.append(Alert(int(event), "new_category", {"category": name}))
         elif len(moved := moves[int(event)]) < limits.ALERT_CATEGORIES:

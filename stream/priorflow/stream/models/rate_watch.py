@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from priorflow.estimators import changes, keyed
+from priorflow.estimators.distributions import keyed
+from priorflow.estimators.monitors import rate_drift
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.models import watch
 from priorflow.stream.models.events import Events
@@ -20,8 +21,8 @@ def fields(model: RateModel) -> list[Any]:
     closed = [(_CLOSED + name, keyed.RATE[name]) for name in keyed.RATE.names or ()]
     return [
         *(closed if model.settings.join else ()),
-        *(changes.WEIGHED_FIELDS if model.settings.weight else ()),
-        *changes.FIELDS,
+        *(rate_drift.WEIGHTED_FIELDS if model.settings.weight else ()),
+        *rate_drift.FIELDS,
     ]
 
 
@@ -37,10 +38,10 @@ def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Event
         ids, times, weights = ids[which], times[which], weights[which] if len(weights) else weights
     with watch.terms(model, drift, table, trials, times, len(ids)) as terms:
         if model.settings.weight:
-            successes, trials = changes.weigh(
+            successes, trials = rate_drift.aggregate_weighted(
                 rows, ids, successes, trials, weights, times, terms.pool
             )
-        found = changes.watch_rates(rows, ids, successes, trials, *terms)
+        found = rate_drift.detect(rows, ids, successes, trials, *terms)
     return [
         Alert(
             int(event if which is None else which[int(event)]),

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from priorflow.estimators import formulas, keyed
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions import formulas, keyed
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.config.models import RateSettings
 from priorflow.stream.events.reading import Reading

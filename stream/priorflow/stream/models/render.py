@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Bytes, Ints, Mask, memory
 from priorflow.stream.columns.texts import Texts, concat, view
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints, bounds_of, grown
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Records, Texts, concat

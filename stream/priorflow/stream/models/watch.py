@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from priorflow.estimators import bursts
-from priorflow.estimators.changes import FEWEST_TRIALS
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.monitors import overdispersion
+from priorflow.estimators.monitors.rate_drift import MIN_RUN_LENGTH
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.config.alerts import DriftSettings
 from priorflow.stream.events.times import SECOND
@@ -90,11 +90,11 @@ def terms(
     model: Model, drift: DriftSettings, table: Table, trials: Array, times: Ints, count: int
 ) -> Iterator[Terms]:
     """For `count` events. What the detector pools is kept in the table."""
-    names, every = (*bursts.POOL, *_TRAFFIC), drift.false_alarm_every
+    names, every = (*overdispersion.POOL_FIELDS, *_TRAFFIC), drift.false_alarm_every
     totals = np.array([table.totals.get(name, 0.0) for name in names])
-    pool, traffic = np.split(totals, [len(bursts.POOL)])
+    pool, traffic = np.split(totals, [len(overdispersion.POOL_FIELDS)])
     if every.seconds and len(times):
-        least = float(every.trials or FEWEST_TRIALS)
+        least = float(every.trials or MIN_RUN_LENGTH)
         rarity = _rarities(traffic, trials, times, every.seconds * SECOND, model.shards, least)
     else:
         # A duration says nothing about events that have no times.

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
-from priorflow.estimators import formulas
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions import formulas
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints
 
 BUCKETS = 32

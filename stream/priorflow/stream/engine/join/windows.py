@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from priorflow.estimators.keyed import NEVER
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array
 from priorflow.stream.config.models import JoinSettings
 from priorflow.stream.engine.checkpoints import JoinCheckpoint

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from priorflow.estimators import bursts, changes
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import Floats, Ints, Rows
+from priorflow.estimators.monitors import overdispersion, rate_drift
+from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 
 KEY_FIELDS = [
     ("watched", "<f8"),  # the weight of all events
@@ -22,31 +22,34 @@ KEY_FIELDS = [
     ("singles", "<i4"),  # categories met only once
     ("since_new", "<i4"),  # events since a category was first met, up to _RARE
 ]
-CATEGORY_FIELDS = [("in_round", "<f8"), ("met", "i1"), *changes.STREAM]
+CATEGORY_FIELDS = [("in_round", "<f8"), ("met", "i1"), *rate_drift.STREAM_FIELDS]
 
-NEWCOMER = -1.0
+NEW_CATEGORY = -1.0
 """The score of a finding that is a surprising first sight of a category."""
 
 _ROUND = 8  # events, at least
-_OVERLAP = 2.2  # categories that err as often as one rate: they are linked, and judged less often
+_CATEGORIES_PER_TEST = (
+    2.2  # categories that err as often as one rate: they are linked, and judged less often
+)
 _RARE = 500  # A newcomer is surprising where fewer than one in this many events should bring one.
-_FLOOD = 10  # categories met only once, past which newcomers in a row are not surprising
-_MOVED = 0.45  # the score at which a category is named beside the one that raised the alarm
-_BALANCING = 0.12  # and for the one that best explains where its share came from or went
+_MAX_SINGLETONS = 10  # categories met only once, past which newcomers in a row are not surprising
+_MOVED_SCORE = 0.45  # the score at which a category is named beside the one that raised the alarm
+_BALANCING_SCORE = 0.12  # and for the one that best explains where its share came from or went
 
 
-def largest_first(found: Floats) -> Floats:
+def largest_first(findings: Floats) -> Floats:
     """Findings, by how far their categories moved."""
-    moves = abs(found[:, changes.AFTER] - found[:, changes.BEFORE])
-    return found[np.argsort(-moves, kind="stable")]
+    moves = abs(findings[:, rate_drift.AFTER] - findings[:, rate_drift.BEFORE])
+    return findings[np.argsort(-moves, kind="stable")]
 
 
 @kernel
-def watch_mixes(
+def detect(
     rows: Rows, slots: Ints, categories: Rows, cells: Ints, chains: tuple[Ints, Ints, Ints],
-    weights: Floats, times: Ints, rarity: Floats, min_effect: float, pool: Floats, least: float,
+    weights: Floats, times: Ints, run_length: Floats, min_effect: float, pool: Floats,
+    min_score: float,
 ) -> Floats:  # fmt: skip
-    """Like `changes.watch_rates`, for event `i` of `rows[slots[i]]` in `categories[cells[i]]`.
+    """Like `rate_drift.detect`, for event `i` of `rows[slots[i]]` in `categories[cells[i]]`.
 
     A cell below 0 is none of the categories. `chains` has each key's count of cells, its newest
     cell, and each cell's next older one. An alarm has a finding for each category that moved,
@@ -54,79 +57,85 @@ def watch_mixes(
     """
     counts, newest, older = chains
     # A round has fewer findings than events, but the first of each key may have begun earlier.
-    found, size = np.empty((2 * len(slots) + len(categories), 6)), 0
-    lowest = changes.lowest_bar(rarity, least)
+    findings, size = np.empty((2 * len(slots) + len(categories), 6)), 0
+    min_ratio = rate_drift.lowest_critical_value(run_length, min_score)
     for i in range(len(slots)):
         row, weight, apart = rows[slots[i]], 1.0, True
         if len(weights):
             weight = weights[i]
-            pool[bursts.HEAVIEST] = max(pool[bursts.HEAVIEST], weight)
+            pool[overdispersion.MAX_WEIGHT] = max(pool[overdispersion.MAX_WEIGHT], weight)
             if len(times):  # Events of one time stay together: they may be one tally.
                 apart, row["round_time"] = times[i] != row["round_time"], times[i]
         if apart and min(row["round"], row["round_weight"]) >= max(_ROUND, 2 * row["kinds"]):
             size = _end_round(
-                row, categories, counts[slots[i]], newest[slots[i]], older, rarity[i], min_effect,
-                pool, least, lowest, found, size, i,
+                row, categories, counts[slots[i]], newest[slots[i]], older, run_length[i],
+                min_effect, pool, min_score, min_ratio, findings, size, i,
             )  # fmt: skip
         if cells[i] >= 0:
             category = categories[cells[i]]
             category["in_round"] += weight
-            if category["met"] < 2 and _meet(row, category):
-                changes.note(found, size, i, cells[i], (NEWCOMER, 0.0, 0.0, 0.0))
+            if category["met"] < 2 and _count_sighting(row, category):
+                rate_drift.write_finding(findings, size, i, cells[i], (NEW_CATEGORY, 0.0, 0.0, 0.0))
                 size += 1
         row["since_new"] = min(row["since_new"] + 1, _RARE)
         row["watched"] += weight
         row["round_weight"] += weight
         row["round"] += 1
-    return found[:size]
+    return findings[:size]
 
 
 @kernel
 def _end_round(
-    row: Any, categories: Rows, count: int, newest: int, older: Ints, rarity: float,
-    min_effect: float, pool: Floats, least: float, lowest: float, found: Floats, size: int,
-    event: int,
+    row: Any, categories: Rows, count: int, newest: int, older: Ints, run_length: float,
+    min_effect: float, pool: Floats, min_score: float, min_ratio: float, findings: Floats,
+    size: int, event: int,
 ) -> int:  # fmt: skip
-    """Step a key's categories and note what moved. Gives the new size of `found`."""
-    total, rivals = row["round_weight"], max(row["kinds"] / _OVERLAP, 1.0)
+    """Step a key's categories and note what moved. Gives the new size of `findings`."""
+    total, comparisons = row["round_weight"], max(row["kinds"] / _CATEGORIES_PER_TEST, 1.0)
     row["calm"], row["round"], row["round_weight"] = row["calm"] + total, 0, 0.0
     cell, leader, top = newest, -1, (0.0, 0.0, 0.0, 0.0)
     for _ in range(count):
         state = categories[cell]
         if state["met"]:
             s, state["in_round"] = min(state["in_round"], total), 0.0
-            if changes.step(state, s, total - s, min_effect, lowest):
-                verdict = changes.judge(state, rarity, rivals, min_effect, pool, least)
-                if verdict[0] > top[0]:
-                    leader, top = cell, verdict
-            changes.observe(state, s, total - s, pool)
+            if rate_drift.update_windows(state, s, total - s, min_effect, min_ratio):
+                result = rate_drift.score_windows(
+                    state, run_length, comparisons, min_effect, pool, min_score
+                )
+                if result[0] > top[0]:
+                    leader, top = cell, result
+            rate_drift.update_dispersion(state, s, total - s, pool)
         cell = older[cell]
-    if top[0] < least:
+    if top[0] < min_score:
         return size
-    changes.note(found, size, event, leader, top)
-    cell, size, partner, opposite = newest, size + 1, -1, (_BALANCING, 0.0, 0.0, 0.0)
+    rate_drift.write_finding(findings, size, event, leader, top)
+    cell, size, partner, opposite = newest, size + 1, -1, (_BALANCING_SCORE, 0.0, 0.0, 0.0)
     for _ in range(count):
-        verdict = changes.judge(categories[cell], rarity, rivals, min_effect, pool, 0.0)
-        score, before, after, span = verdict
+        result = rate_drift.score_windows(
+            categories[cell], run_length, comparisons, min_effect, pool, 0.0
+        )
+        score, before, after, span = result
         # A window of a far other length tells of something else.
         if cell != leader and top[3] / 4 <= span <= top[3] * 4:
-            if score >= _MOVED:
-                changes.note(found, size, event, cell, (top[0], before, after, span))
+            if score >= _MOVED_SCORE:
+                rate_drift.write_finding(findings, size, event, cell, (top[0], before, after, span))
                 size += 1
             if score > opposite[0] and (before - after) / (top[2] - top[1]) > 1 / 3:
-                partner, opposite = cell, verdict
+                partner, opposite = cell, result
         if top[0] >= 1:
-            changes.restart(categories[cell])
+            rate_drift.restart(categories[cell])
             row["calm"] = 0.0
         cell = older[cell]
-    if partner >= 0 and opposite[0] < _MOVED:
-        changes.note(found, size, event, partner, (top[0], opposite[1], opposite[2], opposite[3]))
+    if partner >= 0 and opposite[0] < _MOVED_SCORE:
+        rate_drift.write_finding(
+            findings, size, event, partner, (top[0], opposite[1], opposite[2], opposite[3])
+        )
         size += 1
     return size
 
 
 @kernel
-def _meet(row: Any, category: Any) -> bool:
+def _count_sighting(row: Any, category: Any) -> bool:
     """Count a first or second sight. Gives whether it is a first one, and surprising."""
     category["met"] += 1
     if category["met"] == 2:
@@ -134,7 +143,7 @@ def _meet(row: Any, category: Any) -> bool:
         return False
     # Good and Turing: newcomers are about as common as the categories that were met once.
     rare = (row["singles"] + 1) * _RARE <= row["watched"]
-    alone = row["singles"] < _FLOOD or row["since_new"] >= _RARE
+    alone = row["singles"] < _MAX_SINGLETONS or row["since_new"] >= _RARE
     category["calm_failures"] = row["calm"]
     row["kinds"], row["singles"], row["since_new"] = row["kinds"] + 1, row["singles"] + 1, 0
     return bool(rare and alone)

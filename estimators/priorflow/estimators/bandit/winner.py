@@ -28,23 +28,23 @@ from typing import Any
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.keyed import Ints, Rows
+from priorflow.estimators.numerics.arrays import Ints, Rows
 
-CONTEST = [
+KEY_FIELDS = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("past_trials", "<f8"),
     ("past_successes", "<f8"), ("period", "<i8"), ("lone_rows", "i1"), ("field", "<i2"),
 ]  # fmt: skip
 """The fields of a key. `field` is how many arms stood after the last round."""
 
-CONTENDER = [
+ARM_FIELDS = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("last_share", "<f8"), ("deficit", "<f8"),
     ("spread", "<f8"), ("stake", "<f8"), ("spent", "<f8"), ("beaten", "i1"), ("retired", "i1"),
 ]  # fmt: skip
 """The fields of an arm. `stake` is 0 until its test starts again, and `spent` sums those stakes."""
 
-NOBODY = -1
+NO_WINNER = -1
 _ROUND = 32
-_LEVEL = 40.0
+_CRITICAL_E_VALUE = 40.0
 _FIRST_STAKE, _RESERVE = 0.8, 0.2
 _LONE_ROWS = 16
 # λ is about the relative gap that it finds soonest. Small gaps take so many pulls anyway that a
@@ -55,7 +55,7 @@ _PSI = -np.log1p(-_BETS) - _BETS
 
 
 @kernel
-def judge(
+def update(
     key: Any, arms: Rows, members: Ints, shown: Ints, successes: Ints, trials: Ints, times: Ints
 ) -> int:
     """Take a key's next outcomes, of the arms `arms[shown]`. `members` are all its arms.
@@ -63,13 +63,13 @@ def judge(
     `trials` is empty for single outcomes, and `times` where rows of counts carry none. Gives the
     position of the outcome that named the winner, or NOBODY if there is no new one.
     """
-    counts, named = len(trials) > 0, NOBODY
-    decided = winner(arms, members) != NOBODY
+    counts, named = len(trials) > 0, NO_WINNER
+    decided = winner(arms, members) != NO_WINNER
     for i in range(len(shown) + 1):
         last = i == len(shown)
         if _is_over(key, arms, members, shown, times, i) if counts else _is_full(key):
-            was, decided = decided, _settle(key, arms, members, counts)
-            named = NOBODY if not decided else named if was else max(i - 1, 0)
+            was, decided = decided, _end_round(key, arms, members, counts)
+            named = NO_WINNER if not decided else named if was else max(i - 1, 0)
         if last:
             break
         arm = arms[shown[i]]
@@ -86,16 +86,16 @@ def judge(
 @kernel
 def winner(arms: Rows, members: Ints) -> int:
     """The position in `members` of the one arm that has outlasted the others, or NOBODY."""
-    found, contested = NOBODY, False
+    found, contested = NO_WINNER, False
     for position in range(len(members)):
         arm = arms[members[position]]
         if arm["beaten"]:
             contested = True
         elif not arm["retired"]:
-            if found != NOBODY:
-                return NOBODY
+            if found != NO_WINNER:
+                return NO_WINNER
             found = position
-    return found if contested else NOBODY
+    return found if contested else NO_WINNER
 
 
 @kernel
@@ -141,11 +141,11 @@ def _is_over(key: Any, arms: Rows, members: Ints, shown: Ints, times: Ints, i: i
 
 
 @kernel
-def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
+def _end_round(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
     """End the round, and tell whether there is a winner."""
     size, won = key["round_trials"], key["round_successes"]
     centre = (key["past_successes"] + 0.5) / (key["past_trials"] + 1.0)
-    squares, standing, beaten = _squares(won, size, centre), 0, 0
+    squares, standing, beaten = _sum_of_squares(won, size, centre), 0, 0
     for member in members:
         arm = arms[member]
         own, share = arm["round_successes"], arm["round_trials"] / size
@@ -155,7 +155,7 @@ def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
             if counts:
                 arm["spread"] += c * (1.0 - c) * won * (size - won) / (size - 1.0)
             else:
-                mine = _squares(own, arm["round_trials"], centre)
+                mine = _sum_of_squares(own, arm["round_trials"], centre)
                 arm["spread"] += c * c * (squares - mine) + (1.0 - c) ** 2 * mine
             arm["beaten"] = _is_beaten(arm)
         arm["round_trials"], arm["round_successes"], arm["last_share"] = 0.0, 0.0, share
@@ -168,18 +168,18 @@ def _settle(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
         restart(key, arms, members)
     elif standing != key["field"] and standing > 1:
         for member in members:
-            _reconsider(arms[member], standing)
+            _restart_if_ahead(arms[member], standing)
     key["field"] = standing
     return standing == 1 and beaten > 0
 
 
 @kernel
-def _squares(successes: float, trials: float, centre: float) -> float:
+def _sum_of_squares(successes: float, trials: float, centre: float) -> float:
     return successes * (1.0 - centre) ** 2 + (trials - successes) * centre**2
 
 
 @kernel
-def _reconsider(arm: Any, standing: int) -> None:
+def _restart_if_ahead(arm: Any, standing: int) -> None:
     """Start an arm's test again if it was well ahead of the old field."""
     if arm["deficit"] < -2.0 * math.sqrt(arm["spread"]):
         # Most of the reserve is kept for the last rivals, and it never runs out.
@@ -192,9 +192,11 @@ def _reconsider(arm: Any, standing: int) -> None:
 @kernel
 def _is_beaten(arm: Any) -> bool:
     # No bet can reach the level sooner, as ψ(λ) ≥ λ²/2. This spares most rounds the exponentials.
-    if arm["deficit"] <= 0.0 or arm["deficit"] ** 2 < 2.0 * arm["spread"] * math.log(_LEVEL):
+    if arm["deficit"] <= 0.0 or arm["deficit"] ** 2 < 2.0 * arm["spread"] * math.log(
+        _CRITICAL_E_VALUE
+    ):
         return False
     mixture, stake = 0.0, arm["stake"] if arm["stake"] else _FIRST_STAKE
     for k in range(len(_BETS)):
         mixture += _WEIGHTS[k] * math.exp(_BETS[k] * arm["deficit"] - _PSI[k] * arm["spread"])
-    return bool(stake * mixture >= _LEVEL)
+    return bool(stake * mixture >= _CRITICAL_E_VALUE)

@@ -4,7 +4,8 @@ import math
 
 from scipy import optimize, special
 
-from priorflow.estimators import arguments, scalar
+from priorflow.estimators import arguments
+from priorflow.estimators.distributions import scalar
 
 
 def gaussian_map(

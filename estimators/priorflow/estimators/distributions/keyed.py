@@ -11,15 +11,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from priorflow.estimators import formulas
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.quantile import interval
-
-Rows = NDArray[Any]
-Ints = NDArray[np.int64]
-Floats = NDArray[np.float64]
+from priorflow.estimators.distributions import formulas
+from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
+from priorflow.estimators.numerics.quantile import interval
 
 NEVER = -(2**62)
 """The time of a row that has seen no dated event."""
@@ -34,7 +30,7 @@ FIELDS = (
 """The columns of a summary. For a category, `beta` is the sum over the other categories."""
 
 _WIDTH = len(FIELDS)
-_MOST = 2**62  # n stops here, short of overflow
+_MAX_COUNT = 2**62  # n stops here, short of overflow
 
 
 @kernel
@@ -69,7 +65,7 @@ def add_outcome(
     """One step of `update_rates`. An event with no time has NEVER."""
     old, new = advance(row, time, half_life) if time != NEVER else (1.0, 1.0)
     new *= weight
-    row["n"] = min(row["n"] + trials, _MOST)
+    row["n"] = min(row["n"] + trials, _MAX_COUNT)
     row["successes"] = row["successes"] * old + successes * new
     row["failures"] = row["failures"] * old + (trials - successes) * new
 

@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from priorflow.estimators.quantile import interval
+from priorflow.estimators.numerics.quantile import interval
 from tests.estimators.reference import SCALES, cdf, mp
 
 
@@ -49,7 +49,12 @@ def test_all_the_mass_takes_every_rate():
 def test_the_kernels_load_without_river():
     code = (
         "import sys\n"
-        "from priorflow.estimators import best, formulas, outcomes, pooling, quantile\n"
+        "from priorflow.estimators import outcomes\n"
+        "from priorflow.estimators.bandit import allocation, comparison, winner\n"
+        "from priorflow.estimators.distributions import formulas, keyed\n"
+        "from priorflow.estimators.monitors import mix_drift, thresholds\n"
+        "from priorflow.estimators.numerics import quantile\n"
+        "from priorflow.estimators.priors import pooling\n"
         "print('river' in sys.modules, 'scipy.special' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False False\n"

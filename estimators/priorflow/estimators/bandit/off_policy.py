@@ -5,9 +5,9 @@ from typing import NamedTuple
 from scipy import special
 
 from priorflow.estimators import columns
-from priorflow.estimators.columns import Floats
+from priorflow.estimators.numerics.arrays import Floats
 
-LEAST_PROPENSITY = 1e-100  # so that squared weights stay finite
+MIN_PROPENSITY = 1e-100  # so that squared weights stay finite
 _TAIL = 0.025
 
 
@@ -30,21 +30,24 @@ def evaluate_policy(
     >>> evaluate_policy([1, 0, 0, 1], [0.5, 0.5, 0.5, 0.5], [1, 1, 0, 0])[:2]
     (0.5, 0.5)
     """
-    won, logged = columns.numbers("rewards", rewards), columns.numbers("propensities", propensities)
-    wanted = columns.numbers("shares", shares)
-    if not len(won) == len(logged) == len(wanted):
+    reward, logged = (
+        columns.numbers("rewards", rewards),
+        columns.numbers("propensities", propensities),
+    )
+    target = columns.numbers("shares", shares)
+    if not len(reward) == len(logged) == len(target):
         raise ValueError("each row needs a reward, a propensity and a share")
-    if ((won != 0) & (won != 1)).any():
+    if ((reward != 0) & (reward != 1)).any():
         raise ValueError("a reward must be 0 or 1")
-    if ((logged < LEAST_PROPENSITY) | (logged > 1) | (wanted < 0) | (wanted > 1)).any():
+    if ((logged < MIN_PROPENSITY) | (logged > 1) | (target < 0) | (target > 1)).any():
         raise ValueError("a propensity must be above 0, a share at least 0, and both at most 1")
-    if not wanted.any():
+    if not target.any():
         raise ValueError("the policy would have chosen none of the logged arms")
-    weights = wanted / logged
+    weights = target / logged
     heaviest = float(weights.max())
     weights /= heaviest
-    yes, no = weights[won == 1], weights[won == 0]
-    ips = heaviest * float(yes.sum()) / len(won)
+    yes, no = weights[reward == 1], weights[reward == 0]
+    ips = heaviest * float(yes.sum()) / len(reward)
     # The two estimates part where the weights don't average 1, and then neither can be ruled out.
     low, high = min(_lower_bound(yes, no), ips), max(1.0 - _lower_bound(no, yes), min(ips, 1.0))
     size = float(weights.sum() ** 2 / (weights @ weights))

@@ -8,7 +8,7 @@ each is written as its value at the peak less a sum of deviances, so that no lar
 import math
 from collections.abc import Sequence
 
-from priorflow.estimators.scalar import log_gamma_peak
+from priorflow.estimators.distributions.scalar import log_gamma_peak
 
 Vector = Sequence[float]
 
@@ -79,7 +79,7 @@ def log_evidence(counts: Vector, alphas: Vector) -> float:
     if not any(counts):
         return 0.0
     posterior = [alpha + m for alpha, m in zip(alphas, counts, strict=True)]
-    return _weighted_log_means(counts, posterior) + _log_occam(alphas, posterior)
+    return _weighted_log_means(counts, posterior) + _log_occam_factor(alphas, posterior)
 
 
 def log_dirichlet_multinomial(counts: Vector, alphas: Vector) -> float:
@@ -89,10 +89,10 @@ def log_dirichlet_multinomial(counts: Vector, alphas: Vector) -> float:
     0.25
     """
     posterior = [alpha + m for alpha, m in zip(alphas, counts, strict=True)]
-    return log_multinomial(counts, _means(posterior)) + _log_occam(alphas, posterior)
+    return log_multinomial(counts, _means(posterior)) + _log_occam_factor(alphas, posterior)
 
 
-def _log_occam(prior: Vector, posterior: Vector) -> float:
+def _log_occam_factor(prior: Vector, posterior: Vector) -> float:
     """Prior over posterior density at the posterior mean. Times the likelihood, the evidence."""
     return _log_peak(prior) - _deviance(prior, _means(posterior)) - _log_peak(posterior)
 

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from priorflow.estimators.best import compare
+from priorflow.estimators.bandit.comparison import compare
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.formulas import mean
-from priorflow.estimators.keyed import Floats, Ints
-from priorflow.estimators.pooling import pooled_prior
+from priorflow.estimators.distributions.formulas import mean
+from priorflow.estimators.numerics.arrays import Floats, Ints
+from priorflow.estimators.priors.pooling import pooled_prior
 
 
 @kernel
@@ -21,7 +21,7 @@ def pooled_priors(successes: Floats, failures: Floats, bounds: Ints) -> Floats:
 
 
 @kernel
-def allot(
+def allocate(
     alphas: Floats, betas: Floats, active: NDArray[np.bool_], bounds: Ints, floor: float
 ) -> Floats:
     """A row of P(best), expected loss and share for each arm. Only active arms compete."""

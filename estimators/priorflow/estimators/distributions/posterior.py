@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from river import proba
 
-from priorflow.estimators import arguments, scalar
+from priorflow.estimators import arguments
+from priorflow.estimators.distributions import scalar
 from priorflow.estimators.tally import Tally
 
 _FORMAT = 1
@@ -25,7 +26,7 @@ class Posterior(proba.base.Distribution):
         """Each outcome with its evidence."""
 
     @abc.abstractmethod
-    def _absorb(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
+    def _add_tallies(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
         """Add all this evidence, or else raise ValueError and add none."""
 
     @property
@@ -45,7 +46,7 @@ class Posterior(proba.base.Distribution):
         """
         if not isinstance(other, type(self)):
             raise ValueError(f"can't merge a {type(other).__name__} into a {type(self).__name__}")
-        self._absorb(other._tallies())
+        self._add_tallies(other._tallies())
 
     def fade(self, age: float, half_life: float) -> None:
         """Let `age` pass: the evidence halves with each `half_life`, and the prior stays."""
@@ -86,14 +87,16 @@ class Posterior(proba.base.Distribution):
             if (saved["type"], saved["format"]) != (cls.__name__, _FORMAT):
                 raise ValueError(f"it is a {saved['type']} in format {saved['format']}")
             loaded = cls(**{name: _tuples(v) for name, v in saved["parameters"].items()})
-            loaded._absorb((_tuples(row["outcome"]), Tally.load(row)) for row in saved["evidence"])
+            loaded._add_tallies(
+                (_tuples(row["outcome"]), Tally.load(row)) for row in saved["evidence"]
+            )
         except KeyError as error:
             raise ValueError(f"not a saved {cls.__name__}: it has no {error}") from None
         except (AttributeError, TypeError, ValueError) as error:
             raise ValueError(f"not a saved {cls.__name__}: {error}") from None
         return loaded
 
-    def _log_gamma(self, shape: float) -> float:
+    def _sample_log_gamma(self, shape: float) -> float:
         """The log of a gamma variate. For a tiny shape the variate itself would round to 0."""
         if shape > 1.0:
             return math.log(self._rng.gammavariate(shape, 1.0))

@@ -1,20 +1,20 @@
 import numpy as np
 import pytest
 
-from priorflow.estimators import winner
+from priorflow.estimators.bandit import winner
 
 NONE = np.zeros(0, np.int64)
 
 
 class Contest:
     def __init__(self, arms):
-        self.key, self.arms = np.zeros(1, winner.CONTEST), np.zeros(arms, winner.CONTENDER)
+        self.key, self.arms = np.zeros(1, winner.KEY_FIELDS), np.zeros(arms, winner.ARM_FIELDS)
         self.members, self.named = np.arange(arms), False
 
     def see(self, *columns):
         shown, won, trials, times = (np.array(c, np.int64) for c in (*columns, NONE, NONE)[:4])
-        at = winner.judge(self.key[0], self.arms, self.members, shown, won, trials, times)
-        self.named |= at != winner.NOBODY
+        at = winner.update(self.key[0], self.arms, self.members, shown, won, trials, times)
+        self.named |= at != winner.NO_WINNER
         return self
 
     def pull(self, random, count, rates, shares=None):

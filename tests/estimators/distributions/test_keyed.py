@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from priorflow.estimators import Beta, keyed
+from priorflow.estimators import Beta
+from priorflow.estimators.distributions import keyed
 
 
 def empty(dtype, count):

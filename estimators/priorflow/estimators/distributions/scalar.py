@@ -2,8 +2,9 @@
 
 import math
 
-from priorflow.estimators import formulas, logodds
 from priorflow.estimators.compiled import plain
+from priorflow.estimators.distributions import formulas
+from priorflow.estimators.numerics import logodds
 
 mean = plain(formulas.mean)
 variance = plain(formulas.variance)

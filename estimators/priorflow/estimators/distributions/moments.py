@@ -1,6 +1,7 @@
 """The frequentist estimates of a mean and a variance, which assume no model and no prior."""
 
 from priorflow.estimators import columns
+from priorflow.estimators.numerics.arrays import Floats
 
 
 def sample_mean(values: columns.Column) -> float:
@@ -21,7 +22,7 @@ def sample_variance(values: columns.Column) -> float:
     return float(_sample(values, at_least=2).var(ddof=1))
 
 
-def _sample(values: columns.Column, at_least: int) -> columns.Floats:
+def _sample(values: columns.Column, at_least: int) -> Floats:
     sample = columns.numbers("values", values)
     if len(sample) < at_least:
         raise ValueError(f"too few values: got {len(sample)}, and need {at_least}")

@@ -8,9 +8,9 @@ that usually needs one step. scipy's `betaincinv` is slower, and wrong for Beta(
 import math
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.logodds import log_beta, rate
+from priorflow.estimators.numerics.logodds import log_beta, rate
 
-_EDGE = 750.0  # Past this log-odds a float's rate is 0 or 1.
+_MAX_LOG_ODDS = 750.0  # Past this log-odds a float's rate is 0 or 1.
 
 Cumulants = tuple[float, float, float, float, float, float]
 
@@ -56,8 +56,8 @@ def _normal_deviate(tail: float) -> float:
     z = s - (2.515517 + s * (0.802853 + s * 0.010328)) / (
         1.0 + s * (1.432788 + s * (0.189269 + s * 0.001308))
     )
-    miss = 0.5 * math.erfc(z * math.sqrt(0.5)) - tail
-    step = miss * math.sqrt(math.tau) * math.exp(0.5 * z * z)
+    residual = 0.5 * math.erfc(z * math.sqrt(0.5)) - tail
+    step = residual * math.sqrt(math.tau) * math.exp(0.5 * z * z)
     return z + step / (1.0 - 0.5 * z * step)
 
 
@@ -114,7 +114,7 @@ def _cornish_fisher(alpha: float, beta: float, z: float) -> tuple[float, float]:
 def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> float:
     """The log-odds with `tail` below it: a root of log F, which is concave, from the start `t`."""
     target = math.log(tail)
-    low, high = -_EDGE, _EDGE
+    low, high = -_MAX_LOG_ODDS, _MAX_LOG_ODDS
     if min(a, b) < 1.0:
         # The expansion is poor here, but the density is close to its bounds e^(at) and e^(−bt).
         t = (target + math.log(a) + normaliser) / a
@@ -129,16 +129,16 @@ def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> floa
         x, y = (big, small * big) if t >= 0.0 else (small * big, big)
         log_density = a * (min(t, 0.0) - soft) - b * (max(t, 0.0) + soft) - normaliser
         if (a + 1.0) * y > (b + 1.0) * x:
-            slope = _fraction(a, b, x, y, tolerance)
-            miss = target - log_density + math.log(slope)
+            slope = _continued_fraction(a, b, x, y, tolerance)
+            residual = target - log_density + math.log(slope)
         else:
             density = math.exp(log_density)
-            below = 1.0 - density / _fraction(b, a, y, x, tolerance * tail)
+            below = 1.0 - density / _continued_fraction(b, a, y, x, tolerance * tail)
             slope = density / below
-            miss = target - math.log(below)
+            residual = target - math.log(below)
 
         # F's higher derivatives follow from the first, so a fourth-order step costs no more.
-        step = miss / slope
+        step = residual / slope
         bend = a * y - b * x - slope
         twist = -(a + b) * x * y - slope * bend
         size = abs(step) * (1.0 + abs(bend) + math.sqrt(abs(twist)))
@@ -147,7 +147,7 @@ def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> floa
             if size < 0.04:
                 return t + step
 
-        if miss < 0.0:
+        if residual < 0.0:
             high = t
         else:
             low = t
@@ -161,7 +161,7 @@ def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> floa
 
 
 @kernel
-def _fraction(a: float, b: float, x: float, y: float, tolerance: float) -> float:
+def _continued_fraction(a: float, b: float, x: float, y: float, tolerance: float) -> float:
     """Density over distribution function, at a rate x = 1 − y that is not far above the mean.
 
     This is DiDonato and Morris's continued fraction. It takes both x and y, and so stays

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import optimize, special
 
 from priorflow.estimators import columns
-from priorflow.estimators.columns import Floats
+from priorflow.estimators.numerics.arrays import Floats
 
-_WEAKEST = 0.01
-_STRONGEST = 1e12
+_MIN_STRENGTH = 0.01
+_MAX_STRENGTH = 1e12
 
 
 class FittedPrior(NamedTuple):
@@ -37,15 +37,15 @@ def fit_prior(successes: columns.Column, trials: columns.Column) -> FittedPrior:
     if not tried.any():
         raise ValueError("there are no trials to fit a prior to")
     total, wins = float(tried.sum()), float(won.sum())
-    cap = min(max(total, 2.0), _STRONGEST)
+    cap = min(max(total, 2.0), _MAX_STRENGTH)
     half = 0.5 * (wins in (0.0, total))  # No Beta has a mean of 0 or 1.
     scale = cap / (total + 2 * half)
     capped = FittedPrior(scale * (wins + half), scale * (total - wins + half), "strongest")
     if half or tried.max() <= 1:  # Single trials say nothing of the spread.
         return capped
-    rows = _Likelihood(won, tried)
+    rows = _ProfileLikelihood(won, tried)
     # The likelihood can have several peaks, so look along the whole range.
-    grid = np.linspace(math.log(_WEAKEST), math.log(cap), 48).tolist()
+    grid = np.linspace(math.log(_MIN_STRENGTH), math.log(cap), 48).tolist()
     slopes = [rows.slope(at) for at in grid]
     peaks = [
         optimize.brentq(rows.slope, low, high)
@@ -53,19 +53,19 @@ def fit_prior(successes: columns.Column, trials: columns.Column) -> FittedPrior:
         if rise > 0 >= fall
     ]
     ends = [grid[0]] * (slopes[0] <= 0) + [grid[-1]] * (slopes[-1] > 0)
-    best = max([*peaks, *ends], key=rows.height)
+    best = max([*peaks, *ends], key=rows.value)
     if best == grid[-1]:
         return capped
     return FittedPrior(*rows.prior(best), "weakest" if best == grid[0] else None)
 
 
-class _Counts:
+class _LogRisingFactorials:
     """Σ log Γ(x + count) − log Γ(x) over a column of counts, and its derivative in x."""
 
     def __init__(self, counts: Floats) -> None:
         self._values, self._repeats = np.unique(counts[counts > 0], return_counts=True)
 
-    def height(self, x: float) -> float:
+    def value(self, x: float) -> float:
         # Less Σ log Γ(count), which is constant. The Beta function keeps its digits at a large x.
         return -float(self._repeats @ special.betaln(x, self._values))
 
@@ -78,11 +78,13 @@ class _Counts:
         return float(self._repeats @ series)
 
 
-class _Likelihood:
+class _ProfileLikelihood:
     """The log likelihood as a function of the log strength, with the mean at its best."""
 
     def __init__(self, successes: Floats, trials: Floats) -> None:
-        self._yes, self._no, self._all = map(_Counts, (successes, trials - successes, trials))
+        self._yes, self._no, self._all = map(
+            _LogRisingFactorials, (successes, trials - successes, trials)
+        )
 
     def prior(self, log_strength: float) -> tuple[float, float]:
         def split(log_odds: float) -> tuple[float, float]:
@@ -95,9 +97,9 @@ class _Likelihood:
 
         return split(optimize.brentq(slope, -80, 80, xtol=1e-14))
 
-    def height(self, log_strength: float) -> float:
+    def value(self, log_strength: float) -> float:
         alpha, beta = self.prior(log_strength)
-        return self._yes.height(alpha) + self._no.height(beta) - self._all.height(alpha + beta)
+        return self._yes.value(alpha) + self._no.value(beta) - self._all.value(alpha + beta)
 
     def slope(self, log_strength: float) -> float:
         alpha, beta = self.prior(log_strength)

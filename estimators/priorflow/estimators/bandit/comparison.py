@@ -15,10 +15,10 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from priorflow.estimators import arguments, columns
-from priorflow.estimators.columns import Floats
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.formulas import mean
-from priorflow.estimators.logodds import log_peak, log_rate, rate
+from priorflow.estimators.distributions.formulas import mean
+from priorflow.estimators.numerics.arrays import Floats
+from priorflow.estimators.numerics.logodds import log_peak, log_rate, rate
 
 _ORDER = 12
 _NODES, _WEIGHTS = legendre.leggauss(_ORDER)
@@ -29,7 +29,7 @@ _PARTIAL = np.ascontiguousarray(
 )
 _DEPTH = 26.0  # Where its density is e^−26 of its peak, an arm has under 1e-11 of its mass left.
 _NEGLIGIBLE = 1e-9
-_SHARPEST = 1e15  # With more evidence than this, an arm would fall between neighbouring floats.
+_MAX_EVIDENCE = 1e15  # With more evidence than this, an arm would fall between neighbouring floats.
 
 
 def prob_best(alphas: columns.Column, betas: columns.Column) -> Floats:
@@ -68,37 +68,39 @@ def compare(alphas: Floats, betas: Floats) -> tuple[Floats, Floats]:
     peak, height, start = np.empty(arms), np.empty(arms), np.empty(arms)
     right, knee = -math.inf, 0.0
     for i in range(arms):
-        shrink = min(1.0, _SHARPEST / min(alphas[i], betas[i]))
+        shrink = min(1.0, _MAX_EVIDENCE / min(alphas[i], betas[i]))
         a[i], b[i] = alphas[i] * shrink, betas[i] * shrink
         peak[i], height[i] = math.log(a[i] / b[i]), log_peak(a[i], b[i])
-        start[i] = peak[i] + _reach(a[i], b[i], peak[i])
+        start[i] = peak[i] + _right_tail(a[i], b[i], peak[i])
         right = max(right, start[i])
         knee = max(knee, math.log(a[i] + b[i]))
 
     best, above = np.zeros(arms), np.zeros(arms)
-    hazard = np.empty((arms, _ORDER))
+    reverse_hazard = np.empty((arms, _ORDER))
     grid = np.empty((4, _ORDER))
     highest = 0.0
     for _ in range(20_000):  # A few dozen panels is usual. The bound is for arguments like NaN.
-        half = 0.5 * _width(a, b, start, right, knee)
+        half = 0.5 * _panel_width(a, b, start, right, knee)
         centre = right - half
         for k in range(_ORDER):
-            grid[0, k] = _shift(centre, half * _NODES[k])
-            grid[1, k] = _shift(-centre, -half * _NODES[k])
+            grid[0, k] = _log_rate_ratio(centre, half * _NODES[k])
+            grid[1, k] = _log_rate_ratio(-centre, -half * _NODES[k])
             grid[2, k] = 1.0
         right = centre - half
         all_below = 1.0
         for i in range(arms):
             if start[i] > right:
-                level = height[i] + _fall(a[i], b[i], peak[i], centre - peak[i])
-                above[i] = _sweep(a[i], b[i], level, half, above[i], grid, hazard[i])
+                level = height[i] + _log_density_ratio(a[i], b[i], peak[i], centre - peak[i])
+                above[i] = _integrate_panel(
+                    a[i], b[i], level, half, above[i], grid, reverse_hazard[i]
+                )
                 all_below *= 1.0 - above[i]
         for k in range(_ORDER):
             weight, total = _WEIGHTS[k] * grid[2, k], 0.0
             for i in range(arms):
                 if start[i] > right:
-                    best[i] += weight * hazard[i, k]
-                    total += weight * hazard[i, k]
+                    best[i] += weight * reverse_hazard[i, k]
+                    total += weight * reverse_hazard[i, k]
             highest += total * rate(centre + half * _NODES[k])
         if not all_below > _NEGLIGIBLE:
             break
@@ -114,13 +116,19 @@ def compare(alphas: Floats, betas: Floats) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _sweep(
-    a: float, b: float, level: float, half: float, above: float, grid: Floats, hazard: Floats
+def _integrate_panel(
+    a: float,
+    b: float,
+    level: float,
+    half: float,
+    above: float,
+    grid: Floats,
+    reverse_hazard: Floats,
 ) -> float:
     """Take one arm through a panel, and give its mass to the right of the panel's left edge.
 
     The grid's rows are log x and log(1 − x) at the nodes, less their values at the centre, then
-    the product of the arms' F, then room for this arm's f. `hazard` receives f / F.
+    the product of the arms' F, then room for this arm's f. `reverse_hazard` receives f / F.
     """
     mass = 0.0
     for k in range(_ORDER):
@@ -132,12 +140,12 @@ def _sweep(
             below -= _PARTIAL[k, j] * grid[3, j]
         below = max(below, 1e-30)
         grid[2, k] *= below
-        hazard[k] = grid[3, k] / below
+        reverse_hazard[k] = grid[3, k] / below
     return min(above + mass, 1.0)
 
 
 @kernel
-def _width(a: Floats, b: Floats, start: Floats, right: float, knee: float) -> float:
+def _panel_width(a: Floats, b: Floats, start: Floats, right: float, knee: float) -> float:
     """How far left of `right` every density stays close to a polynomial."""
     # Beyond the knee all densities are plain exponentials, and panels can grow geometrically.
     width = 1.5 + 0.4 * max(abs(right) - knee - 2.0, 0.0)
@@ -153,12 +161,12 @@ def _width(a: Floats, b: Floats, start: Floats, right: float, knee: float) -> fl
 
 
 @kernel
-def _reach(a: float, b: float, peak: float) -> float:
+def _right_tail(a: float, b: float, peak: float) -> float:
     """How far right of its peak an arm still has mass."""
     # Newton's method on a concave function: after one step it closes in from beyond the root.
     reach = min(math.sqrt(2.0 * _DEPTH * (1.0 / a + 1.0 / b)), math.log1p(_DEPTH / min(a, b)) + 2.0)
     for _ in range(100):
-        spare = _fall(a, b, peak, reach) + _DEPTH
+        spare = _log_density_ratio(a, b, peak, reach) + _DEPTH
         if -2.0 < spare <= 0.0:
             break
         reach += (spare + 1.0) / (b * rate(peak + reach) - a * rate(-peak - reach))
@@ -166,13 +174,13 @@ def _reach(a: float, b: float, peak: float) -> float:
 
 
 @kernel
-def _fall(a: float, b: float, peak: float, step: float) -> float:
+def _log_density_ratio(a: float, b: float, peak: float, step: float) -> float:
     """The log density at `peak + step`, less that at the peak."""
-    return a * _shift(peak, step) + b * _shift(-peak, -step)
+    return a * _log_rate_ratio(peak, step) + b * _log_rate_ratio(-peak, -step)
 
 
 @kernel
-def _shift(t: float, step: float) -> float:
+def _log_rate_ratio(t: float, step: float) -> float:
     """log rate(t + step) − log rate(t), with all its digits also where the step is small."""
     if abs(step) > 1.0:
         return log_rate(t + step) - log_rate(t)

@@ -1,7 +1,7 @@
 """A prior for a bandit's arms, learned from all of them."""
 
-from priorflow.estimators.columns import Floats
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.numerics.arrays import Floats
 
 
 @kernel
@@ -20,9 +20,9 @@ def pooled_prior(successes: Floats, failures: Floats) -> tuple[float, float]:
     yes = no = 0.0
     most_yes = most_no = 2.0
     for arm in range(len(successes)):
-        say = 1.0 / (successes[arm] + failures[arm] + 100.0)
-        yes += successes[arm] * say
-        no += failures[arm] * say
+        weight = 1.0 / (successes[arm] + failures[arm] + 100.0)
+        yes += successes[arm] * weight
+        no += failures[arm] * weight
         most_yes, most_no = most_yes + successes[arm], most_no + failures[arm]
     if yes + no == 0.0:
         return 1.0, 1.0

@@ -1,0 +1,1 @@
+"""Monitors watch streams of outcomes for change points and crossed thresholds."""

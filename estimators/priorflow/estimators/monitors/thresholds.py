@@ -1,0 +1,58 @@
+"""Tells when a rate is almost surely past a line, and when it is back."""
+
+from typing import Any
+
+import numpy as np
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions import keyed
+from priorflow.estimators.monitors.rate_drift import log_likelihood_ratio
+from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
+from priorflow.estimators.numerics.quantile import interval
+
+FIELDS = [("past_line", "i1")]
+
+# The gap between these keeps a rate that sits on the line from alerting over and over.
+_CROSSED_MASS, _RECOVERED_MASS = 0.998, 0.95  # central intervals
+_MIN_LOG_RATIO = float(
+    np.log(1000)
+)  # The prior alone may be past the line, so the data must be too.
+
+
+@kernel
+def update_rates(
+    rows: Rows, slots: Ints, successes: Ints, trials: Ints, weights: Floats, times: Ints,
+    half_life: float, prior: tuple[float, float], threshold: float, above: bool,
+) -> Floats:  # fmt: skip
+    """`keyed.update_rates`, which also gives the crossings: event, whether past, and mean."""
+    crossings, size = np.empty((len(slots), 3)), 0
+    for i in range(len(slots)):
+        row = rows[slots[i]]
+        keyed.add_outcome(
+            row, successes[i], trials[i] if len(trials) else 1, weights[i] if len(weights) else 1.0,
+            times[i] if len(times) else keyed.NEVER, half_life,
+        )  # fmt: skip
+        alpha, beta = prior[0] + row["successes"], prior[1] + max(row["failures"], 0.0)
+        if _crossed(row, alpha, beta, threshold, above != (row["past_line"] != 0)):
+            row["past_line"] = row["past_line"] == 0
+            crossings[size, 0], crossings[size, 1] = i, row["past_line"]
+            crossings[size, 2] = alpha / (alpha + beta)
+            size += 1
+    return crossings[:size]
+
+
+@kernel
+def _crossed(row: Any, alpha: float, beta: float, threshold: float, upward: bool) -> bool:
+    s, f, sign = row["successes"], max(row["failures"], 0.0), 1.0 if upward else -1.0
+    gap = sign * (s * (1 - threshold) - f * threshold)
+    # Cheap tests first. χ² is never below the log-likelihood ratio.
+    if gap <= 0 or sign * (alpha * (1 - threshold) - beta * threshold) <= 0:
+        return False
+    needed = 1.0 if row["past_line"] else _MIN_LOG_RATIO
+    if (
+        gap**2 < needed * (s + f) * threshold * (1 - threshold)
+        or log_likelihood_ratio(s, f, threshold, 1 - threshold) < needed
+    ):
+        return False
+    low, high = interval(alpha, beta, _RECOVERED_MASS if row["past_line"] else _CROSSED_MASS)
+    return low > threshold if upward else high < threshold

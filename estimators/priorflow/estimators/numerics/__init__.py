@@ -1,0 +1,1 @@
+"""These special functions keep their digits from tiny counts to huge ones."""
