@@ -1,7 +1,11 @@
-"""Beta and Dirichlet posteriors that work with river.
+"""This package learns Beta and Dirichlet posteriors, and works with river.
 
-The names load on first use. Importing river takes over a second, and the streaming side needs
-only the kernels.
+The public classes are in the modules at this level, and the folders hold the functions and kernels
+under them. A pickle names a class's module and its attributes, so neither may be renamed: that goes
+for `tally.Tally` and `arguments.UNSEEN` too.
+
+The public names load on first use, and no folder's `__init__` imports anything. Importing river
+takes over a second, and the streaming side needs only the kernels.
 """
 
 import importlib

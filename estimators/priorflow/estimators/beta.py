@@ -1,4 +1,4 @@
-"""The Beta posterior of a rate."""
+"""A Beta posterior learns a rate from yes-or-no outcomes."""
 
 from collections.abc import Iterable
 from typing import Any, Final
@@ -22,7 +22,11 @@ _NUMPY_TRUE: Final = np.True_
 
 
 class Beta(Posterior, proba.base.ContinuousDistribution):
-    """What is known of a rate: after m successes and l failures, Beta(alpha + m, beta + l).
+    """Learn a rate: after m successes and l failures, it follows Beta(alpha + m, beta + l).
+
+    The object keeps the prior as it was given, and a `Tally` of evidence for each outcome. An
+    update only adds to a tally, and every summary is computed from prior plus evidence when it is
+    asked for. So fading, merging and reverting never touch the prior.
 
     It goes wherever `river.proba.Beta` goes.
 
@@ -102,52 +106,54 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
 
     @property
     def alpha(self) -> float:
+        """Return the prior's alpha plus the weight of the successes."""
         return self._prior[0] + self._yes.weight
 
     @property
     def beta(self) -> float:
+        """Return the prior's beta plus the weight of the failures."""
         return self._prior[1] + self._no.weight
 
     @property
     def mean(self) -> float:
-        """The Bayesian prediction: the probability that the next outcome is a success."""
+        """Return the posterior mean, which is the probability that a success is next."""
         return scalar.mean(self.alpha, self.beta)
 
     @property
     def variance(self) -> float:
-        """Of the rate. It shrinks to 0 as evidence grows."""
+        """Return the variance of the rate, which shrinks to 0 as evidence grows."""
         return scalar.variance(self.alpha, self.beta)
 
     @property
     def predictive_variance(self) -> float:
-        """Of the next outcome. No amount of evidence removes it."""
+        """Return the variance of the next outcome, which no amount of evidence removes."""
         return scalar.predictive_variance(self.alpha, self.beta)
 
     @property
     def ml(self) -> float | None:
-        """The maximum-likelihood rate, which ignores the prior. None without evidence."""
+        """Return the maximum-likelihood rate, which ignores the prior, or None without evidence."""
         return scalar.share(self._yes.weight, self._yes.weight + self._no.weight)
 
     @property
     def map(self) -> float | None:
-        """The rate of highest density. None where the density has no single peak."""
+        """Return the rate of highest density, or None where the density has no single peak."""
         excess = scalar.excess(self.alpha)
         return scalar.share(excess, excess + scalar.excess(self.beta))
 
     @property
     def mode(self) -> float:
-        """`map`, or else the mean, since river ranks distributions by this."""
+        """Return `map`, or else the mean, since river ranks distributions by this."""
         peak = self.map
         return self.mean if peak is None else peak
 
     @property
     def log_normaliser(self) -> float:
-        """log B(alpha, beta)."""
+        """Return log B(alpha, beta)."""
         return densities.log_normaliser((self.alpha, self.beta))
 
     @property
     def log_evidence(self) -> float:
-        """The log probability that the prior gave to the observations, in their order.
+        """Return the log probability that the prior gave to the observations, in their order.
 
         >>> rate = Beta()
         >>> rate.update_many([1, 1, 0])
@@ -157,13 +163,14 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         return densities.log_evidence((self._yes.weight, self._no.weight), self._prior)
 
     def log_density(self, p: float) -> float:
+        """Return the log density at the rate `p`, which is −inf outside 0 to 1."""
         p = arguments.number("the rate", p)
         if not 0.0 <= p <= 1.0:
             return -np.inf
         return densities.log_dirichlet((p, 1.0 - p), (self.alpha, self.beta))
 
     def __call__(self, p: float) -> float:
-        """The density at the rate `p`.
+        """Return the density at the rate `p`.
 
         >>> round(Beta(535, 535)(0.5), 4)
         26.0934
@@ -171,7 +178,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         return densities.exp(self.log_density(p))
 
     def cdf(self, x: float) -> float:
-        """The probability that the rate is at most `x`.
+        """Return the probability that the rate is at most `x`.
 
         >>> Beta(2, 1).cdf(0.5)
         0.25
@@ -183,7 +190,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         return float(special.betainc(self.alpha, self.beta, x))
 
     def interval(self, mass: float = 0.95) -> tuple[float, float]:
-        """The central credible interval that holds `mass` of the posterior.
+        """Return the central credible interval that holds `mass` of the posterior.
 
         >>> [round(end, 5) for end in Beta(4, 8).interval(0.95)]
         [0.10926, 0.60974]
@@ -191,7 +198,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         return quantile.interval(self.alpha, self.beta, arguments.probability("mass", mass))
 
     def sample(self) -> float:
-        """A rate drawn from the posterior.
+        """Draw a rate from the posterior.
 
         >>> 0.49 < Beta(1e6, 1e6, seed=1).sample() < 0.51
         True
@@ -199,7 +206,7 @@ class Beta(Posterior, proba.base.ContinuousDistribution):
         return scalar.rate(self._sample_log_gamma(self.alpha) - self._sample_log_gamma(self.beta))
 
     def predictive(self, n: int = 1) -> BetaBinomial:
-        """The distribution of the number of successes in the next `n` trials.
+        """Return the distribution of the number of successes in the next `n` trials.
 
         >>> Beta(4, 8).predictive(30).mean
         10.0

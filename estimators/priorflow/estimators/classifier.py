@@ -1,4 +1,4 @@
-"""Naive Bayes over categorical features, with a Dirichlet prior on every distribution in it."""
+"""Naive Bayes classifies categorical features, with a Dirichlet prior on each distribution."""
 
 import math
 from collections.abc import Hashable, Iterator, Mapping
@@ -16,14 +16,18 @@ _Weights = dict[Any, float]
 
 @dataclass
 class _Feature:
-    """The evidence on one feature: by value and then label, and by label alone."""
+    """This holds the evidence on one feature: by value and then label, and by label alone."""
 
     values: dict[Hashable, _Weights] = field(default_factory=dict)
     labels: _Weights = field(default_factory=dict)
 
 
 class BayesClassifier(base.Classifier):
-    """P(y | x, data) ∝ P(y | data) · Π P(xⱼ | y, data), for features that are categories.
+    """Predict by P(y | x, data) ∝ P(y | data) · Π P(xⱼ | y, data), for categorical features.
+
+    Learning only counts: the weight of each label, and of each value of each feature under that
+    label. A prediction turns those counts into rates by the chosen `estimate`, sums their
+    logarithms for each label, and normalises.
 
     A feature that is missing, or has a value never seen with any label, says nothing and is left
     out. Every distinct number is a category of its own, so put continuous features into bins.
@@ -77,7 +81,7 @@ class BayesClassifier(base.Classifier):
             tally[label] = tally.get(label, 0.0) + weight
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        """The probability of each label seen so far."""
+        """Return the probability of each label seen so far."""
         known = [
             (feature, feature.values[value])
             for name, value in _present(x)
@@ -96,7 +100,7 @@ class BayesClassifier(base.Classifier):
         return {}
 
     def _weight(self, evidence: float) -> float:
-        """What a category's estimated rate is in proportion to."""
+        """Return the weight to which a category's estimated rate is proportional."""
         if self.estimate == "ml":
             return evidence
         alpha = self._alpha + evidence
@@ -107,7 +111,7 @@ class BayesClassifier(base.Classifier):
         return math.log(weight) if weight else -math.inf
 
     def _log_rate(self, y: Hashable, feature: _Feature, by_label: _Weights) -> float:
-        """log P(value | y), given the evidence on that value."""
+        """Return log P(value | y), given the evidence on that value."""
         if self.estimate == "map" and self._alpha < 1.0:  # Excesses cut off at 0 don't add up.
             whole = math.fsum(self._weight(v.get(y, 0.0)) for v in feature.values.values())
         else:

@@ -1,4 +1,4 @@
-"""Checks of whole batches: lists and other iterables, numpy arrays, pandas and polars columns."""
+"""These functions check whole batches: iterables, numpy arrays, and pandas or polars columns."""
 
 import contextlib
 from collections import Counter
@@ -16,7 +16,10 @@ Column = Iterable[Any]
 
 
 def items(values: Column) -> NDArray[Any] | list[Any]:
-    """An array if the values are in one. Lists stay lists: numpy would turn [1, "a"] into text."""
+    """Return the values as an array if they are in one, and else as a list.
+
+    Lists stay lists, because numpy would turn [1, "a"] into text.
+    """
     if np.ma.is_masked(values):
         raise ValueError("the column has masked values; drop them first")
     if hasattr(values, "__array__"):
@@ -30,7 +33,7 @@ def items(values: Column) -> NDArray[Any] | list[Any]:
 
 
 def outcomes(values: Column) -> NDArray[np.bool_]:
-    """Each value as `outcome` reads it.
+    """Read each value as `outcome` does.
 
     >>> outcomes([1, "no", True]).tolist()
     [True, False, True]
@@ -52,7 +55,7 @@ def outcomes(values: Column) -> NDArray[np.bool_]:
 
 
 def numbers(name: str, values: Column) -> Floats:
-    """Finite floats."""
+    """Return the values as floats, which must all be finite."""
     column = items(values)
     if not (isinstance(column, np.ndarray) and column.dtype.kind in "biuf"):
         column = [arguments.number(f"each of {name}", value) for value in column]
@@ -63,7 +66,7 @@ def numbers(name: str, values: Column) -> Floats:
 
 
 def weights(values: Column, length: int) -> Floats:
-    """One weight for each of `length` observations."""
+    """Return the values as one weight for each of `length` observations."""
     floats = numbers("weights", values)
     if len(floats) != length:
         raise ValueError(f"got {len(floats)} weights for {length} observations")
@@ -73,7 +76,7 @@ def weights(values: Column, length: int) -> Floats:
 
 
 def categories(values: Column) -> dict[Hashable, int]:
-    """How often each category comes.
+    """Count how often each category comes.
 
     >>> categories(["a", "b", "a"])
     {'a': 2, 'b': 1}

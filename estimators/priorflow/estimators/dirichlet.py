@@ -1,4 +1,4 @@
-"""The Dirichlet posterior of a mix of categories."""
+"""A Dirichlet posterior learns a mix of categories."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,11 @@ ByCategory = dict[Hashable, float]
 
 
 class Dirichlet(Posterior, proba.base.DiscreteDistribution):
-    """What is known of a mix: each category's alpha is its prior plus its count.
+    """Learn a mix: each category's alpha is its prior plus its count.
+
+    The object keeps a `Tally` of evidence for each category, apart from the prior. It also keeps
+    the running sum of the alphas, so an update or a prediction costs the same however many
+    categories there are. Most summaries treat one category against all the others, which is a Beta.
 
     Parameters
     ----------
@@ -106,17 +110,18 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         self._add_tallies((x, Tally(units=n)) for x, n in arguments.counts(counts).items())
 
     def fade(self, age: float, half_life: float) -> None:
+        """Let `age` pass: the evidence halves with each `half_life`, and the prior stays."""
         super().fade(age, half_life)
         self._recount()
 
     @property
     def alpha(self) -> ByCategory:
-        """The posterior's parameters."""
+        """Return the posterior's parameter for each category."""
         prior, evidence = self._prior_and_evidence()
         return {x: alpha + evidence[x] for x, alpha in prior.items()}
 
     def __call__(self, x: Hashable) -> float:
-        """The probability that `x` is next. It is 0 only outside a closed list."""
+        """Return the probability that `x` is next. It is 0 only outside a closed list."""
         tally = self._evidence.get(x if x is UNSEEN else arguments.category(x))
         if tally is None and self.categories is not None:
             return 0.0
@@ -125,21 +130,21 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
 
     @property
     def mean(self) -> ByCategory:
-        """The Bayesian prediction: each category's probability of being next."""
+        """Return the posterior means, which are each category's probability of being next."""
         return self._each(scalar.mean)
 
     @property
     def variance(self) -> ByCategory:
-        """Of each category's rate."""
+        """Return the variance of each category's rate."""
         return self._each(scalar.variance)
 
     @property
     def predictive_variance(self) -> ByCategory:
-        """Of whether the next observation is that category."""
+        """Return, for each category, the variance of whether it is next."""
         return self._each(scalar.predictive_variance)
 
     def covariance(self, first: Hashable, second: Hashable) -> float:
-        """Of two categories' rates.
+        """Return the covariance of two categories' rates.
 
         >>> round(1 / Dirichlet(["a", "b", "c"]).covariance("a", "b"), 9)
         -36.0
@@ -152,38 +157,39 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
 
     @property
     def ml(self) -> ByCategory | None:
-        """The maximum-likelihood mix, which ignores the prior. None without evidence."""
+        """Return the maximum-likelihood mix, which ignores the prior, or None without evidence."""
         return _shares(self._prior_and_evidence()[1])
 
     @property
     def map(self) -> ByCategory | None:
-        """The mix of highest density. None where no alpha is above 1."""
+        """Return the mix of highest density, or None where no alpha is above 1."""
         return _shares({x: scalar.excess(alpha) for x, alpha in self.alpha.items()})
 
     @property
     def mode(self) -> Hashable:
-        """The likeliest category, as in river. None while an open vocabulary is empty."""
+        """Return the likeliest category, as river does, or None for an empty vocabulary."""
         return max(self._evidence, key=self.alpha.__getitem__, default=None)
 
     @property
     def log_normaliser(self) -> float:
-        """log B(alpha)."""
+        """Return log B(alpha)."""
         return densities.log_normaliser(list(self.alpha.values()))
 
     @property
     def log_evidence(self) -> float:
-        """The log probability of the ordered observations, given the present vocabulary."""
+        """Return the log probability of the ordered observations, given the present vocabulary."""
         prior, evidence = self._prior_and_evidence()
         return densities.log_evidence(list(evidence.values()), list(prior.values()))
 
     def log_density(self, rates: Mapping[Any, float]) -> float:
+        """Return the log density at a mix, which must give a rate for every component."""
         alpha, mix = self.alpha, arguments.rates(rates)
         if mix.keys() != alpha.keys():
             raise ValueError(f"rates must have just these keys: {list(alpha)}")
         return densities.log_dirichlet([mix[x] for x in alpha], list(alpha.values()))
 
     def density(self, rates: Mapping[Any, float]) -> float:
-        """The density at a mix.
+        """Return the density at a mix.
 
         >>> round(Dirichlet(["a", "b"], concentration=2).density({"a": 0.5, "b": 0.5}), 9)
         1.5
@@ -191,7 +197,7 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         return densities.exp(self.log_density(rates))
 
     def marginal(self, x: Hashable) -> Beta:
-        """The rate of one category against all the others, as a new Beta's prior.
+        """Return the rate of one category against all the others, as a new Beta's prior.
 
         >>> Dirichlet(["a", "b", "c"], prior={"a": 5}).marginal("a")
         Beta(alpha=5, beta=2)
@@ -202,12 +208,12 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         return Beta(alpha, rest, self.seed)
 
     def interval(self, mass: float = 0.95) -> dict[Hashable, tuple[float, float]]:
-        """For each category, the central credible interval that holds `mass` of its marginal."""
+        """Return each category's central credible interval, which holds `mass` of its marginal."""
         mass = arguments.probability("mass", mass)
         return {x: quantile.interval(*pair, mass) for x, pair in marginals(self.alpha).items()}
 
     def sample(self) -> ByCategory:
-        """A mix drawn from the posterior.
+        """Draw a mix from the posterior.
 
         >>> round(sum(Dirichlet(["a", "b"], seed=1).sample().values()), 9)
         1.0
@@ -218,7 +224,7 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         return {x: math.exp(log - top) / total for x, log in logs.items()}
 
     def predictive(self, n: int = 1) -> DirichletMultinomial:
-        """The distribution of the counts in the next `n` observations."""
+        """Return the distribution of the counts in the next `n` observations."""
         return DirichletMultinomial(n, self.alpha)
 
     def __repr__(self) -> str:
@@ -240,7 +246,7 @@ class Dirichlet(Posterior, proba.base.DiscreteDistribution):
         return self._evidence[x]
 
     def _recount(self) -> None:
-        """The sum of the alphas is kept at hand, so that a prediction needn't visit them all."""
+        """Sum the alphas afresh. The sum is kept so that a prediction needn't visit them all."""
         self._total = self._highest = math.fsum(self.alpha.values())
 
     def _prior_and_evidence(self) -> tuple[ByCategory, ByCategory]:

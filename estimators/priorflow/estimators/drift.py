@@ -1,4 +1,4 @@
-"""River drift detectors, on the kernels that the streaming service uses."""
+"""These river drift detectors run the kernels that the streaming service uses."""
 
 from collections.abc import Hashable
 
@@ -16,6 +16,8 @@ _FIRST, _NO_INTS, _NO_FLOATS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.
 
 
 class _Detector(DriftAndWarningDetector):
+    """This base checks the settings, and turns a kernel's findings into river's two flags."""
+
     def __init__(self, false_alarm_every: float = 1_000_000, min_effect: float = 0.05) -> None:
         super().__init__()
         run_length = arguments.positive("false_alarm_every", false_alarm_every)
@@ -37,6 +39,7 @@ class _Detector(DriftAndWarningDetector):
         self._terms[2][:] = 0
 
     def _set_flags(self, findings: Floats, stepped: bool) -> None:
+        """Set the flags from an update's findings. A warning stands until the windows move."""
         score = findings[:, rate_drift.SCORE].max() if len(findings) else 0.0
         self._drift_detected = bool(score >= 1)
         if stepped:
@@ -44,7 +47,12 @@ class _Detector(DriftAndWarningDetector):
 
 
 class RateDrift(_Detector, BinaryDriftAndWarningDetector):
-    """Detects a change in the rate of yes-or-no outcomes, which may come in bursts.
+    """Detect a change in the rate of yes-or-no outcomes, which may come in bursts.
+
+    The detector holds one row of the state that the service keeps for each key, and passes each
+    update to `monitors.rate_drift`. That compares windows of the latest outcomes with all that came
+    before them, by a likelihood ratio that is discounted for bursts. After an alarm it learns the
+    rate afresh.
 
     Parameters
     ----------
@@ -75,10 +83,11 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
         self.after: float | None = None
 
     def update(self, x: object) -> None:
+        """Observe a yes or a no."""
         self._watch(outcome(x), 1)
 
     def update_counts(self, successes: int, trials: int) -> None:
-        """Take a row of counts."""
+        """Observe a row of counts."""
         hits, size = arguments.count("successes", successes), arguments.count("trials", trials)
         if not hits <= size <= _MAX_TRIALS:
             raise ValueError(f"expected successes ≤ trials ≤ 1e12, not {hits} and {size}")
@@ -95,7 +104,11 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
 
 
 class CategoryDrift(_Detector):
-    """Detects a change in the mix of categories, which may come in bursts.
+    """Detect a change in the mix of categories, which may come in bursts.
+
+    The detector numbers the categories as they come, and passes each update to
+    `monitors.mix_drift`. That watches each category's rate against the rest as `RateDrift` would,
+    and shares the budget of false alarms among them.
 
     Parameters
     ----------
@@ -141,6 +154,7 @@ class CategoryDrift(_Detector):
         self.moved: dict[Hashable, tuple[float, float]] = {}
 
     def update(self, x: Hashable) -> None:
+        """Observe a category."""
         x, count = arguments.category(x), len(self._cells)
         if x not in self._cells and count < self.max_categories:
             self._cells[x] = count

@@ -1,4 +1,4 @@
-"""How data come from a known rate or mix. Call one for the probability of an observation."""
+"""These distributions say how data come from a known rate or mix."""
 
 import abc
 import math
@@ -13,28 +13,28 @@ from priorflow.estimators.outcomes import outcome
 
 
 class DiscreteDistribution(abc.ABC):
-    """A distribution of discrete observations, with fixed parameters."""
+    """A subclass has fixed parameters, and calling it gives the probability of an observation."""
 
     @abc.abstractmethod
     def log_probability(self, x: Any) -> float:
-        """The log probability of one observation: −inf if it can't happen."""
+        """Return the log probability of one observation, which is −inf if it can't happen."""
 
     def __call__(self, x: Any) -> float:
         return math.exp(self.log_probability(x))
 
     def log_likelihood(self, data: columns.Column) -> float:
-        """The log probability of these independent observations, in this order."""
+        """Return the log probability of these independent observations, in this order."""
         return math.fsum(map(self.log_probability, columns.items(data)))
 
 
 def split(successes: object, n: int) -> tuple[int, int] | None:
-    """Successes and failures in `n` trials, or None where there are too few trials."""
+    """Return the successes and failures in `n` trials, or None where there are too few trials."""
     m = arguments.count("successes", successes)
     return (m, n - m) if m <= n else None
 
 
 def align(counts: object, n: int, categories: Iterable[Hashable]) -> list[int] | None:
-    """A count for each category, or None where `n` draws from these can't give such counts."""
+    """Return a count for each category, or None where `n` draws from these can't give them."""
     given = arguments.counts(counts)
     aligned = [given.get(category, 0) for category in categories]
     return aligned if sum(aligned) == sum(given.values()) == n else None
@@ -52,7 +52,7 @@ def _log(p: float) -> float:
 
 @dataclass
 class Bernoulli(DiscreteDistribution):
-    """One outcome that is yes with probability `p`.
+    """Model one outcome that is yes with probability `p`.
 
     >>> coin = Bernoulli.fit([1, 0, 0, 0])
     >>> coin, coin(False), coin.mean, coin.variance
@@ -68,7 +68,7 @@ class Bernoulli(DiscreteDistribution):
 
     @classmethod
     def fit(cls, data: columns.Column) -> Self:
-        """Maximum likelihood: the share of successes."""
+        """Fit by maximum likelihood, which gives the share of successes."""
         yes = columns.outcomes(data)
         return cls(_ml({True: int(yes.sum()), False: int((~yes).sum())})[True])
 
@@ -88,7 +88,7 @@ class Bernoulli(DiscreteDistribution):
 
 @dataclass
 class Binomial(DiscreteDistribution):
-    """The number of successes in `n` trials of rate `p`.
+    """Model the number of successes in `n` trials of rate `p`.
 
     >>> heads = Binomial.fit(4, [1, 2, 3])
     >>> heads, round(heads(2), 9), heads.mean, heads.variance
@@ -104,7 +104,7 @@ class Binomial(DiscreteDistribution):
 
     @classmethod
     def fit(cls, n: int, data: columns.Column) -> Self:
-        """Maximum likelihood from the successes in several runs of `n` trials."""
+        """Fit by maximum likelihood to the successes in several runs of `n` trials."""
         n = arguments.count("n", n)
         totals: Counter[bool] = Counter()
         for successes in columns.items(data):
@@ -129,7 +129,7 @@ class Binomial(DiscreteDistribution):
 
 @dataclass
 class Categorical(DiscreteDistribution):
-    """One draw from categories with these `rates`. The moments are of each one's indicator.
+    """Model one draw from categories with these `rates`. The moments are of their indicators.
 
     >>> die = Categorical.fit(["a", "b", "a", "a"])
     >>> die.mean, die.variance, die("c")
@@ -143,7 +143,7 @@ class Categorical(DiscreteDistribution):
 
     @classmethod
     def fit(cls, data: columns.Column) -> Self:
-        """Maximum likelihood: each category's share of the draws."""
+        """Fit by maximum likelihood, which gives each category's share of the draws."""
         return cls(_ml(columns.categories(data)))
 
     def log_probability(self, x: Hashable) -> float:
@@ -160,7 +160,7 @@ class Categorical(DiscreteDistribution):
 
 @dataclass
 class Multinomial(DiscreteDistribution):
-    """The count of each category in `n` draws. An observation is a dict of counts.
+    """Model the count of each category in `n` draws. An observation is a dict of counts.
 
     >>> dice = Multinomial.fit([{"a": 2, "b": 1, "c": 1}, {"a": 2, "b": 1, "c": 1}])
     >>> dice.mean, round(dice({"a": 3, "c": 1}), 9), dice.covariance("a", "b")
@@ -176,7 +176,7 @@ class Multinomial(DiscreteDistribution):
 
     @classmethod
     def fit(cls, data: Iterable[Mapping[Any, int]]) -> Self:
-        """Maximum likelihood from the counts in several runs of one length."""
+        """Fit by maximum likelihood to the counts in several runs of one length."""
         runs = [arguments.counts(run) for run in columns.items(data)]
         totals: Counter[Hashable] = Counter()
         for run in runs:
@@ -201,6 +201,6 @@ class Multinomial(DiscreteDistribution):
         return {category: Binomial(self.n, p).variance for category, p in self.rates.items()}
 
     def covariance(self, first: Hashable, second: Hashable) -> float:
-        """Of two categories' counts: −n p q, since they compete for the same draws."""
+        """Return the covariance of two categories' counts, which is −n p q where they differ."""
         p, q = (self.rates.get(arguments.category(x), 0.0) for x in (first, second))
         return self.n * p * ((first == second) - q)

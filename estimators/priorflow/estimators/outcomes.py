@@ -1,4 +1,4 @@
-"""Which values mean yes, and which mean no."""
+"""One rule decides which values mean yes, and which mean no."""
 
 import reprlib
 

@@ -1,4 +1,4 @@
-"""The counts in the next N observations, with the unknown rates integrated out."""
+"""These distributions predict the next N observations, with the unknown rates integrated out."""
 
 import math
 from collections.abc import Hashable, Mapping
@@ -13,7 +13,7 @@ from priorflow.estimators.numerics import densities
 
 @dataclass
 class BetaBinomial(DiscreteDistribution):
-    """The number of successes in `n` trials whose one rate comes from Beta(alpha, beta).
+    """Model the number of successes in `n` trials whose one rate comes from Beta(alpha, beta).
 
     Under a flat prior every count is as likely as any other:
 
@@ -47,7 +47,7 @@ class BetaBinomial(DiscreteDistribution):
 
 @dataclass
 class DirichletMultinomial(DiscreteDistribution):
-    """The count of each category in `n` draws whose one mix comes from Dirichlet(alphas).
+    """Model each category's count in `n` draws whose one mix comes from Dirichlet(alphas).
 
     >>> draws = DirichletMultinomial(2, {"a": 1, "b": 1, "c": 2})
     >>> round(draws({"a": 1, "c": 1}), 9), draws.mean
@@ -65,7 +65,7 @@ class DirichletMultinomial(DiscreteDistribution):
         self.alphas = {x: arguments.positive(f"the alpha of {x!r}", a) for x, a in given.items()}
 
     def log_probability(self, x: Mapping[Any, int]) -> float:
-        """Where the alphas hold UNSEEN, it takes the counts of all categories not listed."""
+        """Return the log probability of the counts. UNSEEN, if present, takes all unlisted ones."""
         counts = arguments.counts(x)
         if arguments.UNSEEN in self.alphas:
             others = sum(counts.pop(key) for key in counts.keys() - self.alphas.keys())
@@ -84,11 +84,11 @@ class DirichletMultinomial(DiscreteDistribution):
 
 
 def marginals(alphas: Mapping[Any, float]) -> dict[Hashable, tuple[float, float]]:
-    """Each category against all the others is a Beta with these two parameters."""
+    """Return the two parameters of each category's Beta against all the others."""
     values = list(alphas.values())
     return dict(zip(alphas, zip(values, densities.rests(values), strict=True), strict=True))
 
 
 def _variance(n: int, alpha: float, rest: float) -> float:
-    """The binomial's variance, plus what each pair of trials shares through the unknown rate."""
+    """Return the binomial's variance, plus what pairs of trials share through the unknown rate."""
     return n * scalar.predictive_variance(alpha, rest) + n * (n - 1) * scalar.variance(alpha, rest)

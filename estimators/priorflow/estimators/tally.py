@@ -1,4 +1,10 @@
-"""The evidence for one outcome, kept apart from any prior."""
+"""A tally holds the evidence for one outcome of a `Beta` or `Dirichlet`, apart from any prior.
+
+`distributions.keyed` holds the service's evidence, and the two share only `formulas.decay`. A keyed
+row is a fixed record of floats that fades by its events' times. A tally has no time, and must be
+able to take an observation back. Sending `Beta.update` through the keyed code makes it six times
+slower in Python, and over ten times as a compiled call.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,7 +16,7 @@ _ROUNDING = 1e-10
 
 @dataclass(slots=True)
 class Tally:
-    """How often an outcome was seen, and what those observations weigh.
+    """Count how often an outcome was seen, and what those observations weigh.
 
     Observations of weight 1 are counted apart, in an integer. An update is then one increment,
     and a rolling window of them never drifts.
@@ -51,21 +57,25 @@ class Tally:
             self.others_weight = self.heaviest = 0.0
 
     def merge(self, other: "Tally") -> None:
+        """Add another tally's observations to this one."""
         self.units += other.units
         self.add(other.others, other.others_weight)
         self.heaviest = max(self.heaviest, other.heaviest)
 
     def fade(self, factor: float) -> None:
+        """Multiply every observation's weight by `factor`. None counts as a unit afterwards."""
         self.add(self.units, self.units)
         self.units = 0
         self.others_weight *= factor
         self.heaviest *= factor
 
     def save(self) -> dict[str, float]:
+        """Return the count and the weight, for JSON."""
         return {"count": self.count, "weight": self.weight}
 
     @classmethod
     def load(cls, saved: dict[str, float]) -> Self:
+        """Check what `save` returned, and make a tally of it."""
         tally = cls()
         tally.add(
             arguments.count("count", saved["count"]), arguments.amount("weight", saved["weight"])

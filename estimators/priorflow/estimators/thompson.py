@@ -1,4 +1,4 @@
-"""Thompson sampling for yes-or-no rewards, as a river bandit policy."""
+"""Thompson sampling chooses among arms with yes-or-no rewards, as a river bandit policy."""
 
 import math
 from collections.abc import Sequence
@@ -20,6 +20,10 @@ from priorflow.estimators.priors.pooling import pooled_prior
 
 class ThompsonSampling(bandit.base.Policy):
     """Pull each arm with the probability that it is the best.
+
+    Each arm has a column in one array of successes and failures. A pull is one compiled call, which
+    works out the prior, draws once from each offered arm's Beta posterior, and returns the arm with
+    the highest draw.
 
     Parameters
     ----------
@@ -67,21 +71,21 @@ class ThompsonSampling(bandit.base.Policy):
 
     @property
     def posteriors(self) -> dict[ArmID, Beta]:
-        """A snapshot of what is known of each arm, as a new Beta's prior."""
+        """Return a snapshot of each arm's posterior, as a new Beta's prior."""
         return {arm: Beta(a, b) for arm, a, b in zip(self._slots, *self._posterior(), strict=True)}
 
     @property
     def ranking(self) -> list[ArmID]:
-        """The arms by their posterior mean, highest first."""
+        """Return the arms by their posterior mean, highest first."""
         posteriors = self.posteriors
         return sorted(posteriors, key=lambda arm: posteriors[arm].mean, reverse=True)
 
     def prob_best(self) -> dict[ArmID, float]:
-        """Each known arm's chance of being the best, and so of being pulled from among them all."""
+        """Return each known arm's chance of being the best, and so of being pulled among all."""
         return self._comparison(0)
 
     def expected_loss(self) -> dict[ArmID, float]:
-        """The rate that settling on each known arm is expected to give up."""
+        """Return the rate that settling on each known arm is expected to give up."""
         return self._comparison(1)
 
     def __repr__(self) -> str:
@@ -134,7 +138,7 @@ class ThompsonSampling(bandit.base.Policy):
 
 
 def _given_prior(prior: Any) -> tuple[float, float]:
-    """The prior for the kernels, to which zeros mean pooled."""
+    """Check the prior and return it for the kernels, to which zeros mean pooled."""
     if isinstance(prior, str) and prior == "pooled":
         return 0.0, 0.0
     if not isinstance(prior, tuple | list) or len(prior) != 2:

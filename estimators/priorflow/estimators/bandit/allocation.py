@@ -1,4 +1,4 @@
-"""From the evidence of a bandit's arms to their shares of the traffic."""
+"""These kernels turn the evidence of a bandit's arms into their shares of the traffic."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from priorflow.estimators.priors.pooling import pooled_prior
 
 @kernel
 def pooled_priors(successes: Floats, failures: Floats, bounds: Ints) -> Floats:
-    """A row of alpha and beta for each bandit. Bandit `k` has the arms from `bounds[k]`."""
+    """Return a row of alpha and beta for each bandit. Bandit `k` has the arms from `bounds[k]`."""
     priors = np.empty((len(bounds) - 1, 2))
     for k in range(len(priors)):
         start, end = bounds[k], bounds[k + 1]
@@ -24,7 +24,12 @@ def pooled_priors(successes: Floats, failures: Floats, bounds: Ints) -> Floats:
 def allocate(
     alphas: Floats, betas: Floats, active: NDArray[np.bool_], bounds: Ints, floor: float
 ) -> Floats:
-    """A row of P(best), expected loss and share for each arm. Only active arms compete."""
+    """Return a row of P(best), expected loss and share for each arm.
+
+    Only active arms compete. They split `floor` evenly, and the rest of the traffic in proportion
+    to P(best), as Thompson sampling would. Any other arm has only an expected loss, against the
+    best active one.
+    """
     out = np.zeros((len(alphas), 3))
     for k in range(len(bounds) - 1):
         arms = bounds[k] + np.flatnonzero(active[bounds[k] : bounds[k + 1]])

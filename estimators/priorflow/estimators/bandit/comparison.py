@@ -1,4 +1,4 @@
-"""Which of several rates is the highest, and what settling on each would cost.
+"""Quadrature tells which of several rates is the highest, and what settling on each would cost.
 
 With fᵢ and Fᵢ the density and distribution function of arm i's log-odds,
 
@@ -33,7 +33,7 @@ _MAX_EVIDENCE = 1e15  # With more evidence than this, an arm would fall between 
 
 
 def prob_best(alphas: columns.Column, betas: columns.Column) -> Floats:
-    """For each Beta(alpha, beta), the probability that its rate is the highest.
+    """Return, for each Beta(alpha, beta), the probability that its rate is the highest.
 
     >>> prob_best([2, 1], [1, 1]).round(6).tolist()
     [0.666667, 0.333333]
@@ -42,7 +42,7 @@ def prob_best(alphas: columns.Column, betas: columns.Column) -> Floats:
 
 
 def expected_loss(alphas: columns.Column, betas: columns.Column) -> Floats:
-    """For each Beta(alpha, beta), how far its rate is expected to fall short of the highest.
+    """Return how far each Beta(alpha, beta) is expected to fall short of the highest rate.
 
     >>> expected_loss([2, 1], [1, 1]).round(6).tolist()
     [0.083333, 0.25]
@@ -62,7 +62,7 @@ def _checked(alphas: columns.Column, betas: columns.Column) -> tuple[Floats, Flo
 
 @kernel
 def compare(alphas: Floats, betas: Floats) -> tuple[Floats, Floats]:
-    """P(best) and expected loss of one or more arms, whose parameters must be positive."""
+    """Return P(best) and the expected loss of one or more arms with positive parameters."""
     arms = len(alphas)
     a, b = np.empty(arms), np.empty(arms)
     peak, height, start = np.empty(arms), np.empty(arms), np.empty(arms)
@@ -146,7 +146,7 @@ def _integrate_panel(
 
 @kernel
 def _panel_width(a: Floats, b: Floats, start: Floats, right: float, knee: float) -> float:
-    """How far left of `right` every density stays close to a polynomial."""
+    """Return how far left of `right` every density stays close to a polynomial."""
     # Beyond the knee all densities are plain exponentials, and panels can grow geometrically.
     width = 1.5 + 0.4 * max(abs(right) - knee - 2.0, 0.0)
     x, y = rate(right), rate(-right)
@@ -162,7 +162,7 @@ def _panel_width(a: Floats, b: Floats, start: Floats, right: float, knee: float)
 
 @kernel
 def _right_tail(a: float, b: float, peak: float) -> float:
-    """How far right of its peak an arm still has mass."""
+    """Return how far right of its peak an arm still has mass."""
     # Newton's method on a concave function: after one step it closes in from beyond the root.
     reach = min(math.sqrt(2.0 * _DEPTH * (1.0 / a + 1.0 / b)), math.log1p(_DEPTH / min(a, b)) + 2.0)
     for _ in range(100):
@@ -175,13 +175,13 @@ def _right_tail(a: float, b: float, peak: float) -> float:
 
 @kernel
 def _log_density_ratio(a: float, b: float, peak: float, step: float) -> float:
-    """The log density at `peak + step`, less that at the peak."""
+    """Return the log density at `peak + step`, less that at the peak."""
     return a * _log_rate_ratio(peak, step) + b * _log_rate_ratio(-peak, -step)
 
 
 @kernel
 def _log_rate_ratio(t: float, step: float) -> float:
-    """log rate(t + step) − log rate(t), with all its digits also where the step is small."""
+    """Return log rate(t + step) − log rate(t), with all its digits also for a small step."""
     if abs(step) > 1.0:
         return log_rate(t + step) - log_rate(t)
     return -math.log1p(rate(-t) * math.expm1(-step))

@@ -1,4 +1,4 @@
-"""What another policy would have earned on a log of choices."""
+"""Inverse propensity weights estimate what another policy would have earned on a log."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ _TAIL = 0.025
 
 
 class Evaluation(NamedTuple):
+    """This holds the estimates of a policy's rate of reward, and how far to trust them."""
+
     ips: float
     """Σ w·reward / rows, where w is the policy's share over the logged propensity. Unbiased."""
     snips: float
@@ -25,7 +27,9 @@ class Evaluation(NamedTuple):
 def evaluate_policy(
     rewards: columns.Column, propensities: columns.Column, shares: columns.Column
 ) -> Evaluation:
-    """Each row has a reward of 0 or 1, and its arm's probability as logged and under the policy.
+    """Estimate a policy's rate of reward from logged choices.
+
+    Each row has a reward of 0 or 1, and its arm's probability as logged and under the policy.
 
     >>> evaluate_policy([1, 0, 0, 1], [0.5, 0.5, 0.5, 0.5], [1, 1, 0, 0])[:2]
     (0.5, 0.5)
@@ -55,7 +59,7 @@ def evaluate_policy(
 
 
 def _lower_bound(yes: Floats, no: Floats) -> float:
-    """Of Σ yes / (Σ yes + Σ no), for weights of at most 1.
+    """Return a lower confidence bound of Σ yes / (Σ yes + Σ no), for weights of at most 1.
 
     With rare rewards the variance of the sample says little: the heavy row that would have raised
     it has just not come. So each sum is taken as a gamma variate with its mean and variance, and

@@ -1,4 +1,4 @@
-"""Naming the best arm by a rule that may be looked at all the time.
+"""An anytime-valid test names the best arm, so its result may be looked at all the time.
 
 Each arm has one test, of "this arm is the best", against the arms that are not yet beaten. The
 winner is the last arm standing. A test wrongly beats a best arm in at most 2.5% of experiments. A
@@ -34,17 +34,17 @@ KEY_FIELDS = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("past_trials", "<f8"),
     ("past_successes", "<f8"), ("period", "<i8"), ("lone_rows", "i1"), ("field", "<i2"),
 ]  # fmt: skip
-"""The fields of a key. `field` is how many arms stood after the last round."""
+"""A key stores these fields. `field` is how many arms stood after the last round."""
 
 ARM_FIELDS = [
     ("round_trials", "<f8"), ("round_successes", "<f8"), ("last_share", "<f8"), ("deficit", "<f8"),
     ("spread", "<f8"), ("stake", "<f8"), ("spent", "<f8"), ("beaten", "i1"), ("retired", "i1"),
 ]  # fmt: skip
-"""The fields of an arm. `stake` is 0 until its test starts again, and `spent` sums those stakes."""
+"""An arm stores these. `stake` is 0 until its test starts again, and `spent` sums those stakes."""
 
 NO_WINNER = -1
 _ROUND = 32
-_CRITICAL_E_VALUE = 40.0
+_CRITICAL_E_VALUE = 40.0  # By Ville's inequality, chance reaches it in at most 2.5% of tests.
 _FIRST_STAKE, _RESERVE = 0.8, 0.2
 _LONE_ROWS = 16
 # λ is about the relative gap that it finds soonest. Small gaps take so many pulls anyway that a
@@ -60,8 +60,8 @@ def update(
 ) -> int:
     """Take a key's next outcomes, of the arms `arms[shown]`. `members` are all its arms.
 
-    `trials` is empty for single outcomes, and `times` where rows of counts carry none. Gives the
-    position of the outcome that named the winner, or NOBODY if there is no new one.
+    `trials` is empty for single outcomes, and `times` where rows of counts carry none. Return the
+    position of the outcome that named the winner, or NO_WINNER if there is no new one.
     """
     counts, named = len(trials) > 0, NO_WINNER
     decided = winner(arms, members) != NO_WINNER
@@ -85,7 +85,7 @@ def update(
 
 @kernel
 def winner(arms: Rows, members: Ints) -> int:
-    """The position in `members` of the one arm that has outlasted the others, or NOBODY."""
+    """Return the position in `members` of the arm that has outlasted the others, or NO_WINNER."""
     found, contested = NO_WINNER, False
     for position in range(len(members)):
         arm = arms[members[position]]
@@ -117,7 +117,7 @@ def _is_full(key: Any) -> bool:
 
 @kernel
 def _is_over(key: Any, arms: Rows, members: Ints, shown: Ints, times: Ints, i: int) -> bool:
-    """Whether a round of counts ends before row `i`, which may be past the last."""
+    """Tell whether a round of counts ends before row `i`, which may be past the last."""
     if i == len(shown):
         present = 0
         for member in members:
@@ -175,6 +175,7 @@ def _end_round(key: Any, arms: Rows, members: Ints, counts: bool) -> bool:
 
 @kernel
 def _sum_of_squares(successes: float, trials: float, centre: float) -> float:
+    """Return the sum of the outcomes' squared distances from `centre`."""
     return successes * (1.0 - centre) ** 2 + (trials - successes) * centre**2
 
 
@@ -191,7 +192,8 @@ def _restart_if_ahead(arm: Any, standing: int) -> None:
 
 @kernel
 def _is_beaten(arm: Any) -> bool:
-    # No bet can reach the level sooner, as ψ(λ) ≥ λ²/2. This spares most rounds the exponentials.
+    """Tell whether the mixture of an arm's e-processes has reached the critical value."""
+    # No bet can win sooner, as ψ(λ) ≥ λ²/2. This spares most rounds the exponentials.
     if arm["deficit"] <= 0.0 or arm["deficit"] ** 2 < 2.0 * arm["spread"] * math.log(
         _CRITICAL_E_VALUE
     ):

@@ -1,4 +1,4 @@
-"""What one component of a Beta or Dirichlet says, shared by the estimators and column kernels.
+"""These formulas summarise one component of a Beta or Dirichlet, for classes and kernels alike.
 
 `alpha` is the component's parameter and `rest` the sum of the others. Passing the rest, and not
 the total, keeps 1 − p exact where p is close to 1.
@@ -11,7 +11,7 @@ from priorflow.estimators.compiled import kernel
 
 @kernel
 def mean(alpha: float, rest: float) -> float:
-    """The posterior mean, which is also the probability of this outcome next.
+    """Return the posterior mean, which is also the probability of this outcome next.
 
     >>> mean(3.0, 9.0)
     0.25
@@ -21,7 +21,7 @@ def mean(alpha: float, rest: float) -> float:
 
 @kernel
 def variance(alpha: float, rest: float) -> float:
-    """The posterior variance of the rate, p(1 − p) / (total + 1).
+    """Return the posterior variance of the rate, p(1 − p) / (total + 1).
 
     >>> variance(1.0, 1.0) == 1 / 12
     True
@@ -32,7 +32,7 @@ def variance(alpha: float, rest: float) -> float:
 
 @kernel
 def predictive_variance(alpha: float, rest: float) -> float:
-    """The variance of the next outcome, p(1 − p).
+    """Return the variance of the next outcome, p(1 − p).
 
     >>> predictive_variance(3.0, 9.0)
     0.1875
@@ -43,7 +43,7 @@ def predictive_variance(alpha: float, rest: float) -> float:
 
 @kernel
 def excess(alpha: float) -> float:
-    """The component's weight in the mode. At or below 1 the density peaks where its rate is 0.
+    """Return the component's weight in the mode. Up to 1, the density peaks at a rate of 0.
 
     >>> excess(4.0), excess(0.5)
     (3.0, 0.0)
@@ -53,7 +53,7 @@ def excess(alpha: float) -> float:
 
 @kernel
 def share(part: float, whole: float) -> float:
-    """`part / whole`, or NaN of nothing: ML from the evidence, and MAP from the excesses.
+    """Return `part / whole`, or NaN of nothing: ML from the evidence, and MAP from the excesses.
 
     >>> share(3.0, 10.0), share(0.0, 0.0)
     (0.3, nan)
@@ -63,7 +63,7 @@ def share(part: float, whole: float) -> float:
 
 @kernel
 def decay(age: float, half_life: float) -> float:
-    """What evidence of this age still weighs.
+    """Return what evidence of this age still weighs.
 
     >>> decay(14.0, 7.0)
     0.25

@@ -1,4 +1,4 @@
-"""Beta and Dirichlet posteriors for many keys at once: a row for each key, a column for each event.
+"""These kernels update many posteriors at once, with a row for each key and columns of events.
 
 Rows hold evidence and no prior, so fading never touches the prior and a new prior applies to old
 evidence. Evidence stands as of the row's `time`. A late event is faded on arrival, so that every
@@ -18,7 +18,7 @@ from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 from priorflow.estimators.numerics.quantile import interval
 
 NEVER = -(2**62)
-"""The time of a row that has seen no dated event."""
+"""A row has this time until it sees a dated event."""
 
 RATE = np.dtype([("n", "<i8"), ("time", "<i8"), ("successes", "<f8"), ("failures", "<f8")])
 MIX = np.dtype([("n", "<i8"), ("time", "<i8"), ("unseen", "<f8")])
@@ -27,7 +27,7 @@ CATEGORY = np.dtype([("time", "<i8"), ("evidence", "<f8")])
 FIELDS = (
     "alpha", "beta", "probability", "variance", "predictive_variance", "low", "high", "ml", "map",
 )  # fmt: skip
-"""The columns of a summary. For a category, `beta` is the sum over the other categories."""
+"""A summary has these columns. For a category, `beta` is the sum over the other categories."""
 
 _WIDTH = len(FIELDS)
 _MAX_COUNT = 2**62  # n stops here, short of overflow
@@ -35,7 +35,7 @@ _MAX_COUNT = 2**62  # n stops here, short of overflow
 
 @kernel
 def advance(row: Any, time: int, half_life: float) -> tuple[float, float]:
-    """Move a row up to `time`. Gives the weights of its old evidence and of an event at `time`."""
+    """Move a row up to `time`. Return the weights of its old evidence and of an event at `time`."""
     age = time - row["time"]
     fresh = row["time"] == NEVER
     row["time"] = max(row["time"], time)
@@ -62,7 +62,7 @@ def update_rates(
 def add_outcome(
     row: Any, successes: int, trials: int, weight: float, time: int, half_life: float
 ) -> None:
-    """One step of `update_rates`. An event with no time has NEVER."""
+    """Fade a RATE row and add one event to it. An event with no time has NEVER."""
     old, new = advance(row, time, half_life) if time != NEVER else (1.0, 1.0)
     new *= weight
     row["n"] = min(row["n"] + trials, _MAX_COUNT)
@@ -101,7 +101,7 @@ def fade_categories(categories: Rows, cells: Ints, times: Ints, half_life: float
 
 @kernel
 def summarise_rates(successes: Floats, failures: Floats, alpha: Floats, beta: Floats) -> Floats:
-    """FIELDS for each rate, under its prior Beta(alpha, beta)."""
+    """Return a row of FIELDS for each rate, under its prior Beta(alpha, beta)."""
     out = np.empty((len(successes), _WIDTH))
     for i in range(len(out)):
         a, b = alpha[i] + successes[i], beta[i] + failures[i]
@@ -112,7 +112,7 @@ def summarise_rates(successes: Floats, failures: Floats, alpha: Floats, beta: Fl
 
 @kernel
 def summarise_mixes(evidence: Floats, prior: Floats, bounds: Ints) -> Floats:
-    """FIELDS for each category. Mix `k` has those from `bounds[k]` up to `bounds[k + 1]`."""
+    """Return a row of FIELDS for each category. Mix `k` has those from `bounds[k]` to the next."""
     out, rests = np.empty((len(evidence), _WIDTH)), np.empty(len(evidence))
     for k in range(len(bounds) - 1):
         # The rest is summed from both sides: total − alpha would cancel where one dominates.

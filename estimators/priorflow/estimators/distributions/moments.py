@@ -1,11 +1,11 @@
-"""The frequentist estimates of a mean and a variance, which assume no model and no prior."""
+"""These frequentist estimates of a mean and a variance assume no model and no prior."""
 
 from priorflow.estimators import columns
 from priorflow.estimators.numerics.arrays import Floats
 
 
 def sample_mean(values: columns.Column) -> float:
-    """Σ xᵢ / N. Of yes-or-no outcomes, this is the maximum-likelihood rate.
+    """Return Σ xᵢ / N. Of yes-or-no outcomes, this is the maximum-likelihood rate.
 
     >>> sample_mean([1, 0, 0, 0])
     0.25
@@ -14,7 +14,7 @@ def sample_mean(values: columns.Column) -> float:
 
 
 def sample_variance(values: columns.Column) -> float:
-    """Σ (xᵢ − mean)² / (N − 1). Dividing by N, as maximum likelihood does, is too low on average.
+    """Return Σ (xᵢ − mean)² / (N − 1). Dividing by N would be too low on average.
 
     >>> sample_variance([1, 0, 0, 0])
     0.25

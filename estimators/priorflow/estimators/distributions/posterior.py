@@ -1,4 +1,4 @@
-"""What a Beta and a Dirichlet do alike, because both are a prior beside tallies of evidence."""
+"""A Beta and a Dirichlet share this base, because both are a prior beside tallies of evidence."""
 
 import abc
 import json
@@ -16,14 +16,19 @@ _FORMAT = 1
 
 
 class Posterior(proba.base.Distribution):
-    """A conjugate posterior. Subclasses give the prior as `_get_params`, which `clone` uses."""
+    """Merge, fade, clone and save a conjugate posterior.
+
+    A subclass gives its prior as `_get_params`, lists its evidence in `_tallies`, and takes more in
+    `_add_tallies`. Everything here is built from those three: a clone or a loaded copy is a new
+    object made from the parameters, to which the tallies are added.
+    """
 
     def __init__(self, seed: int | None) -> None:
         super().__init__(arguments.seed(seed))
 
     @abc.abstractmethod
     def _tallies(self) -> Iterable[tuple[Any, Tally]]:
-        """Each outcome with its evidence."""
+        """Return each outcome with its evidence."""
 
     @abc.abstractmethod
     def _add_tallies(self, tallies: Iterable[tuple[Any, Tally]]) -> None:
@@ -31,7 +36,7 @@ class Posterior(proba.base.Distribution):
 
     @property
     def n_samples(self) -> int:
-        """Observations counted: no prior, no weights, no fading."""
+        """Return the number of observations, with no prior, weights or fading."""
         return sum(tally.count for _, tally in self._tallies())
 
     def merge(self, other: Self) -> None:
@@ -58,7 +63,7 @@ class Posterior(proba.base.Distribution):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        """A copy at the prior. With `include_attributes`, a copy with the evidence too."""
+        """Return a copy at the prior, or with `include_attributes` one with the evidence too."""
         clone = type(self)(**self._get_params() | (new_params or {}))
         if include_attributes:
             clone.merge(self)
@@ -67,7 +72,7 @@ class Posterior(proba.base.Distribution):
         return clone
 
     def to_json(self) -> str:
-        """The prior, the seed and the evidence. Sampling starts again from the seed on loading."""
+        """Save the prior, the seed and the evidence. A loaded copy samples anew from the seed."""
         saved = {
             "type": type(self).__name__,
             "format": _FORMAT,
@@ -97,12 +102,12 @@ class Posterior(proba.base.Distribution):
         return loaded
 
     def _sample_log_gamma(self, shape: float) -> float:
-        """The log of a gamma variate. For a tiny shape the variate itself would round to 0."""
+        """Draw the log of a gamma variate. For a tiny shape the variate itself would round to 0."""
         if shape > 1.0:
             return math.log(self._rng.gammavariate(shape, 1.0))
         return math.log(self._rng.gammavariate(shape + 1.0, 1.0)) - self._rng.expovariate(shape)
 
 
 def _tuples(value: Any) -> Any:
-    """JSON writes a tuple as a list, and a list can't be a category."""
+    """Turn lists back into tuples. JSON writes a tuple as a list, which can't be a category."""
     return tuple(map(_tuples, value)) if isinstance(value, list) else value

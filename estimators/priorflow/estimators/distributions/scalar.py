@@ -1,4 +1,4 @@
-"""The shared formulas for one number at a time, with no compiled code to load or call."""
+"""These are the shared formulas for one number at a time, with no compiled code to load or call."""
 
 import math
 
@@ -17,6 +17,6 @@ _share = plain(formulas.share)
 
 
 def share(part: float, whole: float) -> float | None:
-    """`formulas.share`, with Python's way of saying that there is no answer."""
+    """Return `part / whole`, or None where `formulas.share` gives NaN."""
     result = _share(part, whole)
     return None if math.isnan(result) else result

@@ -1,7 +1,9 @@
-"""Finds changes in a mix, by watching each category's rate against all the others.
+"""These kernels find changes in a mix, by watching each category's rate against all the others.
 
 The categories of a key are stepped together, once in a round of about twice as many events as
 there are categories, so an event costs the same however many there are.
+
+The constants that set the false alarms were tuned with those of `rate_drift`, on the same streams.
 """
 
 from typing import Any
@@ -25,12 +27,11 @@ KEY_FIELDS = [
 CATEGORY_FIELDS = [("in_round", "<f8"), ("met", "i1"), *rate_drift.STREAM_FIELDS]
 
 NEW_CATEGORY = -1.0
-"""The score of a finding that is a surprising first sight of a category."""
+"""A finding has this score if it is a surprising first sight of a category."""
 
 _ROUND = 8  # events, at least
-_CATEGORIES_PER_TEST = (
-    2.2  # categories that err as often as one rate: they are linked, and judged less often
-)
+# So many categories err as often as one rate: they are linked, and scored less often.
+_CATEGORIES_PER_TEST = 2.2
 _RARE = 500  # A newcomer is surprising where fewer than one in this many events should bring one.
 _MAX_SINGLETONS = 10  # categories met only once, past which newcomers in a row are not surprising
 _MOVED_SCORE = 0.45  # the score at which a category is named beside the one that raised the alarm
@@ -38,7 +39,7 @@ _BALANCING_SCORE = 0.12  # and for the one that best explains where its share ca
 
 
 def largest_first(findings: Floats) -> Floats:
-    """Findings, by how far their categories moved."""
+    """Sort findings by how far their categories moved."""
     moves = abs(findings[:, rate_drift.AFTER] - findings[:, rate_drift.BEFORE])
     return findings[np.argsort(-moves, kind="stable")]
 
@@ -49,7 +50,7 @@ def detect(
     weights: Floats, times: Ints, run_length: Floats, min_effect: float, pool: Floats,
     min_score: float,
 ) -> Floats:  # fmt: skip
-    """Like `rate_drift.detect`, for event `i` of `rows[slots[i]]` in `categories[cells[i]]`.
+    """Do as `rate_drift.detect`, for event `i` of `rows[slots[i]]` in `categories[cells[i]]`.
 
     A cell below 0 is none of the categories. `chains` has each key's count of cells, its newest
     cell, and each cell's next older one. An alarm has a finding for each category that moved,
@@ -90,7 +91,11 @@ def _end_round(
     min_effect: float, pool: Floats, min_score: float, min_ratio: float, findings: Floats,
     size: int, event: int,
 ) -> int:  # fmt: skip
-    """Step a key's categories and note what moved. Gives the new size of `findings`."""
+    """Move the windows of a key's categories, and return the new size of `findings`.
+
+    The category with the highest score leads. Others are named beside it if they moved over a
+    similar span, and so is the one that best balances it. An alarm restarts them all.
+    """
     total, comparisons = row["round_weight"], max(row["kinds"] / _CATEGORIES_PER_TEST, 1.0)
     row["calm"], row["round"], row["round_weight"] = row["calm"] + total, 0, 0.0
     cell, leader, top = newest, -1, (0.0, 0.0, 0.0, 0.0)
@@ -136,7 +141,7 @@ def _end_round(
 
 @kernel
 def _count_sighting(row: Any, category: Any) -> bool:
-    """Count a first or second sight. Gives whether it is a first one, and surprising."""
+    """Count a first or second sight, and tell whether it is a first one and surprising."""
     category["met"] += 1
     if category["met"] == 2:
         row["singles"] = max(np.int64(row["singles"]) - 1, 0)

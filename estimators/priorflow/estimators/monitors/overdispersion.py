@@ -1,10 +1,12 @@
-"""How much more a stream of outcomes varies than independent trials would.
+"""These kernels measure how much more a stream of outcomes varies than independent trials would.
 
 Outcomes are cut into short blocks, and those into long ones. At both sizes, neighbouring blocks
 differ by the binomial variance times a dispersion φ, which is 1 for independent trials. A lasting
 change shows in one or two such pairs, and bursts in all of them.
 
-Streams that are watched together share a `pool`, from which a young one takes its first guess.
+Streams that are watched together share a `pool`, from which a young one takes its prior.
+
+The constants were tuned together with those of `rate_drift`, on the same streams.
 """
 
 import math
@@ -22,16 +24,16 @@ LONG = 8  # short blocks in a long one
 # of their squared difference and of what independence would make it.
 _S, _F, _LAST_S, _LAST_F, _OBSERVED, _EXPECTED = range(6)
 FIELDS = [("blocks", "<f4", (12,)), ("short_pairs", "<i2"), ("long_pairs", "<i2"), ("phase", "i1")]
-"""A stream's part of the state. `blocks` has six numbers for each of the two sizes."""
+"""A stream stores these fields. `blocks` has six numbers for each of the two sizes."""
 
 POOL_FIELDS = (
     "short_seen", "short_due", "short_pairs", "long_seen", "long_due", "long_pairs", "heaviest",
 )  # fmt: skip
 MAX_WEIGHT = POOL_FIELDS.index("heaviest")
-"""The largest weight. Until blocks show otherwise, such an event is taken for one burst."""
+"""The pool has the largest weight here. Until blocks show otherwise, it counts as one burst."""
 
 _MEMORY, _POOL_MEMORY = 255, 4096  # pairs
-_CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the temperature.
+_CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the inflation.
 # A calm stream has the benefit of the doubt, lower caps, while a change stands out this far.
 _CALM, _UNDER_WAY, _LOW_CAPS = 2.5, 12.0, (3.0, 4.0)
 # An excess of about √(this / pairs) counts half. A change inflates long pairs before it is found.
@@ -43,7 +45,7 @@ _TAIL_FACTOR = 3.0  # Bursts have heavier tails than their variance shows.
 
 @kernel
 def add_to_block(state: Any, successes: float, failures: float) -> bool:
-    """Add outcomes to the open block. Gives whether it is to be closed."""
+    """Add outcomes to the open block, and tell whether it is to be closed."""
     blocks = state["blocks"]
     blocks[_S] += successes
     blocks[_F] += failures
@@ -60,7 +62,11 @@ def drop_long_blocks(state: Any) -> None:
 
 @kernel
 def variance_inflation(state: Any, pool: Floats) -> float:
-    """What a log-likelihood ratio must be divided by, to mean as much as for independent trials."""
+    """Return the divisor that makes a log-likelihood ratio mean what it would without bursts.
+
+    The dispersion is estimated at both sizes of block, each from the stream's own pairs and a prior
+    that comes from the pool. The larger excess over 1 sets the result.
+    """
     blocks = state["blocks"]
     rarer = min(blocks[_LAST_S], blocks[_LAST_F])
     prior = _PRIOR_DISPERSION * max(pool[MAX_WEIGHT], 1.0) + _PRIOR_RATE_VARIANCE * rarer
@@ -77,7 +83,7 @@ def variance_inflation(state: Any, pool: Floats) -> float:
 
 @kernel
 def max_evidence_per_outcome(inflation: float) -> float:
-    """The most evidence, in nats, that one more outcome can be: it may just prolong a burst.
+    """Return the most evidence, in nats, in one more outcome, which may just prolong a burst.
 
     Bursts of geometric length with dispersion φ go on with a chance of (φ − 1) / (φ + 1).
     """
@@ -86,7 +92,7 @@ def max_evidence_per_outcome(inflation: float) -> float:
 
 @kernel
 def _estimate_dispersion(observed: float, expected: float, pairs: float, prior: float) -> float:
-    """The guess starts as two pairs and then fades, since it can be wrong by any factor."""
+    """Return φ. The prior starts as two pairs and fades, since it can be wrong by any factor."""
     if expected <= 0:
         return prior
     weight = 2 / (1 + (pairs / 8) ** 2)
@@ -95,14 +101,17 @@ def _estimate_dispersion(observed: float, expected: float, pairs: float, prior: 
 
 @kernel
 def _shrunk_excess(dispersion: float, pairs: float, shrinkage: float) -> float:
-    """φ − 1, shrunk where chance could explain it."""
+    """Return φ − 1, shrunk where chance could explain it."""
     excess = max(dispersion - 1, 0.0)
     return excess**5 / (excess**4 + (shrinkage / (pairs + 12)) ** 2)
 
 
 @kernel
 def close_block(state: Any, pool: Floats, chi_squared: float) -> None:
-    """`chi_squared` is the χ² of a change that may be under way, and must not pass for a burst."""
+    """Compare the open block with the one before, and add the pair to the stream and the pool.
+
+    `chi_squared` is that of a change that may be under way, and must not pass for a burst.
+    """
     blocks, inflation = state["blocks"], variance_inflation(state, pool)
     caps = _LOW_CAPS if inflation < _CALM and chi_squared > _UNDER_WAY * inflation else _CAPS
     blocks[6 + _S] += blocks[_S]

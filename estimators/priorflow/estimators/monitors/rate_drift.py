@@ -1,10 +1,16 @@
-"""Finds the point at which a rate changed.
+"""These kernels find the point at which a rate changed.
 
 A stream keeps its counts since the last alarm, and six windows of its latest outcomes. Each window
-has a line above or below the stream's rate, and empties whenever its own rate is not past that
-line. So it starts where a CUSUM test would put a change of about twice that size. A window raises
-the alarm when the likelihood ratio for "its rate differs from the rate before it", tempered for
-bursts, passes a bar. No prior takes part, so a wrong one can't alarm.
+has a reference value above or below the stream's rate, and empties whenever its own rate is not
+past that value. So it starts where a CUSUM test would put a change of about twice that size. A
+window raises the alarm when the log-likelihood ratio for "its rate differs from the rate before
+it", divided by the variance inflation of bursts, passes a critical value. That value follows from
+the run length, which is the average number of trials wanted between false alarms. No prior takes
+part, so a wrong one can't alarm.
+
+The constants were tuned on the streams `TUNED`, `CHANGES` and `MIX_CHANGES` of
+benchmarks/drift/streams.py, with seeds below 2000, and on runs of 1,000. docs/drift.md has what
+they give there and on other streams.
 """
 
 import math
@@ -23,23 +29,23 @@ STREAM_FIELDS = [
     *overdispersion.FIELDS,
 ]
 FIELDS = [("held_successes", "i1"), ("held_failures", "i1"), *STREAM_FIELDS]
-"""What a row needs to be watched. It starts as zeros."""
+"""A watched row stores these fields, which start as zeros."""
 
 WEIGHTED_FIELDS = [("weighed", "<f8", (2,)), ("weighed_events", "<i4"), ("weighed_time", "<i8")]
-"""And what it needs for `aggregate_weighted`."""
+"""A row of weighted outcomes stores these too, for `aggregate_weighted`."""
 
 MIN_RUN_LENGTH = 1000
-"""The bar is not calibrated for false alarms that are commoner than one in so many trials."""
+"""The critical value is not calibrated for false alarms commoner than one in so many trials."""
 
 EVENT, ROW, SCORE, BEFORE, AFTER, SPAN = range(6)
-"""The columns of a finding. A score of 1 is an alarm, and the span is the window's trials."""
+"""A finding has these columns. A score of 1 is an alarm, and the span is the window's trials."""
 
-_ODDS_RATIOS = (1.0, 1.3, 2.5)  # the windows' lines, as odds ratios beyond the least effect
+_ODDS_RATIOS = (1.0, 1.3, 2.5)  # the windows' reference values, beyond the least effect
 _ROUND = 4  # trials that are gathered before the windows move, which is most of the cost
 _SCAN_PENALTY = 4.2  # nats, for trying windows of every length at every event
-# Windows of fewer trials have a higher bar still, since a few more nats cost them few events.
+# Windows of fewer trials must reach more still, since a few more nats cost them few events.
 _SHORT_WINDOW, _SHORT_PENALTY = 250.0, 1.0
-_EFFECT_SHARE = 0.6  # the share of the bar that the change beyond the least effect must reach
+_EFFECT_SHARE = 0.6  # of the critical value, for the change beyond the least effect to reach
 _MAX_STEPS = 2.0**23  # steps in a window, past which float32 would stop counting
 
 
@@ -48,10 +54,15 @@ def detect(
     rows: Rows, ids: Ints, successes: Rows, trials: Rows, run_length: Floats, min_effect: float,
     pool: Floats, min_score: float,
 ) -> Floats:  # fmt: skip
-    """Show outcome `i` to `rows[ids[i]]`, where a false alarm may come every
-    `run_length[i]` trials.
+    """Show outcome `i` to `rows[ids[i]]`, and return the findings that score `min_score` or more.
 
-    Gives the findings with a score of at least `min_score`. `trials` is empty for single events.
+    A row holds outcomes back until it has a few trials, and then moves its windows. Only where a
+    cheap bound says that a window may matter is the exact score computed. A score of 1 restarts the
+    row. Outcomes count towards the dispersion last, so that they can't excuse themselves as a
+    burst.
+
+    A false alarm may come every `run_length[i]` trials. `trials` is empty for single events. `pool`
+    has `overdispersion.POOL_FIELDS`, and is updated in place.
     """
     findings, size = np.empty((len(ids), 6)), 0
     min_ratio = lowest_critical_value(run_length, min_score)
@@ -81,7 +92,7 @@ def detect(
 def aggregate_weighted(
     rows: Rows, ids: Ints, successes: Ints, trials: Ints, weights: Floats, times: Ints, pool: Floats
 ) -> tuple[Floats, Floats]:
-    """Weighted outcomes as rows of counts for `detect`, most of them empty.
+    """Turn weighted outcomes into rows of counts for `detect`, most of them empty.
 
     Events of one time stay together. They may be one tally, with successes and failures apart.
     """
@@ -102,7 +113,7 @@ def aggregate_weighted(
 
 @kernel
 def update_windows(state: Any, s: float, f: float, min_effect: float, min_ratio: float) -> bool:
-    """Count outcomes. Gives whether some window's ratio may be above `min_ratio`."""
+    """Count outcomes, and tell whether some window's ratio may be above `min_ratio`."""
     state["calm_successes"] += s
     state["calm_failures"] += f
     all_s, all_f = state["calm_successes"], state["calm_failures"]
@@ -121,15 +132,14 @@ def update_windows(state: Any, s: float, f: float, min_effect: float, min_ratio:
         ws, wf = ws * kept, wf * kept
         windows[2 * k], windows[2 * k + 1] = ws, wf
         # Pearson's χ² is never below the log-likelihood ratio, and takes no logarithm.
-        candidate |= (ws * all_f - wf * all_s) ** 2 * total > min_ratio * (ws + wf) * (
-            total - ws - wf
-        )
+        gap = ws * all_f - wf * all_s
+        candidate |= gap**2 * total > min_ratio * (ws + wf) * (total - ws - wf)
     return candidate
 
 
 @kernel
 def update_dispersion(state: Any, s: float, f: float, pool: Floats) -> None:
-    """Learn about bursts from outcomes that have been judged."""
+    """Learn about bursts from outcomes that have been scored."""
     if overdispersion.add_to_block(state, s, f):
         strongest = 0.0
         for k in range(6):
@@ -139,6 +149,7 @@ def update_dispersion(state: Any, s: float, f: float, pool: Floats) -> None:
 
 @kernel
 def _pearson(state: Any, window: int) -> float:
+    """Return Pearson's χ² for a window against the outcomes before it."""
     all_s, all_f, windows = state["calm_successes"], state["calm_failures"], state["windows"]
     s, f = np.float64(windows[2 * window]), np.float64(windows[2 * window + 1])
     n, total = s + f, all_s + all_f
@@ -156,9 +167,10 @@ def score_windows(
     pool: Floats,
     min_score: float,
 ) -> tuple[float, float, float, float]:
-    """The strongest window's score, the rates before it and in it, and its trials.
+    """Return the strongest window's score, the rates before it and in it, and its trials.
 
-    So many `comparisons` share the false alarms. Scores under `min_score` may be given as 0.
+    The score is the discounted log-likelihood ratio over its critical value, which has a Bonferroni
+    correction for so many `comparisons`. Scores under `min_score` may be given as 0.
     """
     all_s, all_f, windows = state["calm_successes"], state["calm_failures"], state["windows"]
     total, inflation = all_s + all_f, overdispersion.variance_inflation(state, pool)
@@ -173,17 +185,10 @@ def score_windows(
         before, after = old_s / old_n, s / n
         beyond = max(1 - min_effect * min(before, 1 - before) / abs(after - before), 0.0)
         p, q = all_s / total, all_f / total
-        ratio = (
-            log_likelihood_ratio(s, f, p, q) + log_likelihood_ratio(old_s, old_f, p, q)
-        ) / inflation
-        ratio = min(
-            ratio, abs(after - before) * n * overdispersion.max_evidence_per_outcome(inflation)
-        )
-        score = (
-            ratio
-            * min(1.0, beyond**2 / _EFFECT_SHARE)
-            / (_critical_value(run_length, n) + math.log(comparisons))
-        )
+        ratio = log_likelihood_ratio(s, f, p, q) + log_likelihood_ratio(old_s, old_f, p, q)
+        cap = abs(after - before) * n * overdispersion.max_evidence_per_outcome(inflation)
+        critical = _critical_value(run_length, n) + math.log(comparisons)
+        score = min(ratio / inflation, cap) * min(1.0, beyond**2 / _EFFECT_SHARE) / critical
         if score > best[0]:
             best = (score, before, after, n)
     return best
@@ -191,7 +196,7 @@ def score_windows(
 
 @kernel
 def log_likelihood_ratio(s: float, f: float, p: float, q: float) -> float:
-    """The log-likelihood ratio of these counts under their own rate, against `p` = 1 − `q`."""
+    """Return the log-likelihood ratio of counts under their own rate, against `p` = 1 − `q`."""
     n = s + f
     return (s * math.log(s / (n * p)) if s > 0 else 0.0) + (
         f * math.log(f / (n * q)) if f > 0 else 0.0
@@ -211,13 +216,14 @@ def restart(state: Any) -> None:
 def write_finding(
     findings: Floats, at: int, event: int, row: int, result: tuple[float, float, float, float]
 ) -> None:
+    """Fill row `at` of `findings`, with a `result` of `score_windows`."""
     findings[at, EVENT], findings[at, ROW] = event, row
     findings[at, SCORE], findings[at, BEFORE], findings[at, AFTER], findings[at, SPAN] = result
 
 
 @kernel
 def lowest_critical_value(run_length: Floats, min_score: float) -> float:
-    """The ratio below which no window of these events scores `min_score`."""
+    """Return the ratio below which no window of these events scores `min_score`."""
     shortest = math.inf
     for each in run_length:
         shortest = min(shortest, each)
@@ -226,8 +232,10 @@ def lowest_critical_value(run_length: Floats, min_score: float) -> float:
 
 @kernel
 def _critical_value(run_length: float, span: float) -> float:
-    """A ratio passes h by chance about once in exp(h) tries, and `span` trials are one try."""
+    """Return the log-likelihood ratio at which a window of `span` trials raises the alarm.
+
+    A ratio passes h by chance about once in exp(h) tries, and `span` trials are one try.
+    """
     tries = run_length / min(span, math.sqrt(run_length))
-    return (
-        _SCAN_PENALTY + math.log(tries) + _SHORT_PENALTY * math.log(max(_SHORT_WINDOW / span, 1.0))
-    )
+    shortness = math.log(max(_SHORT_WINDOW / span, 1.0))
+    return _SCAN_PENALTY + math.log(tries) + _SHORT_PENALTY * shortness

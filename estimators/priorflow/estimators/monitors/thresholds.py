@@ -1,4 +1,4 @@
-"""Tells when a rate is almost surely past a line, and when it is back."""
+"""These kernels tell when a rate is almost surely past a threshold, and when it is back."""
 
 from typing import Any
 
@@ -12,11 +12,9 @@ from priorflow.estimators.numerics.quantile import interval
 
 FIELDS = [("past_line", "i1")]
 
-# The gap between these keeps a rate that sits on the line from alerting over and over.
+# The gap between these keeps a rate that sits on the threshold from alerting over and over.
 _CROSSED_MASS, _RECOVERED_MASS = 0.998, 0.95  # central intervals
-_MIN_LOG_RATIO = float(
-    np.log(1000)
-)  # The prior alone may be past the line, so the data must be too.
+_MIN_LOG_RATIO = float(np.log(1000))  # The prior alone may be past, so the data must be too.
 
 
 @kernel
@@ -24,7 +22,11 @@ def update_rates(
     rows: Rows, slots: Ints, successes: Ints, trials: Ints, weights: Floats, times: Ints,
     half_life: float, prior: tuple[float, float], threshold: float, above: bool,
 ) -> Floats:  # fmt: skip
-    """`keyed.update_rates`, which also gives the crossings: event, whether past, and mean."""
+    """Do as `keyed.update_rates`, and return the crossings: event, whether past, and mean.
+
+    The posterior is tested after every event, so a crossing does not depend on how events are
+    batched. A row remembers its side, and only a move to the other side is a crossing.
+    """
     crossings, size = np.empty((len(slots), 3)), 0
     for i in range(len(slots)):
         row = rows[slots[i]]
@@ -43,6 +45,7 @@ def update_rates(
 
 @kernel
 def _crossed(row: Any, alpha: float, beta: float, threshold: float, upward: bool) -> bool:
+    """Tell whether both the posterior and the data alone are beyond the threshold."""
     s, f, sign = row["successes"], max(row["failures"], 0.0), 1.0 if upward else -1.0
     gap = sign * (s * (1 - threshold) - f * threshold)
     # Cheap tests first. χ² is never below the log-likelihood ratio.

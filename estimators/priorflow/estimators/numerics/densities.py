@@ -1,4 +1,4 @@
-"""Log densities and probabilities over K components. A Beta or a binomial is the case K = 2.
+"""These functions give log densities over K components. A Beta or a binomial has K = 2.
 
 The textbook forms subtract log-gammas of the parameters, which at 1e12 leaves two decimals. Here
 each is written as its value at the peak less a sum of deviances, so that no large terms cancel
@@ -14,7 +14,7 @@ Vector = Sequence[float]
 
 
 def rests(values: Vector) -> list[float]:
-    """For each value the sum of the others.
+    """Return, for each value, the sum of the others.
 
     >>> rests([1e20, 1.0, 2.0])
     [3.0, 1e+20, 1e+20]
@@ -24,7 +24,7 @@ def rests(values: Vector) -> list[float]:
 
 
 def exp(log_density: float) -> float:
-    """Next to a pole a density can pass the largest float, where `math.exp` would raise."""
+    """Return the density, or inf next to a pole, where `math.exp` would raise."""
     try:
         return math.exp(log_density)
     except OverflowError:
@@ -32,7 +32,7 @@ def exp(log_density: float) -> float:
 
 
 def log_normaliser(alphas: Vector) -> float:
-    """log B(α) = Σ log Γ(αₖ) − log Γ(Σ αₖ).
+    """Return log B(α) = Σ log Γ(αₖ) − log Γ(Σ αₖ).
 
     >>> round(1 / math.exp(log_normaliser([1, 2, 3])), 9)
     60.0
@@ -41,7 +41,7 @@ def log_normaliser(alphas: Vector) -> float:
 
 
 def log_dirichlet(rates: Vector, alphas: Vector) -> float:
-    """log(Π pₖ^(αₖ − 1) / B(α)).
+    """Return log(Π pₖ^(αₖ − 1) / B(α)).
 
     >>> round(math.exp(log_dirichlet([0.2, 0.3, 0.5], [1, 1, 1])), 9)
     2.0
@@ -58,7 +58,7 @@ def log_dirichlet(rates: Vector, alphas: Vector) -> float:
 
 
 def log_multinomial(counts: Vector, rates: Vector) -> float:
-    """log(N! / Π mₖ! · Π pₖ^mₖ).
+    """Return log(N! / Π mₖ! · Π pₖ^mₖ).
 
     >>> round(math.exp(log_multinomial([2, 1], [0.5, 0.5])), 9)
     0.375
@@ -71,7 +71,7 @@ def log_multinomial(counts: Vector, rates: Vector) -> float:
 
 
 def log_evidence(counts: Vector, alphas: Vector) -> float:
-    """log(B(α + m) / B(α)): the probability of one ordered sequence with these counts.
+    """Return log(B(α + m) / B(α)), the log probability of one sequence with these counts.
 
     >>> round(1 / math.exp(log_evidence([2, 1], [1, 1])), 9)
     12.0
@@ -83,7 +83,7 @@ def log_evidence(counts: Vector, alphas: Vector) -> float:
 
 
 def log_dirichlet_multinomial(counts: Vector, alphas: Vector) -> float:
-    """The log probability of these counts in any order.
+    """Return the log probability of these counts in any order.
 
     >>> round(math.exp(log_dirichlet_multinomial([2, 1], [1, 1])), 9)
     0.25
@@ -93,7 +93,10 @@ def log_dirichlet_multinomial(counts: Vector, alphas: Vector) -> float:
 
 
 def _log_occam_factor(prior: Vector, posterior: Vector) -> float:
-    """Prior over posterior density at the posterior mean. Times the likelihood, the evidence."""
+    """Return the log of prior over posterior density, at the posterior mean.
+
+    Adding the log likelihood at that point gives the log evidence.
+    """
     return _log_peak(prior) - _deviance(prior, _means(posterior)) - _log_peak(posterior)
 
 
@@ -103,18 +106,18 @@ def _means(alphas: Vector) -> list[float]:
 
 
 def _weighted_log_means(weights: Vector, alphas: Vector) -> float:
-    """Σ wₖ log(αₖ / Σ α), where a mean may be too close to 1 for its own logarithm."""
+    """Return Σ wₖ log(αₖ / Σ α), where a mean may be too close to 1 for its own logarithm."""
     parts = zip(weights, alphas, rests(alphas), strict=True)
     return -math.fsum(weight * math.log1p(rest / alpha) for weight, alpha, rest in parts)
 
 
 def _log_peak(alphas: Vector) -> float:
-    """log(Π pₖ^αₖ / B(α)) at p = α / Σ α."""
+    """Return log(Π pₖ^αₖ / B(α)) at p = α / Σ α."""
     return math.fsum(map(log_gamma_peak, alphas)) - log_gamma_peak(math.fsum(alphas))
 
 
 def _deviance(counts: Vector, rates: Vector) -> float:
-    """Σ mₖ log(mₖ / N pₖ), as terms that are each at least 0."""
+    """Return Σ mₖ log(mₖ / N pₖ), summed as terms that are each at least 0."""
     total = math.fsum(counts)
     result = 0.0
     for m, p in zip(counts, rates, strict=True):

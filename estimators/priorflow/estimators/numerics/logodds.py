@@ -1,4 +1,4 @@
-"""A Beta seen on the log-odds t = log(x / (1 − x)), where its numerics are kind.
+"""These kernels treat a Beta on the log-odds t = log(x / (1 − x)), where it is well conditioned.
 
 There the density is x^α (1 − x)^β / B(α, β): smooth and log-concave for all α and β, with its
 peak at t = log(α / β). Rates close to 0 and close to 1 both keep their digits.
@@ -11,7 +11,7 @@ from priorflow.estimators.compiled import kernel
 
 @kernel
 def rate(t: float) -> float:
-    """The rate whose log-odds is `t`.
+    """Return the rate whose log-odds is `t`, which is the logistic function.
 
     >>> rate(0.0), rate(-1000.0)
     (0.5, 0.0)
@@ -22,13 +22,13 @@ def rate(t: float) -> float:
 
 @kernel
 def log_rate(t: float) -> float:
-    """log(rate(t)), also where the rate itself rounds to 0 or 1."""
+    """Return log(rate(t)), also where the rate itself rounds to 0 or 1."""
     return min(t, 0.0) - math.log1p(math.exp(-abs(t)))
 
 
 @kernel
 def log_gamma_peak(a: float) -> float:
-    """log(a^a e^−a / Γ(a)): what is left of log Γ once its huge terms are taken out."""
+    """Return log(a^a e^−a / Γ(a)), which is what log Γ leaves once its huge terms are out."""
     if a < 15.0:
         return a * math.log(a) - a - math.lgamma(a)
     s = 1.0 / a / a
@@ -38,13 +38,13 @@ def log_gamma_peak(a: float) -> float:
 
 @kernel
 def log_peak(alpha: float, beta: float) -> float:
-    """The log of the density of the log-odds at its peak."""
+    """Return the log of the density of the log-odds at its peak."""
     return log_gamma_peak(alpha) + log_gamma_peak(beta) - log_gamma_peak(alpha + beta)
 
 
 @kernel
 def log_beta(alpha: float, beta: float) -> float:
-    """log B(α, β). Three calls of lgamma would cancel to nothing where one parameter is huge.
+    """Return log B(α, β). Three calls of lgamma would cancel to nothing where one is huge.
 
     >>> round(1 / math.exp(log_beta(2.0, 3.0)), 9)
     12.0

@@ -1,4 +1,4 @@
-"""Credible intervals of a Beta, fast enough to compute for every key at every commit.
+"""These kernels find a Beta's credible interval, fast enough for every key at every commit.
 
 Everything happens on the log-odds. With much evidence that is nearly normal, and a
 Cornish-Fisher expansion is the answer. With less, the expansion is the start for a root finder
@@ -17,7 +17,7 @@ Cumulants = tuple[float, float, float, float, float, float]
 
 @kernel
 def interval(alpha: float, beta: float, mass: float) -> tuple[float, float]:
-    """The central interval that holds `mass` of Beta(alpha, beta), each end to a relative 1e-6.
+    """Return the central interval with `mass` of Beta(alpha, beta), each end to a relative 1e-6.
 
     >>> low, high = interval(4.0, 8.0, 0.95)
     >>> round(low, 5), round(high, 5)
@@ -50,7 +50,7 @@ def interval(alpha: float, beta: float, mass: float) -> tuple[float, float]:
 
 @kernel
 def _normal_deviate(tail: float) -> float:
-    """The z that a standard normal exceeds with probability `tail`, at most a half."""
+    """Return the z that a standard normal exceeds with probability `tail`, at most a half."""
     # Hastings' approximation is good to 5e-4, and a Halley step cubes that.
     s = math.sqrt(-2.0 * math.log(tail))
     z = s - (2.515517 + s * (0.802853 + s * 0.010328)) / (
@@ -63,7 +63,7 @@ def _normal_deviate(tail: float) -> float:
 
 @kernel
 def _log_gamma_cumulants(a: float) -> Cumulants:
-    """The digamma function and five derivatives, by their series at a + 1 and one step back."""
+    """Return digamma and five derivatives, by their series at a + 1 and one step back."""
     r, h = 1.0 / a, 1.0 / (a + 0.5)
     r2, h2 = r * r, h * h
     return (
@@ -78,7 +78,7 @@ def _log_gamma_cumulants(a: float) -> Cumulants:
 
 @kernel
 def _cornish_fisher(alpha: float, beta: float, z: float) -> tuple[float, float]:
-    """The log-odds at −z and z. It is a difference of two log-gamma variates, so cumulants add."""
+    """Return the log-odds at −z and z. As a difference of log-gamma variates, its cumulants add."""
     a, b = _log_gamma_cumulants(alpha), _log_gamma_cumulants(beta)
     spread = math.sqrt(a[1] + b[1])
     s = 1.0 / spread
@@ -112,7 +112,7 @@ def _cornish_fisher(alpha: float, beta: float, z: float) -> tuple[float, float]:
 
 @kernel
 def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> float:
-    """The log-odds with `tail` below it: a root of log F, which is concave, from the start `t`."""
+    """Find the log-odds with `tail` below it, as a root of the concave log F, starting at `t`."""
     target = math.log(tail)
     low, high = -_MAX_LOG_ODDS, _MAX_LOG_ODDS
     if min(a, b) < 1.0:
@@ -162,7 +162,7 @@ def _solve(a: float, b: float, normaliser: float, tail: float, t: float) -> floa
 
 @kernel
 def _continued_fraction(a: float, b: float, x: float, y: float, tolerance: float) -> float:
-    """Density over distribution function, at a rate x = 1 − y that is not far above the mean.
+    """Return density over distribution function, at a rate x = 1 − y not far above the mean.
 
     This is DiDonato and Morris's continued fraction. It takes both x and y, and so stays
     accurate where one of them rounds to 1.

@@ -1,4 +1,4 @@
-"""The Beta prior under which many rows of counts are likeliest."""
+"""Empirical Bayes finds the Beta prior under which many rows of counts are likeliest."""
 
 import math
 from itertools import pairwise
@@ -15,6 +15,8 @@ _MAX_STRENGTH = 1e12
 
 
 class FittedPrior(NamedTuple):
+    """This holds the prior that `fit_prior` found."""
+
     alpha: float
     beta: float
     limit: Literal["strongest", "weakest"] | None
@@ -60,7 +62,7 @@ def fit_prior(successes: columns.Column, trials: columns.Column) -> FittedPrior:
 
 
 class _LogRisingFactorials:
-    """Σ log Γ(x + count) − log Γ(x) over a column of counts, and its derivative in x."""
+    """Evaluate Σ log Γ(x + count) − log Γ(x) over a column of counts, and its derivative in x."""
 
     def __init__(self, counts: Floats) -> None:
         self._values, self._repeats = np.unique(counts[counts > 0], return_counts=True)
@@ -79,7 +81,7 @@ class _LogRisingFactorials:
 
 
 class _ProfileLikelihood:
-    """The log likelihood as a function of the log strength, with the mean at its best."""
+    """Evaluate the log likelihood as a function of the log strength, with the mean at its best."""
 
     def __init__(self, successes: Floats, trials: Floats) -> None:
         self._yes, self._no, self._all = map(

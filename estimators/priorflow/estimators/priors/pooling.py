@@ -1,4 +1,4 @@
-"""A prior for a bandit's arms, learned from all of them."""
+"""A bandit's arms share a prior that is learned from all of them."""
 
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.numerics.arrays import Floats
@@ -6,10 +6,10 @@ from priorflow.estimators.numerics.arrays import Floats
 
 @kernel
 def pooled_prior(successes: Floats, failures: Floats) -> tuple[float, float]:
-    """A weak Beta prior centred on the typical arm's rate. Before any data, it is flat.
+    """Return a weak Beta prior centred on the typical arm's rate. Before any data, it is flat.
 
     A flat prior expects a new arm to succeed half the time, so among rates near 1% each newcomer
-    takes all the traffic for a while. Here an arm's say in the typical rate levels off at about
+    takes all the traffic for a while. Here an arm's weight in the typical rate levels off at about
     100 trials, lest the favourite decide it alone, and the rarer outcome gets a prior count of 2.
     The other's is at most 2 more than was seen, or a few failures would pass for a hundred.
 

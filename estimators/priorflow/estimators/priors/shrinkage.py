@@ -1,4 +1,4 @@
-"""MAP estimates of a rate under a prior on its log-odds: logistic regression with one weight."""
+"""A prior on the log-odds shrinks a rate, as in a logistic regression with one weight."""
 
 import math
 
@@ -11,7 +11,7 @@ from priorflow.estimators.distributions import scalar
 def gaussian_map(
     successes: float, failures: float, scale: float = 1.0, baseline: float = 0.5
 ) -> float:
-    """The rate whose log-odds is the MAP under a Gaussian prior: L2 shrinkage.
+    """Return the rate whose log-odds is the MAP under a Gaussian prior, which is L2 shrinkage.
 
     The prior is centred on the log-odds of `baseline`, with the standard deviation `scale`.
 
@@ -31,7 +31,7 @@ def gaussian_map(
 def laplace_map(
     successes: float, failures: float, scale: float = 1.0, baseline: float = 0.5
 ) -> float:
-    """The rate whose log-odds is the MAP under a Laplace prior: L1 shrinkage.
+    """Return the rate whose log-odds is the MAP under a Laplace prior, which is L1 shrinkage.
 
     The prior takes 1 / `scale` off the surplus of successes or failures over what `baseline`
     expects. With a smaller surplus than that, the estimate is exactly the baseline.
