@@ -1,4 +1,16 @@
-"""The decorator that turns a function into a compiled kernel, cached on disk."""
+"""The `kernel` decorator compiles a function with numba, and caches the result on disk.
+
+`_Cache` uses private names of numba, whose minor version is pinned, because no public setting does
+either of its two jobs.
+
+The first is to notice a change in another file. `cache=True` watches only a kernel's own file, so
+after an upgrade it would run stale copies of the kernels that it calls. NUMBA_CACHE_LOCATOR_CLASSES
+could change that, but for all of the application's numba code, and a locator is written against
+private classes too.
+
+The second is to start quickly. Before it loads cached code numba imports its whole compiler, which
+makes the first call take about 0.5 s of CPU in place of 0.04 s.
+"""
 
 import hashlib
 import inspect
@@ -11,8 +23,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
-from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,12 +41,12 @@ def kernel(function: F) -> F:
 
 
 def plain(function: F) -> F:
-    """The Python function behind a kernel: the same formula with nothing to compile or load."""
-    return cast(F, cast(Dispatcher, function).py_func)
+    """Return the Python function behind a kernel, which has nothing to compile or load."""
+    return cast(F, cast(Any, function).py_func)
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
-    """numba watches only a kernel's own file, so it would run stale copies of imported kernels."""
+    """This cache adds `_digest` to a kernel's key, and loads it without the compiler."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # numba would first import its whole compiler. Finished code needs only the allocator.
@@ -55,14 +67,26 @@ def _warn_uncached() -> None:
 
 @cache
 def _digest(module: str) -> str:
-    """A hash of a module's source and, in turn, of the modules that it takes kernels from."""
-    used = set()
-    for value in vars(sys.modules[module]).values():
-        if isinstance(value, Dispatcher):
-            used.add(value.py_func.__module__)
-        elif inspect.ismodule(value) and value.__name__.startswith("priorflow."):
-            used.add(value.__name__)
-    digest = hashlib.sha256(Path(inspect.getfile(sys.modules[module])).read_bytes())
-    for name in sorted(used - {module}):
-        digest.update(_digest(name).encode())
-    return digest.hexdigest()
+    """Hash all that a module's kernels may have compiled in from other modules.
+
+    The walk follows global names: to a kernel's module, and to any module or package of ours, whose
+    own names are followed in turn. A constant does not know where it was imported from, so public
+    numbers count by their value. Private ones are not imported, and may be random seeds.
+    """
+    parts, seen, waiting = [], set(), [module, __name__]
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        names = vars(sys.modules[name])
+        if file := names.get("__file__"):  # A namespace package has none.
+            parts.append(Path(file).read_bytes())
+        for alias, value in list(names.items()):
+            if is_jitted(value):
+                waiting.append(value.py_func.__module__)
+                parts.append(f"{name}.{alias} = {value.py_func.__qualname__}".encode())
+            elif inspect.ismodule(value) and value.__name__.partition(".")[0] == "priorflow":
+                waiting.append(value.__name__)
+            elif alias[0].isupper() and isinstance(value, int | float):
+                parts.append(f"{name}.{alias} = {value!r}".encode())
+    return hashlib.sha256(b"\0".join(sorted(parts))).hexdigest()
