@@ -1,4 +1,6 @@
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +12,11 @@ from priorflow.estimators import CategoryDrift, RateDrift
 from priorflow.estimators.monitors import overdispersion, rate_drift
 
 MILLION = 1_000_000
+STEADY = streams.TUNED | streams.HELD_OUT
+FIRST_SEED = 2000  # The detector's constants were chosen on lower ones.
+# The budget assumes short bursts. The manual shows these streams over it, and by how much.
+LONG_BURSTS = ["runs of 200", "mix, runs of 200", "runs of 1,000, Beta(5, 95)"]
+MANUAL = Path(__file__).parents[2] / "docs" / "drift.md"
 
 
 def alarms(detector, values):
@@ -32,12 +39,36 @@ def changing(kinds):
     return streams.Stream(values, kinds=kinds)
 
 
-@pytest.mark.parametrize("name", streams.TUNED)
-def test_steady_streams_seldom_alarm(name):
-    made = [streams.TUNED[name](np.random.default_rng(seed), MILLION) for seed in range(3)]
-    promised = 3 * (5 if "runs of 200" in name else 1)
-    count = sum(len(list(detectors.priorflow(stream))) for stream in made)
-    assert count <= stats.poisson.ppf(0.999, promised)
+def false_alarms(name, runs):
+    """Return the alarms and the millions of trials in so many steady streams."""
+    count = trials = 0
+    for seed in range(FIRST_SEED, FIRST_SEED + runs):
+        stream = STEADY[name](np.random.default_rng(seed), MILLION)
+        count += len(list(detectors.priorflow(stream, run_length=MILLION)))
+        trials += stream.size
+    return count, trials / MILLION
+
+
+@pytest.mark.parametrize("name", [name for name in STEADY if name not in LONG_BURSTS])
+def test_false_alarms_keep_to_the_budget(name):
+    count, millions = false_alarms(name, runs=10)
+    # Independent alarms at exactly one in a million would exceed this once in a thousand tests.
+    assert count <= stats.poisson.ppf(0.999, millions)
+
+
+@pytest.mark.parametrize("name", LONG_BURSTS)
+def test_long_bursts_exceed_the_budget_by_no_more_than_the_manual_says(name):
+    row = re.search(rf"^\| {re.escape(name)} \| ([\d.]+) \|", MANUAL.read_text("utf-8"), re.M)
+    count, millions = false_alarms(name, runs=30)  # These are the manual's own streams.
+    assert count > millions, "this stream keeps to the budget now, so take it out of LONG_BURSTS"
+    assert round(count / millions, 2) <= float(row[1])
+
+
+@pytest.mark.parametrize("name", LONG_BURSTS)
+def test_long_bursts_raise_fewer_false_alarms_than_with_adwin(name):
+    stream = STEADY[name](np.random.default_rng(FIRST_SEED), 200_000)
+    ours, peer = detectors.priorflow(stream), detectors.river(drift.ADWIN, stream)
+    assert len(list(ours)) < len(list(peer))
 
 
 @pytest.mark.parametrize("rate", [0.01, 0.1, 0.5])
