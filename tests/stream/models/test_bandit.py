@@ -12,6 +12,7 @@ from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.engine import rows
 from priorflow.stream.engine.checkpoints import Intake
 from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.room import Room
 from priorflow.stream.models import models_of
 
 START = 1_700_000_000
@@ -57,6 +58,7 @@ class Experiment:
         new = Learner(models_of(config(**settings))["m"], 0)
         new.restore(Records(old.table.keys.texts.take(live), rows.dump(old.table, live)))
         new.open(Intake(old.model.meaning, {"prior": 0}))
+        new.learn(Room())
         [(posteriors, _)] = new.commit()
         return json.loads(posteriors.values[0])
 
