@@ -20,9 +20,9 @@ from priorflow.stream.broker import LocalCluster
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config, parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.kafka.sender import Sender
-from priorflow.stream.kafka.worker import Worker
+from priorflow.stream.kafka.worker.worker import Worker
 from priorflow.stream.models.render import fill
 
 KEYS, CALLS, ROUNDS = 1_000_000, 5000, 20
@@ -123,7 +123,7 @@ def publishing() -> Iterator[list[str]]:
         service.send("pulls", _counts(keys, arms)[0])
         service.learn()
 
-        def commit(_: int, learner: Learner = service._shard.learners["pick"]) -> None:
+        def commit(_: int, learner: ModelShard = service._shard.learners["pick"]) -> None:
             learner.table.changed[learner.table.live] = True
             list(learner.commit())
 

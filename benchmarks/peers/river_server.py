@@ -12,10 +12,10 @@ from fastapi import Response
 from river import bandit, proba
 
 from priorflow.stream.cli import heap
-from priorflow.stream.serve.answering import answer
-from priorflow.stream.serve.routes import Posted, new_app
-from priorflow.stream.serve.schemas import ChoiceRequest
-from priorflow.stream.serve.server import listening
+from priorflow.stream.serve.api.responses import answer
+from priorflow.stream.serve.api.schemas import ChoiceRequest
+from priorflow.stream.serve.http.requests import Posted, new_app
+from priorflow.stream.serve.http.server import listening
 
 
 def main(counts: dict[str, list[int]]) -> None:

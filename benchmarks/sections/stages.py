@@ -17,8 +17,8 @@ from benchmarks.systems import Job, write_config
 from benchmarks.workloads import KEYED, PARTITIONS
 from priorflow.stream.cli import heap
 from priorflow.stream.config import load
-from priorflow.stream.engine.checkpoints import Control, Place
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.kafka.adapter.batch import batches
 from priorflow.stream.kafka.adapter.unbatch import Batches
@@ -34,7 +34,9 @@ def stages(plan: Plan) -> Iterator[Row]:
         job = Job("bench", "localhost:9092", KEYED, 0, Path(folder))
         config = load(write_config(job))
     tasks = Tasks(config, models_of(config))
-    extents = {Place(job.topic, n): Extent("", PARTITIONS, 0, 0) for n in range(PARTITIONS)}
+    extents = {
+        TopicPartition(job.topic, n): OffsetRange("", PARTITIONS, 0, 0) for n in range(PARTITIONS)
+    }
     tasks.adopt_sources(extents, Control())
     for number in range(config.kafka.shards):
         tasks.adopt_shard(tasks.new_shard(number))
@@ -62,7 +64,7 @@ def _commit(tasks: Tasks, topic: str, fetched: list[bytes]) -> Counter[str]:
         spent[name] += time.thread_time_ns() - began
 
     for number in range(_FETCHES):
-        place = Place(topic, number % PARTITIONS)
+        place = TopicPartition(topic, number % PARTITIONS)
         [start] = source.offsets(place)
         with stage("check and split record batches"):
             [(_, (offsets, *rest))] = Batches(fetched[place.partition], []).pieces(0)
@@ -75,7 +77,9 @@ def _commit(tasks: Tasks, topic: str, fetched: list[bytes]) -> Counter[str]:
         for name, shard, records in list(tasks.commit().writes):
             if name == tasks.config.topics.shuffle:
                 offsets = np.arange(len(records.keys))
-                tasks.receive(Fetch(Place(name, shard or 0), 0, 0, offsets, offsets, records), now)
+                tasks.receive(
+                    Fetch(TopicPartition(name, shard or 0), 0, 0, offsets, offsets, records), now
+                )
     with stage("update, and watch for drift"):
         commit = tasks.commit()
     with stage("write posteriors and state"):

@@ -11,8 +11,8 @@ from confluent_kafka import admin
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka import loop
-from priorflow.stream.serve.cluster import KafkaBackend
+from priorflow.stream.kafka.worker import loop
+from priorflow.stream.serve.backends.cluster import KafkaBackend
 from tests.stream.kafka.peer import results, wait_for
 from tests.stream.kafka.proxy import METADATA, Proxy
 from tests.stream.kafka.service import Service
@@ -124,6 +124,7 @@ def test_a_missing_topic_and_a_wrong_cleanup_policy_are_both_named(service):
 
 
 def test_a_change_of_meaning_is_named(service):
+    service.feed()
     service.drain()
     service.rate["value"] = "other"
     status, _, error = service.cli("check")

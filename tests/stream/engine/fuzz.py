@@ -20,11 +20,11 @@ from priorflow.stream.columns import memory
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine import imports
 from priorflow.stream.engine.checkpoints import Control
-from priorflow.stream.engine.messages import Extent
-from priorflow.stream.engine.seal import seal
+from priorflow.stream.engine.envelope import seal
+from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.adapter.unbatch import Batches
 from tests.stream.engine import golden
 
@@ -45,7 +45,7 @@ def parse(name, pairs, tasks):
 
 
 _PLACES = {(topic, 0) for topic in golden.INPUTS}
-_EXTENT = Extent("topic-id", 1, 0, 9)
+_EXTENT = OffsetRange("topic-id", 1, 0, 9)
 
 
 def mutate_bytes(draw, data):
@@ -186,7 +186,7 @@ def main(rounds, learn):
             try:
                 attempt(random.Random(seed))
                 outcomes[name]["read"] += 1
-            except (Failure, Setback):
+            except (Failure, RetriableError):
                 outcomes[name]["refused"] += 1
             except Exception as error:
                 error.add_note(f"in {name}, with seed {seed}")

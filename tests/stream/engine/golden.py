@@ -13,10 +13,10 @@ import numpy as np
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.config.file import parse
 from priorflow.stream.engine import exports
-from priorflow.stream.engine.checkpoints import Control, Place
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.envelope import pack
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.seal import pack
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation.clients import listed, texts
@@ -90,8 +90,8 @@ def settled(tasks):
 
 def written():
     """Each file's content, as this release writes it, less the optional fields."""
-    sources, places = tasks_of(), [Place(topic, 0) for topic in INPUTS]
-    sources.adopt_sources(dict.fromkeys(places, Extent("topic-id", 1, 0, 0)), Control())
+    sources, places = tasks_of(), [TopicPartition(topic, 0) for topic in INPUTS]
+    sources.adopt_sources(dict.fromkeys(places, OffsetRange("topic-id", 1, 0, 0)), Control())
     for place in places:
         payloads = [(None, json.dumps(event).encode()) for event in INPUTS[place.topic]]
         sources.receive(fetch_of(place, payloads), (START + 200) * 10**6)

@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 
 from priorflow.stream.config import parse
-from priorflow.stream.engine.checkpoints import Control, Place
-from priorflow.stream.engine.messages import Extent
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.tasks import Stage, Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.golden import fetch_of, records_of
@@ -28,9 +28,9 @@ class Loopback:
         """Make a topic, make it again under another id, or add partitions to it."""
         kept = {at: each for at, each in self.extents.items() if each.topic_id == topic_id}
         self.extents = {at: each for at, each in self.extents.items() if at.topic != topic}
-        for place in (Place(topic, number) for number in range(partitions)):
+        for place in (TopicPartition(topic, number) for number in range(partitions)):
             latest = kept[place].latest if place in kept else 0
-            self.extents[place] = Extent(topic_id, partitions, 0, latest)
+            self.extents[place] = OffsetRange(topic_id, partitions, 0, latest)
 
     def restart(self, **options):
         """Restore from the lists, under the models' present settings."""
@@ -43,7 +43,7 @@ class Loopback:
             self.tasks.adopt_shard(shard)
 
     def send(self, topic, events, partition=0):
-        place = Place(topic, partition)
+        place = TopicPartition(topic, partition)
         pairs, extent = [(None, json.dumps(e).encode()) for e in events], self.extents[place]
         self.extents[place] = extent._replace(latest=extent.latest + len(pairs))
         self.tasks.receive(fetch_of(place, pairs, extent.latest), int(self.now * 1e6))

@@ -3,7 +3,7 @@
 import pytest
 
 from priorflow.stream.engine import exports, imports
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.errors import Failure
 from tests.stream.engine import golden
 from tests.stream.engine.loopback import START, Loopback
@@ -19,7 +19,7 @@ EVENTS = [
 
 def read_again(service):
     for source in service.tasks.sources.values():
-        place = Place(source.topic, 0)
+        place = TopicPartition(source.topic, 0)
         assert source.offsets(place) == [0]
         service.extents[place] = service.extents[place]._replace(latest=0)
         service.send(source.topic, EVENTS if source.topic == "t" else EVENTS[:8])
@@ -71,7 +71,7 @@ def test_a_mistyped_topic_pauses_its_model_until_it_is_corrected():
     service.models["m"]["topic"] = "right"
     service.restart()
     assert not service.tasks.paused
-    assert service.tasks.sources["r"].offsets(Place("r", 0)) == [0, 8]
+    assert service.tasks.sources["r"].offsets(TopicPartition("r", 0)) == [0, 8]
 
 
 def test_a_worker_with_the_old_settings_stops_at_the_corrected_ones():
@@ -106,7 +106,7 @@ def test_a_checkpoint_with_no_time_format_takes_the_configs_and_keeps_to_it():
     rate = golden.MODELS["rate"] | {"time_format": "%d/%m/%Y"}
     service = Loopback({"rate": rate}, shards=1)
     service.logs["x.control", 0] = golden.stored("control")
-    service.extents["events", 0] = golden.Extent("topic-id", 1, 0, 4)
+    service.extents["events", 0] = golden.OffsetRange("topic-id", 1, 0, 4)
     service.restart()
     assert service.tasks.offsets()["events", 0] == [4]
     service.commit()

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from priorflow.stream.kafka.commit_size import CommitSize
+from priorflow.stream.kafka.worker.commit_size import CommitSize
 from tests.stream.engine.loopback import START, Loopback, size_of
 
 SIZE = 50_000

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from priorflow.stream.engine import imports
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.errors import Failure
 from tests.stream.engine import fuzz, golden
 from tests.stream.engine.golden import START, records_of, settled, shard_after, stored, tasks_of
@@ -61,8 +61,8 @@ def test_the_golden_checkpoints_say_where_to_go_on():
     control = Control()
     control.read(records_of(stored("control")))
     assert {place: set(models) for place, models in control.items()} == {
-        Place("events", 0): set(golden.MODELS),
-        Place("rewards", 0): {"joined"},
+        TopicPartition("events", 0): set(golden.MODELS),
+        TopicPartition("rewards", 0): {"joined"},
     }
     for place, models in control.items():
         for progress in models.values():
@@ -79,13 +79,13 @@ def test_the_golden_windows_still_match():
     tasks = tasks_of("joined")
     shard, control = shard_after(tasks, stored("state")), Control()
     control.read(records_of(stored("control")))
-    extent = golden.Extent("topic-id", 1, 0, 9)
+    extent = golden.OffsetRange("topic-id", 1, 0, 9)
     tasks.adopt_sources(dict.fromkeys(control, extent), control)
     # A reward for an open window, a repeat, and the impression of a reward that came first.
     for topic, ids in (("rewards", [3, 1]), ("events", [5])):
         events = [{"id": id, "ts": START + 101, "key": "a"} for id in ids]
         payloads = [(None, json.dumps(event).encode()) for event in events]
-        fetch = golden.fetch_of(Place(topic, 0), payloads, len(golden.INPUTS[topic]))
+        fetch = golden.fetch_of(TopicPartition(topic, 0), payloads, len(golden.INPUTS[topic]))
         tasks.receive(fetch, (START + 200) * 10**6)
     settled(tasks)
     wanted = {"n": 4, "alpha": 4, "beta": 2, "pending": 0}

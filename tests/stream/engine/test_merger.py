@@ -4,16 +4,16 @@ import numpy as np
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.merger import Merger
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.events.files import EventFile
 from priorflow.stream.models import models_of
 
 START = 1_700_000_000
 NOW = (START + 10**6) * 10**6
-DENSE, SPARSE = Place("t", 0), Place("t", 1)
+DENSE, SPARSE = TopicPartition("t", 0), TopicPartition("t", 1)
 
 
 class Backlog:
@@ -21,7 +21,9 @@ class Backlog:
         model = {"kind": "binary", "topic": "t", "value": "v", "time": "ts"}
         config = parse({"name": "x", "models": {"m": model}})
         self.tasks = Tasks(config, models_of(config))
-        self.tasks.adopt_sources(dict.fromkeys([DENSE, SPARSE], Extent("", 2, 0, 9999)), Control())
+        self.tasks.adopt_sources(
+            dict.fromkeys([DENSE, SPARSE], OffsetRange("", 2, 0, 9999)), Control()
+        )
         self.merger = Merger(self.tasks)
         self.merger.expect([DENSE, SPARSE], NOW)
 

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from greenlet import getcurrent
 
-from priorflow.stream.engine import rows
-from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine import key_records
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.source import Source
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.adapter.client import Setback
-from priorflow.stream.kafka.restore import Archive
-from priorflow.stream.kafka.session import Session
+from priorflow.stream.kafka.adapter.client import RetriableError
+from priorflow.stream.kafka.state.reader import StateReader
+from priorflow.stream.kafka.worker.session import Session
 from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
 
@@ -53,7 +53,7 @@ def test_every_schedule_ends_with_the_plain_count(monkeypatch):
 
 
 def test_a_worker_that_sleeps_through_a_trim_of_the_shuffle_reports_no_loss(monkeypatch):
-    restore = Archive.restore
+    restore = StateReader.restore
 
     def drowsy(self, shards, *rest):
         restore(self, shards, *rest)
@@ -62,7 +62,7 @@ def test_a_worker_that_sleeps_through_a_trim_of_the_shuffle_reports_no_loss(monk
             process.kafka.group.leave(process.member)
             process.world.sleep(1.2)
 
-    monkeypatch.setattr(Archive, "restore", drowsy)
+    monkeypatch.setattr(StateReader, "restore", drowsy)
     assert simulate(monkeypatch, 200)["shuffle trimmed"]
 
 
@@ -86,26 +86,28 @@ def resume_at(shift):
 
 
 def restore_the_first_record_of_a_key(patch):
-    last = rows.last_of_each
-    patch.setattr(rows, "last_of_each", lambda k: len(k) - 1 - last(k.take(slice(None, None, -1))))
+    last = key_records.last_of_each
+    patch.setattr(
+        key_records, "last_of_each", lambda k: len(k) - 1 - last(k.take(slice(None, None, -1)))
+    )
 
 
 def forget_the_detectors(patch):
-    load = rows.load
+    load = key_records.load
 
     def forgetful(table, records):
         load(table, records)
         for name in {"calm_successes", "calm_failures"} & set(table.rows.dtype.names):
             table.rows[name] = 0
 
-    patch.setattr(rows, "load", forgetful)
+    patch.setattr(key_records, "load", forgetful)
 
 
 def go_on_after_a_failed_commit(patch):
     commit = Session.commit
 
     def hopeful(self, work):
-        with contextlib.suppress(Setback):
+        with contextlib.suppress(RetriableError):
             commit(self, work)
 
     patch.setattr(Session, "commit", hopeful)
@@ -123,12 +125,12 @@ def trust_the_newest_event(patch):
 
 
 def drop_the_rest_of_a_cut_block(patch):
-    take = Learner._take
+    take = ModelShard._take
 
     def careless(self, block, room):
         return block if take(self, block, room) is block else None
 
-    patch.setattr(Learner, "_take", careless)
+    patch.setattr(ModelShard, "_take", careless)
 
 
 def fence_nobody(patch):

@@ -6,20 +6,20 @@ import pytest
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
-from priorflow.stream.engine.checkpoints import Control, Place
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.tasks import Stage, Tasks
 from priorflow.stream.models import models_of
 
-INPUT, NOW = Place("t", 0), 1_700_000_000 * 10**6
+INPUT, NOW = TopicPartition("t", 0), 1_700_000_000 * 10**6
 RATE = {"kind": "binary", "topic": "t", "value": "v"}
 
 
 def started(models, control=None, latest=0, partitions=1, **options):
     config = parse({"name": "x", "kafka": {"shards": 1}, "models": models})
     tasks = Tasks(config, models_of(config))
-    extent = Extent(f"id {partitions}", partitions, 0, latest)
-    extents = {Place("t", number): extent for number in range(partitions)}
+    extent = OffsetRange(f"id {partitions}", partitions, 0, latest)
+    extents = {TopicPartition("t", number): extent for number in range(partitions)}
     tasks.adopt_sources(extents, control or Control(), **options)
     return tasks
 
@@ -49,7 +49,7 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
     wide = RATE | {"kind": "bandit", "key": "k", "arm": "a", "arms": arms}
     config = parse({"name": "x", "models": {"wide": wide, "rate": RATE | {"key": "k"}}})
     tasks, state = Tasks(config, models_of(config)), defaultdict(list)
-    tasks.adopt_sources({INPUT: Extent("id", 1, 0, 0)}, Control())
+    tasks.adopt_sources({INPUT: OffsetRange("id", 1, 0, 0)}, Control())
     for number in range(12):
         tasks.adopt_shard(tasks.new_shard(number))
     events = [b'{"k":%d,"a":"a1","v":1}' % key for key in range(30)]
@@ -57,7 +57,7 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
     ends, shuffle = Counter(), defaultdict(list)
     for topic, number, records in list(tasks.commit(Stage.SOURCES).writes):
         if topic == "x.shuffle":
-            place = Place(topic, number)
+            place = TopicPartition(topic, number)
             tasks.receive(fetch(place, ends[place], records.values), NOW)
             ends[place] += len(records.values)
             shuffle[place] += records.values

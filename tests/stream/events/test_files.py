@@ -20,7 +20,7 @@ from pyarrow import parquet
 from priorflow.stream import limits
 from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.events import values
-from priorflow.stream.events.files import EventFile, source
+from priorflow.stream.events.files import EventFile, byte_source
 from priorflow.stream.events.labels import labels
 from priorflow.stream.events.payloads import JsonDecoder
 from priorflow.stream.events.reading import Reading
@@ -235,7 +235,7 @@ def test_a_bad_first_json_line_takes_no_others_with_it(write, bad):
     [("a,b\n1,x\n2,%s\n3,x\n", 3), ('{"a": "1"}\n{"a": "2", "b": "%s"}\n{"a": "3"}\n', 2)],
 )
 def test_a_row_past_the_limit_is_rejected_without_being_held(write, monkeypatch, content, line):
-    monkeypatch.setattr(source, "BLOCK_BYTES", 101)
+    monkeypatch.setattr(byte_source, "BLOCK_BYTES", 101)
     monkeypatch.setattr(limits, "PAYLOAD_BYTES", 1000)
     name = write(content % ("é" * 50_000))
     found = rows(name, ["a"])
@@ -338,7 +338,7 @@ def test_whatever_the_csv_module_writes_is_read_back(write, table, delimiter, en
         expected[len(text.encode().splitlines()) + 1] = list(row)
         text += sink.getvalue().removesuffix("\r\n") + ending
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "BLOCK_BYTES", block)
+        patch.setattr(byte_source, "BLOCK_BYTES", block)
         assert rows(write(text), ["one", "two"]) == expected
         decoded = sent(write(text), ["one", "two"])
     assert [one for columns, _ in decoded for one in columns["one"].values] == [r[0] for r in table]
@@ -353,7 +353,7 @@ def test_whatever_the_csv_module_writes_is_read_back(write, table, delimiter, en
 def test_whatever_json_array_is_written_is_read_back(write, items, indent, block):
     name = write(json.dumps([{"a": item} for item in items], indent=indent))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(source, "BLOCK_BYTES", block)
+        patch.setattr(byte_source, "BLOCK_BYTES", block)
         read = [json.loads(b.payload(row)) for b in batches(name, ["a"]) for row in range(len(b))]
         assert read == [{"a": item} for item in items]
         emptied = [[] if isinstance(item, list) else item for item in items]

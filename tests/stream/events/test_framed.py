@@ -30,7 +30,7 @@ from priorflow.stream import limits
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.messages import MessageDecoder
 
@@ -147,7 +147,9 @@ def values(found):
 def learned(registry, payloads):
     service = Embedded(CONFIG)
     found = batch(registry, CONFIG.paths("t"), payloads)
-    service._tasks.sources["t"].read(Place("t", 0), 0, len(payloads), found, time.time_ns() // 1000)
+    service._tasks.sources["t"].read(
+        TopicPartition("t", 0), 0, len(payloads), found, time.time_ns() // 1000
+    )
     service.finish()
     return [json.loads(each) for part in service.posteriors() for each in part], service.tallies
 

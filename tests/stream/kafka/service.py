@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from priorflow.stream.cli import main
 from priorflow.stream.config import load
-from priorflow.stream.kafka.vitals import Vitals
-from priorflow.stream.kafka.worker import Worker
+from priorflow.stream.kafka.worker.stats import WorkerStats
+from priorflow.stream.kafka.worker.worker import Worker
 from tests.stream.kafka.peer import PATIENCE, Peer, in_background, wait_for
 from tests.stream.kafka.proxy import METADATA, Proxy
 
@@ -35,8 +35,8 @@ class Running:
     """A worker in a thread."""
 
     def __init__(self, config, **options):
-        self.vitals = options.pop("vitals", None) or Vitals(config)
-        self.worker = Worker(config, vitals=self.vitals, **options)
+        self.stats = options.pop("stats", None) or WorkerStats(config)
+        self.worker = Worker(config, stats=self.stats, **options)
         self.result = in_background(self.worker.run)
 
     def wait(self):
@@ -190,11 +190,11 @@ class Service(ExitStack):
 
     def reading(self):
         """Wait until the last worker has joined the group and restored its state."""
-        self.until(lambda: self._workers[-1].vitals.last_commit)
+        self.until(lambda: self._workers[-1].stats.last_commit)
 
     def paused(self):
         """The reason of each model that the last worker has paused."""
-        return {name: why for name, why in self._workers[-1].vitals.paused.items() if why}
+        return {name: why for name, why in self._workers[-1].stats.paused.items() if why}
 
     def settled(self, workers):
         def members():

@@ -4,12 +4,13 @@ import random
 from contextlib import closing
 
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka import KafkaConsumer, KafkaProducer
+from kafka import TopicPartition as ClientPartition
 
 from priorflow.stream.columns.texts import Records, Texts
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Write
-from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
 from tests.stream.kafka.peer import PATIENCE, wait_for
@@ -33,7 +34,7 @@ def listed(texts):
 
 
 def by_adapter(service, topic, start=0, via=None):
-    place, found = Place(topic, 0), []
+    place, found = TopicPartition(topic, 0), []
     with closing(Reader(service.config(via).kafka)) as reader:
         reader.read_from({place: start})
         for fetch in reader.until({place: service.peer.ends(topic)[0]}):
@@ -47,7 +48,7 @@ def by_librdkafka(service, topic):
 
 
 def by_kafka_python(service, topic):
-    partition, end, found = TopicPartition(topic, 0), service.peer.ends(topic)[0], []
+    partition, end, found = ClientPartition(topic, 0), service.peer.ends(topic)[0], []
     options = {"bootstrap_servers": service.peer.address, "isolation_level": "read_committed"}
     with closing(KafkaConsumer(**options, fetch_max_wait_ms=10)) as consumer:
         consumer.assign([partition])
@@ -120,7 +121,7 @@ def test_a_flipped_bit_on_the_wire_fails_the_checksum(service):
         service.peer.put(service.input, value)
     proxy = service.proxy()
     proxy.edit = lambda _, answer: answer.replace(b"damaged", b"damagee")
-    with pytest.raises(Setback, match="checksum"):
+    with pytest.raises(RetriableError, match="checksum"):
         by_adapter(service, service.input, via=proxy)
 
 

@@ -9,12 +9,13 @@ from concurrent.futures import wait
 from contextlib import closing
 
 import pytest
-from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition, errors
+from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, errors
+from kafka import TopicPartition as ClientPartition
 
 from priorflow.stream.columns.texts import Records
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Write
-from priorflow.stream.kafka.adapter.client import SETBACKS, Setback
+from priorflow.stream.kafka.adapter.client import RETRIABLE_ERRORS, RetriableError
 from priorflow.stream.kafka.adapter.member import Member
 from priorflow.stream.kafka.adapter.writer import Writer
 from tests.stream.kafka.peer import PATIENCE, in_background, wait_for
@@ -123,7 +124,7 @@ def test_a_commit_that_gets_no_answer_is_given_up(service, monkeypatch):
         ours.flush()
         monkeypatch.setattr(ours, "_wait", 0.5)
 
-    with pytest.raises(Setback, match="no answer"):
+    with pytest.raises(RetriableError, match="no answer"):
         ours.commit(writes(), {}, None)
     trap.wait()
 
@@ -137,11 +138,11 @@ def test_the_empty_control_batch_that_compaction_leaves_is_read(hasty):
     producer.flush(PATIENCE)
     hasty.peer.transactional(hasty.name)
     plain = plain_consumer(hasty, isolation_level="read_committed", fetch_max_wait_ms=10)
-    plain.assign([TopicPartition(topic, 0)])
+    plain.assign([ClientPartition(topic, 0)])
 
     def plain_crashes():
         hasty.peer.put(topic, b"kept", b"%d" % time.time_ns())
-        plain.seek(TopicPartition(topic, 0), 0)
+        plain.seek(ClientPartition(topic, 0), 0)
         try:
             plain.poll(200)
         except RuntimeError as error:
@@ -154,7 +155,7 @@ def test_the_empty_control_batch_that_compaction_leaves_is_read(hasty):
 
 
 def test_an_evicted_member_cannot_commit(service):
-    group, place = f"{service.name}-plain", Place(service.input, 0)
+    group, place = f"{service.name}-plain", TopicPartition(service.input, 0)
     consumer = plain_consumer(
         service, group_id=group, enable_auto_commit=False, heartbeat_interval_ms=100
     )
@@ -162,7 +163,10 @@ def test_an_evicted_member_cannot_commit(service):
     wait_for(lambda: consumer.poll(1000) or consumer.assignment())
     service.peer.evict(group)
     wait_for(lambda: consumer.group_metadata().generation_id == -1)
-    plain, offsets = plain_producer(service), {TopicPartition(*place): OffsetAndMetadata(7, "", -1)}
+    plain, offsets = (
+        plain_producer(service),
+        {ClientPartition(*place): OffsetAndMetadata(7, "", -1)},
+    )
     plain.send_offsets_to_transaction(offsets, consumer.group_metadata())
     plain.commit_transaction()
     assert service.peer.offsets(group) == {place: 7}
@@ -173,19 +177,19 @@ def test_an_evicted_member_cannot_commit(service):
     wait_for(lambda: not member.stable)
     with pytest.raises(errors.CommitFailedError):
         our_writer(service).commit([], {place: 7}, member.identity)
-    with pytest.raises(Setback, match="not in its group"):
+    with pytest.raises(RetriableError, match="not in its group"):
         our_writer(service).commit([], {place: 7}, consumer.group_metadata())
     assert service.peer.offsets(service.name) == {}
 
 
 def test_offsets_of_a_failed_transaction_stay_out_of_the_next(service):
-    first, second = Place(service.input, 0), Place(service.input, 1)
+    first, second = TopicPartition(service.input, 0), TopicPartition(service.input, 1)
     member = our_member(service)
     member.join(lambda: None)
     stale = member.identity._replace(generation_id=99)
 
     def marks(place, offset):
-        return {TopicPartition(*place): OffsetAndMetadata(offset, "", -1)}
+        return {ClientPartition(*place): OffsetAndMetadata(offset, "", -1)}
 
     plain = plain_producer(service)
     with pytest.raises(errors.CommitFailedError):
@@ -199,7 +203,7 @@ def test_offsets_of_a_failed_transaction_stay_out_of_the_next(service):
     ours = our_writer(service)
     with pytest.raises(errors.CommitFailedError):
         ours.commit([], {first: 50}, stale)
-    with pytest.raises(SETBACKS):
+    with pytest.raises(RETRIABLE_ERRORS):
         ours.commit([], {second: 60}, member.identity)
     our_writer(service).commit([], {second: 60}, member.identity)
     assert service.peer.offsets(service.name) == {first: 5, second: 60}
@@ -235,7 +239,7 @@ def test_a_payload_that_cannot_be_decoded_holds_nothing_up(service):
     for value in (b"x", b"2"):
         service.peer.put(service.input, value)
     plain = plain_consumer(service, value_deserializer=int)
-    partition = TopicPartition(service.input, 0)
+    partition = ClientPartition(service.input, 0)
     plain.assign([partition])
     plain.seek(partition, 0)
     with pytest.raises(ValueError, match="invalid literal"):
@@ -249,7 +253,7 @@ def test_a_payload_that_cannot_be_decoded_holds_nothing_up(service):
 
 def test_asking_about_a_missing_topic_does_not_make_it(service):
     plain = plain_consumer(service, allow_auto_create_topics=False)
-    plain.assign([TopicPartition(service.topic("plain"), 0)])
+    plain.assign([ClientPartition(service.topic("plain"), 0)])
     wait_for(lambda: plain.poll(100) or service.peer.describe(service.topic("plain")))
 
     member = Member(service.config().kafka, service.name, [service.input, service.topic("ours")])

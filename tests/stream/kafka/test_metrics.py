@@ -9,10 +9,10 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from priorflow.stream.config import parse
-from priorflow.stream.kafka import vitals as vitals_module
-from priorflow.stream.kafka.lookout import lookout
-from priorflow.stream.kafka.vitals import Vitals
-from priorflow.stream.serve.server import listening
+from priorflow.stream.kafka.worker import stats as stats_module
+from priorflow.stream.kafka.worker.lag_monitor import lag_monitor
+from priorflow.stream.kafka.worker.stats import WorkerStats
+from priorflow.stream.serve.http.server import listening
 from priorflow.stream.serve.worker_metrics import create_app
 from tests.stream.kafka.peer import PATIENCE
 from tests.stream.kafka.proxy import COMMIT_OFFSETS, FETCH
@@ -47,10 +47,10 @@ class Probes:
 
 def watched(service, via=None, looking_via=None):
     """A worker in a thread, as `run --metrics-port` sets it up."""
-    vitals = Vitals(service.config())
-    probes = Probes(service.enter_context(listening(create_app(vitals), "127.0.0.1", 0)), service)
-    service.enter_context(lookout(service.config(looking_via), vitals))
-    probes.worker = service.start(via, vitals=vitals)
+    stats = WorkerStats(service.config())
+    probes = Probes(service.enter_context(listening(create_app(stats), "127.0.0.1", 0)), service)
+    service.enter_context(lag_monitor(service.config(looking_via), stats))
+    probes.worker = service.start(via, stats=stats)
     return probes
 
 
@@ -157,8 +157,8 @@ def test_a_join_counts_what_it_drops_and_what_is_open(service, kind):
 def test_a_restoring_worker_is_not_ready(service, monkeypatch):
     service.feed()
     service.drain()
-    shares, note = [], Vitals.restoring
-    monkeypatch.setattr(Vitals, "restoring", lambda self, n: (shares.append(n), note(self, n)))
+    shares, note = [], WorkerStats.restoring
+    monkeypatch.setattr(WorkerStats, "restoring", lambda self, n: (shares.append(n), note(self, n)))
     proxy = service.proxy()
     trap = proxy.trap(FETCH, service.topic("state"))
     probes = watched(service, via=proxy)
@@ -175,25 +175,25 @@ def test_without_kafka_a_worker_is_alive_but_not_ready_and_has_no_lag(service, m
     proxy = service.proxy()
     probes = watched(service, looking_via=proxy)
     service.until(lambda: probes.samples("lag"))
-    monkeypatch.setattr(vitals_module, "_AWAY_SECONDS", 2)
+    monkeypatch.setattr(stats_module, "_AWAY_SECONDS", 2)
     proxy.close()
     service.until(lambda: "no answer from Kafka" in probes.ask("/readyz")[1])
-    monkeypatch.setattr(vitals_module, "_STUCK_SECONDS", -1)
+    monkeypatch.setattr(stats_module, "_STUCK_SECONDS", -1)
     assert (probes.ask("/readyz")[0], probes.ask("/healthz")[0]) == (503, 200)
     assert not probes.samples("lag")
 
 
 def test_only_a_worker_that_is_stuck_by_itself_fails_liveness(monkeypatch):
     model = {"kind": "binary", "topic": "t", "value": "v"}
-    vitals = Vitals(parse({"name": "n", "models": {"m": model}}))
+    stats = WorkerStats(parse({"name": "n", "models": {"m": model}}))
     with ExitStack() as stack:
-        probes = Probes(stack.enter_context(listening(create_app(vitals), "127.0.0.1", 0)), stack)
+        probes = Probes(stack.enter_context(listening(create_app(stats), "127.0.0.1", 0)), stack)
         assert (probes.ask("/readyz"), probes.ask("/healthz")[0]) == ((503, "starting"), 200)
-        monkeypatch.setattr(vitals_module, "_STUCK_SECONDS", -1)
+        monkeypatch.setattr(stats_module, "_STUCK_SECONDS", -1)
         status, text = probes.ask("/healthz")
         assert status == 503 and "stuck" in text
         monkeypatch.undo()
-        vitals.recovering("no answer to a write")
+        stats.recovering("no answer to a write")
         assert probes.ask("/healthz")[0] == 200
         assert probes.ask("/readyz") == (503, "recovering: no answer to a write")
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from priorflow.stream.kafka.adapter.admin import Admin
-from priorflow.stream.serve.cluster import KafkaBackend
+from priorflow.stream.serve.backends.cluster import KafkaBackend
 from tests.stream.kafka.peer import wait_for
 from tests.stream.kafka.proxy import METADATA
 from tests.stream.serve.site import client_of

@@ -2,11 +2,11 @@ import pytest
 
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.engine.tasks import Stage
-from priorflow.stream.kafka.pace import Pace
+from priorflow.stream.kafka.worker.commit_schedule import CommitSchedule
 
 
 def commits(busy, behind=False, taking=0.01, count=6):
-    pace, now, made = Pace(KafkaSettings()), 0.0, []
+    pace, now, made = CommitSchedule(KafkaSettings()), 0.0, []
     for _ in range(count):
         due, stage = pace.due(busy, behind)
         began = max(now, due)

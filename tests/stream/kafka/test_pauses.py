@@ -5,7 +5,7 @@ import json
 import pytest
 
 from priorflow.stream.errors import Failure
-from priorflow.stream.serve.cluster import KafkaBackend
+from priorflow.stream.serve.backends.cluster import KafkaBackend
 from tests.stream.kafka.proxy import FETCH
 from tests.stream.kafka.test_metrics import watched
 from tests.stream.serve.site import client_of

@@ -6,7 +6,7 @@ import pytest
 from kafka import KafkaAdminClient
 from kafka.protocol.admin import AlterClientQuotasRequest
 
-from priorflow.stream.kafka import worker as worker_module
+from priorflow.stream.kafka.worker import worker as worker_module
 
 QUOTA = 256 << 10
 

@@ -10,8 +10,8 @@ from contextlib import ExitStack, suppress
 import pytest
 
 from priorflow.stream.engine.tasks import Tasks
-from priorflow.stream.kafka import worker as worker_module
-from priorflow.stream.kafka.session import Rebalancing, Session
+from priorflow.stream.kafka.worker import worker as worker_module
+from priorflow.stream.kafka.worker.session import Rebalancing, Session
 from priorflow.stream.models import models_of
 from tests.stream.kafka.peer import PATIENCE, wait_for
 from tests.stream.kafka.proxy import (

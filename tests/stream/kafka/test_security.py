@@ -17,7 +17,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.config import parse
 from priorflow.stream.errors import Failure, UsageError
-from priorflow.stream.kafka import loop, signin
+from priorflow.stream.kafka import signin
+from priorflow.stream.kafka.worker import loop
 from tests.stream.kafka.mock_issuer import MockIssuer
 from tests.stream.kafka.peer import PATIENCE, Peer, results
 from tests.stream.kafka.proxy import SASL_AUTHENTICATE, Proxy

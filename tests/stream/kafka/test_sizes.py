@@ -10,24 +10,24 @@ from priorflow.stream import limits
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine import blocks, rows
+from priorflow.stream.engine import blocks, key_records
 from priorflow.stream.engine.checkpoints import (
     JOINED,
     Control,
     Feed,
-    Intake,
     JoinCheckpoint,
-    Place,
+    ModelCheckpoint,
     Progress,
     ShardCheckpoint,
+    TopicPartition,
 )
+from priorflow.stream.engine.envelope import pack
 from priorflow.stream.engine.join.matching import BUCKETS
-from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.seal import pack
 from priorflow.stream.events.labels import Labels
-from priorflow.stream.kafka import sizes
 from priorflow.stream.kafka.adapter.batch import batches
+from priorflow.stream.kafka.topics import sizes
 from priorflow.stream.models import models_of
 from priorflow.stream.models.events import Events
 
@@ -59,7 +59,7 @@ def test_the_checkpoint_of_an_input_partition_fits():
         name: Progress(model.meaning, "i" * 36, BIG, BIG, [BIG] * SHARDS, BIG, BIG)
         for name, model in models_of(config).items()
     }
-    actual = size(Control({Place(TOPIC, PARTITIONS): stored}).records())
+    actual = size(Control({TopicPartition(TOPIC, PARTITIONS): stored}).records())
     assert limits.MESSAGE_BYTES < actual <= sizes.needs(config, {}, Control())["n.control"].size
 
 
@@ -71,7 +71,7 @@ def test_the_checkpoint_of_a_shard_fits(count, partitions):
     join = JoinCheckpoint([BIG] * SHARDS, [0.1] * BUCKETS, [0.1] * (BUCKETS + 1), BIG, BIG, BIG)
     totals = {f"a total of {number:5}": 0.1 for number in range(12)}
     intakes = {
-        name: Intake(model.meaning, model.look, feeds, totals, join)
+        name: ModelCheckpoint(model.meaning, model.look, feeds, totals, join)
         for name, model in models_of(config).items()
     }
     actual = size(Records.of(b"checkpoint", pack(ShardCheckpoint(BIG, intakes))[0]))
@@ -110,21 +110,21 @@ class Key:
         parts = [f"k{number}" for number in range(limits.KEY_PARTS)]
         model = {"kind": self._kind, "topic": "t", "key": parts, **KINDS[self._kind][0], **settings}
         config = parse({"name": "n", "models": {LONGEST_NAME: model | {"drift": False}}})
-        learner = Learner(models_of(config)[LONGEST_NAME], 0)
+        learner = ModelShard(models_of(config)[LONGEST_NAME], 0)
         learner.model.record_room = limits.MESSAGE_BYTES - sizes.FRAME  # as on the smallest topics
         if self._state:
             learner.restore(Records.of(self.TEXT, self._state))
-        learner.open(Intake(learner.model.meaning, {"changed": 1}))
+        learner.open(ModelCheckpoint(learner.model.meaning, {"changed": 1}))
         labels = {"key": Labels(Texts.of([self.TEXT]), np.zeros(len(names), np.int64))}
         [column] = learner.model.LABELS
         labels[column] = Labels.each(Texts.of(list(map(msgspec.json.encode, names))))
         numbers = dict.fromkeys(learner.model.columns[1], np.ones(len(names), np.int64))
-        learner.pile.add(Events(labels, numbers))
+        learner.buffer.add(Events(labels, numbers))
         learner.learn(Room())
         [(posterior, state)] = learner.commit()
         need = sizes.needs(config, {}, Control())["n.posteriors"].size
         assert max(size(posterior), size(state)) <= need <= limits.RECORD_BYTES
-        self._state = rows.dump(learner.table, learner.table.live)[0]
+        self._state = key_records.dump(learner.table, learner.table.live)[0]
         self.cells = int(learner.table.cells.counts[0])
         return json.loads(posterior.values[0])
 

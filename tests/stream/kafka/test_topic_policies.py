@@ -6,7 +6,7 @@ import pytest
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.columns.texts import Records, Texts
-from priorflow.stream.engine.checkpoints import Control, Place
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.kafka.adapter.batch import BATCH_BYTES
 from priorflow.stream.kafka.adapter.writer import Writer
@@ -132,7 +132,7 @@ def test_more_models_than_a_checkpoint_holds_are_refused(own_topics):
 
 def test_check_counts_the_models_that_left_the_config(own_topics):
     own_topics.drain()
-    control, place = Control(), Place(own_topics.input, 0)
+    control, place = Control(), TopicPartition(own_topics.input, 0)
     for message in own_topics.peer.read(own_topics.topic("control")):
         control.read(Records.of(message.key(), message.value()))
     control[place] |= {f"m{number}": control[place]["rate"] for number in range(400)}

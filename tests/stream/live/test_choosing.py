@@ -12,7 +12,7 @@ from scipy import stats
 
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.config import parse
-from priorflow.stream.live.catalog import Catalog
+from priorflow.stream.live.model_view import ModelView
 from priorflow.stream.models import models_of
 
 GUIDE = Path(__file__).parents[3] / "docs" / "bandits.md"
@@ -24,7 +24,7 @@ class Chooser:
     def __init__(self, shares=None, **settings):
         model = {"kind": "bandit", "topic": "t", "key": "k", "arm": "a", "value": "v"} | settings
         config = parse({"name": "t", "models": {"headline": model}})
-        self.catalog, self.random = Catalog(models_of(config)["headline"]), random.Random(0)
+        self.catalog, self.random = ModelView(models_of(config)["headline"]), random.Random(0)
         if shares:
             self.publish(shares)
 

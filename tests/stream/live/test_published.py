@@ -9,7 +9,7 @@ from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.models import models_of
 from priorflow.stream.models.published import Alerts, Posteriors
-from priorflow.stream.serve.news import News
+from priorflow.stream.serve.backends.recent_activity import RecentActivity
 from tests.stream.live import foreign
 
 COMMON = {"topic": "t", "key": "k", "time": "ts"}
@@ -75,7 +75,7 @@ def test_the_parts_of_a_record_are_checked_too(published, model, field, value):
 def test_each_foreign_message_is_told_from_the_one_that_it_resembles():
     assert sound(foreign.KEY, foreign.spelt(foreign.POSTERIOR))
     assert [pair for pair in foreign.POSTERIORS if sound(*pair)] == []
-    news = News(CONFIG)
+    news = RecentActivity(CONFIG)
     for add, ours, others in [
         (news.add_alerts, foreign.ALERT, foreign.ALERTS),
         (news.add_alerts, foreign.HEAD | {"type": "of a later release"}, []),

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.live.packing import Packing
-from priorflow.stream.live.shelf import Shelf
+from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import models_of
 
 WORDS = [b'"n":', b'"', b"\xff\xff", *(b"w%d" % n for n in range(54, 9, -1))]
@@ -22,7 +22,7 @@ def test_any_bytes_survive_packing(texts):
 
 def test_it_agrees_with_a_dict_and_gives_room_back():
     config = parse({"name": "t", "models": {"m": {"kind": "binary", "topic": "t", "value": "v"}}})
-    shelf, expected, rng = Shelf(models_of(config)["m"]), {}, random.Random(0)
+    shelf, expected, rng = RecordStore(models_of(config)["m"]), {}, random.Random(0)
     keys = [json.dumps(f"k{n}").encode() for n in range(2000)]
     for round in range(60):
         models, chosen = rng.choices([b"m", b"m", b"m2"], k=1500), rng.choices(keys, k=1500)

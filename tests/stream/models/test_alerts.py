@@ -8,7 +8,7 @@ from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine import exports, imports, rows
+from priorflow.stream.engine import exports, imports, key_records
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.models import models_of
 from priorflow.stream.models.events import Events
@@ -260,7 +260,7 @@ def test_the_largest_amounts_leave_state_that_can_be_exported(kind):
     model.apply(table, Events(labels, numbers))
     lines = exports.header(model, exports.Control()) + exports.entries(model, table, table.live)
     [copy] = imports.read((lines + exports.END).splitlines(), models)["m"].tables
-    assert list(rows.dump(copy, copy.live)) == list(rows.dump(table, table.live))
+    assert list(key_records.dump(copy, copy.live)) == list(key_records.dump(table, table.live))
 
 
 def test_coal_mining_disasters_become_rarer_after_1890(public_data):

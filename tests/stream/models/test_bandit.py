@@ -9,9 +9,9 @@ from priorflow.stream.cli.table import table
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine import rows
-from priorflow.stream.engine.checkpoints import Intake
-from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine import key_records
+from priorflow.stream.engine.checkpoints import ModelCheckpoint
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
 from priorflow.stream.models import models_of
 
@@ -55,9 +55,9 @@ class Experiment:
         """The record that a worker with other settings publishes from the stored state."""
         old = self.service._shard.learners["m"]
         live = old.table.live
-        new = Learner(models_of(config(**settings))["m"], 0)
-        new.restore(Records(old.table.keys.texts.take(live), rows.dump(old.table, live)))
-        new.open(Intake(old.model.meaning, {"prior": 0}))
+        new = ModelShard(models_of(config(**settings))["m"], 0)
+        new.restore(Records(old.table.keys.texts.take(live), key_records.dump(old.table, live)))
+        new.open(ModelCheckpoint(old.model.meaning, {"prior": 0}))
         new.learn(Room())
         [(posteriors, _)] = new.commit()
         return json.loads(posteriors.values[0])

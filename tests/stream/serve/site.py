@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import httpx
 
 from priorflow.stream.serve.app import create_app
-from priorflow.stream.serve.server import listening
+from priorflow.stream.serve.http.server import listening
 from tests.stream.kafka.peer import PATIENCE
 
 

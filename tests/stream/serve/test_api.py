@@ -10,8 +10,8 @@ from scipy import stats
 
 from priorflow.stream import limits
 from priorflow.stream.config import parse
-from priorflow.stream.serve import schemas
-from priorflow.stream.serve.memory import MemoryBackend
+from priorflow.stream.serve.api import schemas
+from priorflow.stream.serve.backends.memory import MemoryBackend
 from tests.stream.serve.site import client_of, refusal
 
 JSON = {"Content-Type": "application/json"}

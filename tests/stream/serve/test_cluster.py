@@ -11,8 +11,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.cli import main
-from priorflow.stream.serve import publisher
-from priorflow.stream.serve.cluster import KafkaBackend
+from priorflow.stream.serve.backends import publisher
+from priorflow.stream.serve.backends.cluster import KafkaBackend
 from tests.stream.cli.test_check import grant, guarded, listeners  # noqa: F401
 from tests.stream.kafka.peer import PATIENCE, in_background, wait_for
 from tests.stream.kafka.proxy import FETCH, PRODUCE

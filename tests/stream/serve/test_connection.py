@@ -6,8 +6,8 @@ from contextlib import ExitStack
 import pytest
 
 from priorflow.stream.config import parse
-from priorflow.stream.serve import connection, routes
-from priorflow.stream.serve.memory import MemoryBackend
+from priorflow.stream.serve.backends.memory import MemoryBackend
+from priorflow.stream.serve.http import connection, requests
 from tests.stream.kafka.peer import PATIENCE, wait_for
 from tests.stream.serve.site import client_of
 
@@ -60,10 +60,10 @@ def test_a_request_that_never_comes_whole_is_hung_up_on(api, monkeypatch):
 
 
 def test_unfinished_bodies_share_a_limit_and_small_ones_still_pass(api, monkeypatch):
-    monkeypatch.setattr(routes, "_MOST_ARRIVING", 1 << 20)
+    monkeypatch.setattr(requests, "_MOST_ARRIVING", 1 << 20)
     large = {"v": 1, "more": "a" * 600_000}
     with sent(api, POST + b"Content-Length: 999999\r\n\r\n" + b" " * 900_000):
-        wait_for(lambda: routes._arriving == 900_000)
+        wait_for(lambda: requests._arriving == 900_000)
         refused = api.post("/v1/events/t", json=large)
         assert (refused.status_code, refused.json()["written"]) == (503, False)
         assert api.post("/v1/events/t", json={"v": 1}).is_success

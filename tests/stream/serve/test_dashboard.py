@@ -16,10 +16,10 @@ from starlette.routing import Mount, Router
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.serve.app import create_app
-from priorflow.stream.serve.cluster import KafkaBackend
-from priorflow.stream.serve.memory import MemoryBackend
-from priorflow.stream.serve.server import listening
-from priorflow.stream.serve.standings import Standing
+from priorflow.stream.serve.backends.cluster import KafkaBackend
+from priorflow.stream.serve.backends.memory import MemoryBackend
+from priorflow.stream.serve.backends.standings import Standing
+from priorflow.stream.serve.http.server import listening
 from tests.stream.live import foreign
 
 MODELS = {

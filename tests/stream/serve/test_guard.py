@@ -5,7 +5,7 @@ import pytest
 
 from priorflow.stream.cli import main
 from priorflow.stream.config import parse
-from priorflow.stream.serve.memory import MemoryBackend
+from priorflow.stream.serve.backends.memory import MemoryBackend
 from tests.stream.serve.site import client_of, refusal
 
 TOKEN = "a-token-of-some-length"

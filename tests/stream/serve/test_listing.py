@@ -7,8 +7,8 @@ import pytest
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.models import models_of
-from priorflow.stream.serve import courses
-from priorflow.stream.serve.listing import Listing
+from priorflow.stream.serve.listing import courses
+from priorflow.stream.serve.listing.listing import Listing
 
 LETTERS = 'aAb !"\\éÉß商\n😀'
 FIGURES = {

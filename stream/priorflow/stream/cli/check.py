@@ -9,7 +9,7 @@ from priorflow.stream.cli.table import printable
 from priorflow.stream.config import Config, load
 from priorflow.stream.embedded.sample import Sample
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine.source import Tally
+from priorflow.stream.engine.source import EventCounts
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.checks import newest, problems
@@ -56,7 +56,7 @@ def _try_cluster(config: Config) -> None:
 
 
 def _report(
-    config: Config, tallies: dict[str, Tally], hints: Callable[[str], Iterable[str]]
+    config: Config, tallies: dict[str, EventCounts], hints: Callable[[str], Iterable[str]]
 ) -> None:
     for model in config.models:
         if model not in tallies:

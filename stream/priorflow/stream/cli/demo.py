@@ -87,9 +87,9 @@ def _start(args: Namespace, config: Config, stack: ExitStack) -> tuple[Service, 
     if not args.dashboard:
         return _on_kafka(config, stack)[0] if args.kafka else InMemory(config), lambda: None
     from priorflow.stream.serve.app import create_app
-    from priorflow.stream.serve.cluster import KafkaBackend
-    from priorflow.stream.serve.memory import MemoryBackend
-    from priorflow.stream.serve.server import Port
+    from priorflow.stream.serve.backends.cluster import KafkaBackend
+    from priorflow.stream.serve.backends.memory import MemoryBackend
+    from priorflow.stream.serve.http.server import Port
 
     port = stack.enter_context(Port("127.0.0.1", _PORT if args.port is None else args.port))
     if args.kafka:

@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 
 from priorflow.estimators.priors.empirical_bayes import fit_prior
-from priorflow.stream.cli.rows import read_rows
+from priorflow.stream.cli.numeric_rows import read_rows
 from priorflow.stream.errors import Failure
 
 _LIMITS = {

@@ -14,7 +14,7 @@ from priorflow.stream.cli.table import printable, table
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import load
 from priorflow.stream.embedded.replay import Replay
-from priorflow.stream.engine.source import Tally
+from priorflow.stream.engine.source import EventCounts
 from priorflow.stream.errors import Failure, UsageError
 
 _SHOWN = 20
@@ -62,17 +62,17 @@ def _write(file: BinaryIO, columns: Iterable[Texts]) -> None:
         file.write(records.as_lines().data)
 
 
-def _report(tallies: dict[str, Tally], rejected: Path) -> None:
+def _report(tallies: dict[str, EventCounts], rejected: Path) -> None:
     for name, tally in tallies.items():
         print(f"{name}: {counts(tally)}", file=sys.stderr)
     refuse_if_most_rejected(tallies, f"See {rejected}.")
 
 
-def counts(tally: Tally) -> str:
+def counts(tally: EventCounts) -> str:
     return f"{tally.counted:,} counted, {tally.passed:,} passed over, {tally.rejected:,} rejected"
 
 
-def refuse_if_most_rejected(tallies: dict[str, Tally], advice: str) -> None:
+def refuse_if_most_rejected(tallies: dict[str, EventCounts], advice: str) -> None:
     for name, tally in tallies.items():
         if tally.rejected > tally.counted + tally.passed:
             reason = printable(tally.reasons.most_common(1)[0][0])

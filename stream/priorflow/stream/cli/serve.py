@@ -7,8 +7,8 @@ from priorflow.stream.cli import heap
 from priorflow.stream.cli.signals import on_stop
 from priorflow.stream.config import load
 from priorflow.stream.serve.app import create_app
-from priorflow.stream.serve.cluster import KafkaBackend
-from priorflow.stream.serve.server import Port
+from priorflow.stream.serve.backends.cluster import KafkaBackend
+from priorflow.stream.serve.http.server import Port
 
 
 def main(args: Namespace) -> None:

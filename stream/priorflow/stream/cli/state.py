@@ -9,10 +9,10 @@ from priorflow.stream.cli.terminal import inert_json
 from priorflow.stream.config import Config, load
 from priorflow.stream.engine import imports
 from priorflow.stream.errors import Failure, UsageError
-from priorflow.stream.kafka import maintenance
 from priorflow.stream.kafka.adapter.client import reported
-from priorflow.stream.kafka.export import export
-from priorflow.stream.kafka.maintenance import Sequel
+from priorflow.stream.kafka.state import maintenance
+from priorflow.stream.kafka.state.export import export
+from priorflow.stream.kafka.state.maintenance import Sequel
 from priorflow.stream.models import models_of
 
 _SEQUELS = {

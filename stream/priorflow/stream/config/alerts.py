@@ -9,23 +9,25 @@ from priorflow.stream.config.types import Number, Section, seconds
 Rate = Annotated[Number, Field(gt=0, lt=1)]
 
 
-class Rarity(NamedTuple):
+class RunLength(NamedTuple):
     """A false alarm is to be rarer than both. Either may be 0."""
 
     trials: float
     seconds: float
 
 
-def _rarity(value: Any) -> Rarity:
+def _run_length(value: Any) -> RunLength:
     if isinstance(value, str):
-        return Rarity(0, seconds(value))
+        return RunLength(0, seconds(value))
     if type(value) not in (int, float) or not 1000 <= value <= 1e18:
         raise ValueError('expected a count of at least 1,000 trials, or a duration such as "7d"')
-    return Rarity(value, 0)
+    return RunLength(value, 0)
 
 
 class DriftSettings(Section):
-    false_alarm_every: Annotated[Rarity, PlainValidator(_rarity)] = Rarity(1e6, seconds("7d"))
+    false_alarm_every: Annotated[RunLength, PlainValidator(_run_length)] = RunLength(
+        1e6, seconds("7d")
+    )
     min_effect: Annotated[Number, Field(ge=0, lt=1)] = 0.05
     reset: bool = False
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.config import Config
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.output import Output
-from priorflow.stream.kafka.restore import Archive
 from priorflow.stream.kafka.sender import Sender
-from priorflow.stream.kafka.topics import prepare
-from priorflow.stream.kafka.worker import Worker
+from priorflow.stream.kafka.state.reader import StateReader
+from priorflow.stream.kafka.topics.own_topics import prepare
+from priorflow.stream.kafka.worker.worker import Worker
 
 # A demo with no end would fill 8 GB an hour. A partition keeps some minutes of its traffic.
 _RETENTION = {
@@ -34,7 +34,7 @@ class OnKafka:
         self.config = config = config.model_copy(update={"kafka": kafka})
         admin = stack.enter_context(closing(Admin(kafka)))
         prepare(admin, config)
-        self._archive = Archive(config, admin, stack.enter_context(closing(Reader(kafka))))
+        self._state_reader = StateReader(config, admin, stack.enter_context(closing(Reader(kafka))))
         self.send = stack.enter_context(closing(Sender(config, config.inputs))).send
         self._output = stack.enter_context(Output(config))
         self._records = self._output.current()
@@ -49,7 +49,7 @@ class OnKafka:
         return [self._records[key] for key in sorted(self._records)]
 
     def alerts(self) -> list[bytes]:
-        fetches = self._archive.scan([Place(self.config.topics.alerts, 0)])
+        fetches = self._state_reader.scan([TopicPartition(self.config.topics.alerts, 0)])
         return [alert for fetch in fetches for alert in fetch.records.values]
 
     def finish(self) -> None:

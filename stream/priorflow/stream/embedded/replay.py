@@ -12,7 +12,7 @@ import numpy as np
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.merger import Merger
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.source import Source
@@ -33,9 +33,9 @@ class Replay(Embedded):
     def __init__(self, config: Config, arguments: Sequence[str], encoding: str = "utf-8") -> None:
         bound = [_bind(config, argument) for argument in arguments]
         counts: dict[str, int] = {}
-        self._places: list[list[Place]] = []
+        self._places: list[list[TopicPartition]] = []
         for topics, _ in bound:
-            self._places.append([Place(topic, counts.get(topic, 0)) for topic in topics])
+            self._places.append([TopicPartition(topic, counts.get(topic, 0)) for topic in topics])
             counts.update({topic: counts.get(topic, 0) + 1 for topic in topics})
         for name, model in config.models.items():
             for setting in ("half_life", "expire_after", "join"):
@@ -73,7 +73,7 @@ class Replay(Embedded):
         merger = Merger(self._tasks, patience=math.inf)
         merger.expect((place for places in self._places for place in places), 0)
         feeds = {number: self._batches(number) for number in range(len(self.files))}
-        ended: set[Place] = set()
+        ended: set[TopicPartition] = set()
         while feeds:
             held = merger.positions.keys()
             number = min(feeds, key=lambda n: held >= set(self._places[n]))
@@ -96,7 +96,7 @@ class Replay(Embedded):
             yield self.learn(room=Room(_CHORES))
         yield self.finish()
 
-    def _expiring(self, number: int) -> list[tuple[Source, Place, Model]]:
+    def _expiring(self, number: int) -> list[tuple[Source, TopicPartition, Model]]:
         """Return the models that forget keys while they read a file."""
         found = (each for each in self._timed if each[1] in self._places[number])
         return [(source, place, model) for source, place, model in found if not model.window]

@@ -10,11 +10,11 @@ import numpy as np
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
-from priorflow.stream.engine.checkpoints import Control, Place
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import settle
-from priorflow.stream.engine.source import Tally
+from priorflow.stream.engine.source import EventCounts
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.engine.watermarks import Newest
 from priorflow.stream.events.framed.schemas import Registry
@@ -37,7 +37,11 @@ class Embedded:
         config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"shards": 1})})
         self._topics, self._tasks = config.topics, Tasks(config, models_of(config), registry)
         counts = dict.fromkeys(config.inputs, 1) if partitions is None else partitions
-        extents = {Place(t, n): Extent("", c, 0, 0) for t, c in counts.items() for n in range(c)}
+        extents = {
+            TopicPartition(t, n): OffsetRange("", c, 0, 0)
+            for t, c in counts.items()
+            for n in range(c)
+        }
         self._tasks.adopt_sources(extents, Control())
         self._timed = [
             (source, place, model)
@@ -52,8 +56,8 @@ class Embedded:
         self._tasks.adopt_shard(self._shard)
 
     @property
-    def tallies(self) -> dict[str, Tally]:
-        tallies: dict[str, Tally] = {}
+    def tallies(self) -> dict[str, EventCounts]:
+        tallies: dict[str, EventCounts] = {}
         for topic, source in self._tasks.sources.items():
             for model in source.models:
                 name = model.name if topic == model.settings.topic else f"{model.name} (rewards)"
@@ -73,7 +77,7 @@ class Embedded:
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """JSON events, as if they had just come through Kafka."""
-        place, now = Place(topic, 0), time.time_ns() // 1000
+        place, now = TopicPartition(topic, 0), time.time_ns() // 1000
         start = max(self._tasks.sources[topic].offsets(place))
         offsets = start + np.arange(len(payloads))
         stamps, stop = np.full(len(payloads), now // 1000), start + len(payloads)
@@ -112,7 +116,7 @@ class Embedded:
             for slots in learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
                 yield learner.model.records(table, slots)
 
-    def _catch_up(self, places: Container[Place]) -> None:
+    def _catch_up(self, places: Container[TopicPartition]) -> None:
         """Bring these feeds, which have nothing unread, up to their newest times."""
         for source, place, model in self._timed:
             if place in places:

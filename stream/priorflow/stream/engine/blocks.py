@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.engine.seal import Unreadable
+from priorflow.stream.engine.envelope import Unreadable
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.events.times import EARLIEST
 from priorflow.stream.models.events import Events

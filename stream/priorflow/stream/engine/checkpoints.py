@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.engine.envelope import Unreadable, pack, unpack
 from priorflow.stream.engine.meaning import check_meaning, differences, generation, superseded
-from priorflow.stream.engine.seal import Unreadable, pack, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 
@@ -18,7 +18,7 @@ JOINED = ""
 """Stands for the topic in blocks that a join sends. Its partitions are the shards."""
 
 
-class Place(NamedTuple):
+class TopicPartition(NamedTuple):
     topic: str
     partition: int
 
@@ -79,7 +79,7 @@ class JoinCheckpoint(Struct, array_like=True):
     segments: int = 0
 
 
-class Intake(Struct, array_like=True):
+class ModelCheckpoint(Struct, array_like=True):
     """One model's standing in one shard."""
 
     meaning: dict[str, int]
@@ -102,10 +102,10 @@ class Intake(Struct, array_like=True):
 class ShardCheckpoint(Struct, array_like=True):
     offset: int = 0
     """In the shuffle partition."""
-    models: dict[str, Intake] = field(default_factory=dict)
+    models: dict[str, ModelCheckpoint] = field(default_factory=dict)
 
 
-class Control(dict[Place, dict[str, Progress]]):
+class Control(dict[TopicPartition, dict[str, Progress]]):
     """The control topic's content: each model's progress, for each input partition."""
 
     def read(self, records: Records) -> None:
@@ -113,7 +113,11 @@ class Control(dict[Place, dict[str, Progress]]):
         values = unpack(records.values, dict[str, Progress])
         try:
             self.update(
-                zip((msgspec.json.decode(k, type=Place) for k in records.keys), values, strict=True)
+                zip(
+                    (msgspec.json.decode(k, type=TopicPartition) for k in records.keys),
+                    values,
+                    strict=True,
+                )
             )
         except ValueError:
             raise Unreadable from None
@@ -123,10 +127,10 @@ class Control(dict[Place, dict[str, Progress]]):
             Texts.of([msgspec.json.encode(place) for place in self]), pack(*self.values())
         )
 
-    def of(self, model: str) -> dict[Place, Progress]:
+    def of(self, model: str) -> dict[TopicPartition, Progress]:
         return {place: models[model] for place, models in self.items() if model in models}
 
-    def current(self, model: Model) -> dict[Place, Progress]:
+    def current(self, model: Model) -> dict[TopicPartition, Progress]:
         """Return a model's progress since its settings were last corrected."""
         stored = self.of(model.name).items()
         return {place: each for place, each in stored if not superseded(model, each.meaning)}

@@ -11,8 +11,8 @@ from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.engine import blocks
 from priorflow.stream.engine.checkpoints import Control
+from priorflow.stream.engine.envelope import VERSION, pack
 from priorflow.stream.engine.join.windows import Windows
-from priorflow.stream.engine.seal import VERSION, pack
 from priorflow.stream.models import Model
 from priorflow.stream.models.table import Table
 

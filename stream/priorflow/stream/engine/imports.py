@@ -13,6 +13,7 @@ from priorflow.stream import limits
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine import blocks
+from priorflow.stream.engine.envelope import Unreadable, check_version, unpack
 from priorflow.stream.engine.exports import (
     END,
     End,
@@ -25,7 +26,6 @@ from priorflow.stream.engine.exports import (
 )
 from priorflow.stream.engine.join import joiner
 from priorflow.stream.engine.meaning import differences, misread
-from priorflow.stream.engine.seal import Unreadable, check_version, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events

@@ -7,10 +7,10 @@ import msgspec
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.learner import Learner
+from priorflow.stream.engine.envelope import Unreadable, pack, unpack
 from priorflow.stream.engine.messages import Fetch
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.seal import Unreadable, pack, unpack
 
 PARKED = b"parked "
 
@@ -39,7 +39,7 @@ class Inbox:
     roll-out, until an owner knows it.
     """
 
-    def __init__(self, learners: Mapping[str, Learner]) -> None:
+    def __init__(self, learners: Mapping[str, ModelShard]) -> None:
         self._learners = learners
         self.position = 0
         """The next offset to fetch."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection, Mapping
 
-from priorflow.stream.engine.checkpoints import Pause, Place, Progress
-from priorflow.stream.engine.messages import Extent
+from priorflow.stream.engine.checkpoints import Pause, Progress, TopicPartition
+from priorflow.stream.engine.messages import OffsetRange
 
 REMADE = "remade"
 """Takes the place of a checkpoint's landmark once the partition is found to hold another event."""
@@ -30,7 +30,7 @@ def same_topic(stored: str, present: str) -> bool:
     return stored != REMADE and (unknown or stored == present)
 
 
-def loss(place: Place, progress: Progress, extent: Extent) -> str | None:
+def loss(place: TopicPartition, progress: Progress, extent: OffsetRange) -> str | None:
     if not same_topic(progress.topic_id, extent.topic_id):
         return f"the topic {place.topic} was deleted and made again"
     if progress.offset < extent.earliest:
@@ -40,7 +40,7 @@ def loss(place: Place, progress: Progress, extent: Extent) -> str | None:
     return None
 
 
-def accept(progress: Progress, extent: Extent) -> None:
+def accept(progress: Progress, extent: OffsetRange) -> None:
     """Move a checkpoint past its loss, to what the partition holds now."""
     cut = same_topic(progress.topic_id, extent.topic_id) and progress.offset > extent.latest
     progress.offset = extent.latest if cut else extent.earliest
@@ -48,7 +48,9 @@ def accept(progress: Progress, extent: Extent) -> None:
 
 
 def pause_for(
-    topics: Collection[str], stored: Mapping[Place, Progress], extents: Mapping[Place, Extent]
+    topics: Collection[str],
+    stored: Mapping[TopicPartition, Progress],
+    extents: Mapping[TopicPartition, OffsetRange],
 ) -> Pause | None:
     """Say why a model that reads these topics cannot go on from its checkpoints, if it cannot."""
     present, read = {place.topic for place in extents}, {place.topic for place in stored}

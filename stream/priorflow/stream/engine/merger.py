@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorflow.stream.columns import Floats, Ints, bounds_of
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.events.batch import Batch
@@ -45,41 +45,47 @@ class Merger:
     def __init__(self, tasks: Tasks, patience: float = 2 * SECOND) -> None:
         """A partition that delivers nothing for `patience` holds up no other."""
         self._tasks, self._patience = tasks, patience
-        self._held: dict[Place, deque[_Held]] = defaultdict(deque)
-        self._behind: dict[Place, float] = {}
+        self._held: dict[TopicPartition, deque[_Held]] = defaultdict(deque)
+        self._behind: dict[TopicPartition, float] = {}
         """The partitions that have more to deliver, and the event time that each has come to."""
-        self._asked: dict[Place, int] = {}
+        self._asked: dict[TopicPartition, int] = {}
         joins = [(m.join.topic, m.topic) for m in tasks.config.models.values() if m.join]
         self._groups = {topic: topic for topic in tasks.config.inputs} | dict(joins)
 
     @property
-    def positions(self) -> dict[Place, int]:
+    def positions(self) -> dict[TopicPartition, int]:
         """Where to read on in the partitions that have batches held."""
         return {place: held[-1].stop for place, held in self._held.items() if held}
 
     @property
-    def full(self) -> list[Place]:
+    def full(self) -> list[TopicPartition]:
         """The partitions to pause. Two batches each keep the next fetch on its way."""
         most = 1 if len(self._held) > _MANY_PARTITIONS else 2
         return [place for place, held in self._held.items() if len(held) >= most]
 
-    def expect(self, places: Iterable[Place], now: int) -> None:
+    def expect(self, places: Iterable[TopicPartition], now: int) -> None:
         """Note partitions that have a backlog, before any of it has come."""
         for place in places:
             self._behind[place], self._asked[place] = -math.inf, now
 
-    def hold_open(self, places: Iterable[Place], now: int) -> None:
+    def hold_open(self, places: Iterable[TopicPartition], now: int) -> None:
         """Go on waiting for these partitions, which are silent only because they are not read."""
         self._asked.update(dict.fromkeys(places, now))
 
-    def keep(self, places: Iterable[Place]) -> None:
+    def keep(self, places: Iterable[TopicPartition]) -> None:
         """Forget the other partitions."""
         for place in (self._held.keys() | self._behind.keys()) - set(places):
             self._held.pop(place, None)
             self._behind.pop(place, None)
 
     def add(
-        self, place: Place, start: int, stop: int, events: Fetch | Batch, more: bool, now: int
+        self,
+        place: TopicPartition,
+        start: int,
+        stop: int,
+        events: Fetch | Batch,
+        more: bool,
+        now: int,
     ) -> None:
         held = _Held(start, stop, events, -math.inf)
         if more or self._behind:
@@ -91,7 +97,7 @@ class Merger:
         if not more:
             self.end(place)
 
-    def end(self, place: Place) -> None:
+    def end(self, place: TopicPartition) -> None:
         """Note that a partition has no more for now."""
         self._behind.pop(place, None)
 
@@ -121,7 +127,7 @@ class Merger:
             if self._tasks.source_room <= 0:
                 self._held[place] = self._held.pop(place)  # The others come first next time.
 
-    def _read(self, place: Place, held: _Held, rows: int, now: int) -> bool:
+    def _read(self, place: TopicPartition, held: _Held, rows: int, now: int) -> bool:
         """Hand on the first rows of a batch, and tell whether the commit had room for them."""
         source, events = self._tasks.sources[place.topic], held.events
         if isinstance(events, Batch):
@@ -141,7 +147,7 @@ class Merger:
                 return True
         return False
 
-    def _times(self, place: Place, events: Fetch | Batch, rows: Ints) -> Floats:
+    def _times(self, place: TopicPartition, events: Fetch | Batch, rows: Ints) -> Floats:
         """By the first model on the topic that has a time field. −inf where there is no time."""
         source, found = self._tasks.sources[place.topic], np.full(len(rows), np.nan)
         timed = next((model.settings for model in source.models if model.settings.time), None)

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from priorflow.stream.columns import Ints
 from priorflow.stream.columns.texts import Records
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 
 
 class Fetch(NamedTuple):
     """The committed messages of a partition from offset `start` up to `stop`. There may be none."""
 
-    place: Place
+    place: TopicPartition
     start: int
     stop: int
     offsets: Ints
@@ -21,7 +21,7 @@ class Fetch(NamedTuple):
         return Fetch(*self[:3], self.offsets[rows], self.timestamps[rows], self.records.take(rows))
 
 
-class Extent(NamedTuple):
+class OffsetRange(NamedTuple):
     """A partition as it stands on the broker."""
 
     topic_id: str

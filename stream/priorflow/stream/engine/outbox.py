@@ -8,7 +8,7 @@ from priorflow.stream.columns import Array
 from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.engine import blocks
-from priorflow.stream.engine.seal import pack
+from priorflow.stream.engine.envelope import pack
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
 

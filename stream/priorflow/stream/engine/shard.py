@@ -7,13 +7,13 @@ import msgspec
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.checkpoints import Intake, Place, ShardCheckpoint
+from priorflow.stream.engine.checkpoints import ModelCheckpoint, ShardCheckpoint, TopicPartition
+from priorflow.stream.engine.envelope import LostRecords, Unreadable, pack, unpack
 from priorflow.stream.engine.inbox import PARKED, Inbox
 from priorflow.stream.engine.join.joiner import WINDOWS
-from priorflow.stream.engine.learner import Learner
 from priorflow.stream.engine.messages import Fetch, Write
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.seal import LostRecords, Unreadable, pack, unpack
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
@@ -32,9 +32,9 @@ class Shard:
 
     def __init__(self, config: Config, models: dict[str, Model], number: int) -> None:
         self.number, self._topics = number, config.topics
-        self.place = Place(config.topics.shuffle, number)
+        self.place = TopicPartition(config.topics.shuffle, number)
         self.checkpoint = ShardCheckpoint()
-        self.learners = {name: Learner(model, number) for name, model in models.items()}
+        self.learners = {name: ModelShard(model, number) for name, model in models.items()}
         self.inbox = Inbox(self.learners)
         self.stored = False
         """Whether the state topic has a checkpoint of this shard."""
@@ -42,7 +42,7 @@ class Shard:
         """Whether the records restored so far end with a checkpoint, as every commit's do."""
         self.moved = False
         """Whether it has changed since its last commit."""
-        self._state = Place(config.topics.state, number)
+        self._state = TopicPartition(config.topics.state, number)
 
     @property
     def urgent(self) -> bool:
@@ -83,7 +83,7 @@ class Shard:
             if not self.whole:
                 raise Unreadable("stands after the last checkpoint")
             for name, learner in self.learners.items():
-                fresh = Intake(learner.model.meaning, dict(learner.model.look))
+                fresh = ModelCheckpoint(learner.model.meaning, dict(learner.model.look))
                 learner.open(self.checkpoint.models.setdefault(name, fresh))
             self.inbox.open(self.checkpoint.offset)
         except (Unreadable, LostRecords) as error:

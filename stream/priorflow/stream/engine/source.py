@@ -11,9 +11,9 @@ from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine import losses, outbox
-from priorflow.stream.engine.checkpoints import Control, Pause, Place, Progress
+from priorflow.stream.engine.checkpoints import Control, Pause, Progress, TopicPartition
 from priorflow.stream.engine.meaning import superseded
-from priorflow.stream.engine.messages import Extent, Fetch, Write
+from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
 from priorflow.stream.engine.watermarks import FOR_EVER, Newest, Watermarks
 from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.batch import Batch
@@ -21,7 +21,7 @@ from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.messages import MessageDecoder
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
-from priorflow.stream.models.events import Pile
+from priorflow.stream.models.events import EventBuffer
 
 
 class Undecodable(Exception):
@@ -33,7 +33,7 @@ class Undecodable(Exception):
 
 
 @dataclass
-class Tally:
+class EventCounts:
     """What became of the events that one model has read."""
 
     counted: int = 0
@@ -57,14 +57,14 @@ class Source:
     ) -> None:  # fmt: skip
         self.topic, self._models, self._paused = topic, models, paused
         self.checkpoints = Control()
-        self.places: list[Place] = []
+        self.places: list[TopicPartition] = []
         self.awaited = False
-        self.tallies = {model.name: Tally() for model in models}
-        self.ends: dict[Place, Watermarks] = defaultdict(Watermarks)
+        self.tallies = {model.name: EventCounts() for model in models}
+        self.ends: dict[TopicPartition, Watermarks] = defaultdict(Watermarks)
         """The moments at which each partition had its end at some offset."""
-        self.outlooks: dict[tuple[Place, str], Watermarks] = {}
+        self.outlooks: dict[tuple[TopicPartition, str], Watermarks] = {}
         """What a look ahead has found for a partition and a model."""
-        self.newest: dict[tuple[Place, str], Newest] = {}
+        self.newest: dict[tuple[TopicPartition, str], Newest] = {}
         """Gets the times that a model reads in a partition, for those that are put here."""
         self._topics, self._shards = config.topics, config.kafka.shards
         self._decoder = MessageDecoder(config.paths(topic), registry)
@@ -72,11 +72,11 @@ class Source:
         self._time_decoder = MessageDecoder(sorted(set(filter(None, timed))), registry)
         self._partitions = 0
         self._landmarked = False
-        self._piles = {model.name: Pile() for model in models}
+        self._buffers = {model.name: EventBuffer() for model in models}
         self._arrived: dict[str, int] = {}
         self._rejected: list[bytes] = []
         self._rejected_bytes = 0
-        self._moved: dict[str, dict[Place, int]] = {model.name: {} for model in models}
+        self._moved: dict[str, dict[TopicPartition, int]] = {model.name: {} for model in models}
         """The partitions that each model has moved in, with their watermarks at the last commit."""
         self._adopted = False
         """Whether the shards are yet to hear of these partitions from this worker."""
@@ -86,7 +86,9 @@ class Source:
         """Those that are not paused."""
         return [model for model in self._models if model.name not in self._paused]
 
-    def adopt(self, place: Place, extent: Extent, control: Control, accept_loss: bool) -> list[str]:
+    def adopt(
+        self, place: TopicPartition, extent: OffsetRange, control: Control, accept_loss: bool
+    ) -> list[str]:
         """Take over a partition where its stored checkpoint stands. Returns the losses accepted."""
         accepted = []
         self._partitions, self._landmarked = extent.partitions, not extent.topic_id
@@ -112,23 +114,23 @@ class Source:
                 self._retire(model, extent, control, accept_loss)
         return accepted
 
-    def offsets(self, place: Place) -> list[int]:
+    def offsets(self, place: TopicPartition) -> list[int]:
         """Where each model stands. A model that was added later is behind the others."""
         return [self.checkpoints[place][model.name].offset for model in self.models]
 
-    def committed(self, place: Place) -> int:
+    def committed(self, place: TopicPartition) -> int:
         """Return the offset that all models have passed, the paused ones too."""
         return min(self.checkpoints[place][model.name].offset for model in self._models)
 
     @property
-    def moved(self) -> set[Place]:
+    def moved(self) -> set[TopicPartition]:
         moved = {place for places in self._moved.values() for place in places}
         return {place for place in moved if place.partition < self._partitions}
 
     @property
     def load(self) -> int:
         """Roughly the bytes that wait for the next commit."""
-        return self._rejected_bytes + sum(pile.load for pile in self._piles.values())
+        return self._rejected_bytes + sum(buffer.load for buffer in self._buffers.values())
 
     def decode(self, fetch: Fetch) -> Batch:
         return _decoded(self._decoder, fetch)
@@ -142,7 +144,13 @@ class Source:
         self.read(fetch.place, fetch.start, fetch.stop, self.decode(fetch), now, arrived)
 
     def read(
-        self, place: Place, start: int, stop: int, batch: Batch, now: int, arrived: int = NEVER
+        self,
+        place: TopicPartition,
+        start: int,
+        stop: int,
+        batch: Batch,
+        now: int,
+        arrived: int = NEVER,
     ) -> None:
         """Give a partition's events from `start` up to `stop` to each model that stands there."""
         stored = self.checkpoints[place]
@@ -157,7 +165,7 @@ class Source:
                 self._learn(model, place, stop, batch, now, arrived)
         self.advance(place)
 
-    def advance(self, place: Place) -> None:
+    def advance(self, place: TopicPartition) -> None:
         """Move a partition's watermarks on, as far as `ends` and `outlooks` allow."""
         timed = [model for model in self.models if model.needs_watermarks]
         offsets = [self.checkpoints[place][model.name].offset for model in timed]
@@ -168,7 +176,7 @@ class Source:
         if timed:
             self.ends[place].forget_before(min(offsets))
 
-    def reached(self, place: Place, model: Model, time: int) -> None:
+    def reached(self, place: TopicPartition, model: Model, time: int) -> None:
         """Note that a partition has no more events from before `time` for a model."""
         if self.checkpoints[place][model.name].watermark < time:
             self._move(model, place).watermark = time
@@ -192,16 +200,16 @@ class Source:
             writes.append(Write(self._topics.control, 0, checkpoints.records()))
         return writes
 
-    def take_tallies(self) -> dict[str, Tally]:
+    def take_tallies(self) -> dict[str, EventCounts]:
         """Those since the last call. Empty while any event in them waits for a commit."""
         if any(self._moved.values()):
             return {}
-        tallies, self.tallies = self.tallies, {name: Tally() for name in self.tallies}
+        tallies, self.tallies = self.tallies, {name: EventCounts() for name in self.tallies}
         return tallies
 
     def _beginning(
-        self, model: Model, place: Place, extent: Extent, known: dict[Place, Progress],
-        sent: list[int],
+        self, model: Model, place: TopicPartition, extent: OffsetRange,
+        known: dict[TopicPartition, Progress], sent: list[int],
     ) -> Progress:  # fmt: skip
         """`start = "latest"` skips only the partitions that were there when the model began."""
         counts = [each.partitions for at, each in known.items() if at.topic == self.topic]
@@ -210,7 +218,9 @@ class Source:
         offset = extent.latest if skip else extent.earliest
         return Progress(model.meaning, extent.topic_id, first, offset, sent, NEVER, offset, False)
 
-    def _retire(self, model: Model, extent: Extent, control: Control, accept_loss: bool) -> None:
+    def _retire(
+        self, model: Model, extent: OffsetRange, control: Control, accept_loss: bool
+    ) -> None:
         """Deal with the partitions that the topic had before it was made again with fewer.
 
         The owner of partition 0 tells the shards not to wait for them. Should they be added
@@ -226,13 +236,13 @@ class Source:
                 progress.topic_id, progress.offset, progress.began = extent.topic_id, 0, 0
                 progress.paused = None
 
-    def _move(self, model: Model, place: Place) -> Progress:
+    def _move(self, model: Model, place: TopicPartition) -> Progress:
         progress = self.checkpoints[place][model.name]
         self._moved[model.name].setdefault(place, progress.watermark)
         return progress
 
     def _learn(
-        self, model: Model, place: Place, stop: int, batch: Batch, now: int, arrived: int
+        self, model: Model, place: TopicPartition, stop: int, batch: Batch, now: int, arrived: int
     ) -> None:
         tally, progress = self.tallies[model.name], self._move(model, place)
         wanted = (batch.positions >= progress.offset) & (batch.positions < stop)
@@ -254,7 +264,7 @@ class Source:
             newest.add(events.ints("time") if all_count else model.times(batch, rows, now)[1])
         if not len(events):
             return
-        self._piles[model.name].add(events)
+        self._buffers[model.name].add(events)
         progress.counted = progress.counted or self.topic == model.settings.topic
         # Old events that were loaded just now may have partners that are still being loaded.
         join = model.settings.join
@@ -267,7 +277,7 @@ class Source:
         self._rejected_bytes += 4 * len(self._rejected[-1])  # It is copied on its way out.
 
     def _shuffle(self, model: Model) -> Iterator[Write]:
-        pile, self._piles[model.name] = self._piles[model.name], Pile()
+        buffer, self._buffers[model.name] = self._buffers[model.name], EventBuffer()
         moved, self._moved[model.name] = self._moved[model.name], {}
         origins = []
         for place, before in moved.items():
@@ -276,7 +286,7 @@ class Source:
                 outbox.Origin(place.partition, progress.sent, before, progress.watermark)
             )
         if origins:
-            events = pile.events() if pile.size else None
+            events = buffer.events() if buffer.size else None
             news = self._adopted or any(origin.after != origin.before for origin in origins)
             sent = outbox.send(
                 model, self.topic, self._partitions, origins, events,

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.config import Config
 from priorflow.stream.engine import losses
-from priorflow.stream.engine.checkpoints import Control, Pause, Place
+from priorflow.stream.engine.checkpoints import Control, Pause, TopicPartition
 from priorflow.stream.engine.join.matching import REPEATS, STRAYS
-from priorflow.stream.engine.messages import Extent, Fetch, Write
+from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
@@ -35,7 +35,7 @@ class Commit(NamedTuple):
     task that writes anything has one."""
 
     writes: Iterator[Write]
-    offsets: dict[Place, int]
+    offsets: dict[TopicPartition, int]
     size: float = 0
     """The estimated bytes of its largest part: the sources', the blocks' or the chores'."""
 
@@ -48,7 +48,7 @@ class Tasks:
     ) -> None:
         self.config, self.models, self._registry = config, models, registry
         self.sources: dict[str, Source] = {}
-        self.shards: dict[Place, Shard] = {}
+        self.shards: dict[TopicPartition, Shard] = {}
         self.awaited: set[str] = set()
         """Input topics that were missing at the start, so that nothing in them is history."""
         self.paused: dict[str, Pause] = {}
@@ -59,8 +59,8 @@ class Tasks:
         self._overflowed = False
 
     def adopt_sources(
-        self, extents: Mapping[Place, Extent], control: Control, accept_loss: bool = False,
-        owned: Iterable[Place] | None = None,
+        self, extents: Mapping[TopicPartition, OffsetRange], control: Control,
+        accept_loss: bool = False, owned: Iterable[TopicPartition] | None = None,
     ) -> list[str]:  # fmt: skip
         """Own these input partitions, and no others. Call it with nothing left to commit.
 
@@ -113,7 +113,7 @@ class Tasks:
         shard.open()
         self.shards[shard.place] = shard
 
-    def offsets(self) -> dict[Place, list[int]]:
+    def offsets(self) -> dict[TopicPartition, list[int]]:
         """Where to read on in each partition: an offset for each model that is not paused."""
         return {place: [shard.inbox.position] for place, shard in self.shards.items()} | {
             place: source.offsets(place)
@@ -122,7 +122,7 @@ class Tasks:
             for place in source.places
         }
 
-    def committed(self) -> dict[Place, int]:
+    def committed(self) -> dict[TopicPartition, int]:
         """Return the offset of each partition as the last commit left it, if nothing has moved."""
         sources = ((source, place) for source in self.sources.values() for place in source.places)
         shards = {place: shard.inbox.published for place, shard in self.shards.items()}
@@ -176,7 +176,7 @@ class Tasks:
         return min(self.commit_size, _MOST_LOAD) - sum(each.load for each in self.sources.values())
 
     @property
-    def crowded(self) -> list[Place]:
+    def crowded(self) -> list[TopicPartition]:
         """The shards that should get no more blocks until they have applied some."""
         if sum(shard.inbox.size for shard in self.shards.values()) <= _MOST_INBOX:
             return []

@@ -9,11 +9,11 @@ from priorflow.stream.engine.checkpoints import Control
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka import inputs, topics
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
-from priorflow.stream.kafka.restore import Archive
-from priorflow.stream.kafka.session import new_transactional_id
+from priorflow.stream.kafka.state.reader import StateReader
+from priorflow.stream.kafka.topics import inputs, own_topics
+from priorflow.stream.kafka.worker.session import new_transactional_id
 from priorflow.stream.models import models_of
 
 _SAMPLE = 100  # offsets of each partition
@@ -26,12 +26,12 @@ def problems(config: Config) -> list[str]:
         try:
             if not found and admin.topics([config.topics.control]):
                 with closing(Reader(config.kafka)) as reader:
-                    control = Archive(config, admin, reader).control()
+                    control = StateReader(config, admin, reader).control()
                     found += _pauses(config, admin, reader, control)
         except Failure as failure:
             found.append(str(failure))
         try:
-            found += topics.problems(admin, config, control)
+            found += own_topics.problems(admin, config, control)
         except Failure as failure:
             found.append(str(failure))
         return list(dict.fromkeys(found))  # Each step may meet the same missing permission.

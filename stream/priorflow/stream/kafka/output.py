@@ -10,14 +10,14 @@ from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.murmur import partition_of
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
-from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.foreign import report_foreign
-from priorflow.stream.kafka.restore import Archive
+from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.models import models_of
 from priorflow.stream.models.published import Posteriors
 
@@ -43,11 +43,11 @@ class Output:
             self._found = admin.topics([topic])
             if not self._found:
                 raise Failure(f"the topic {topic} does not exist yet; `priorflow run` makes it")
-            self._places = [Place(topic, n) for n in range(self._found[topic].partitions)]
+            self._places = [TopicPartition(topic, n) for n in range(self._found[topic].partitions)]
             if key:
                 self._places = [self._places[partition_of(Texts.of([key]), len(self._places))[0]]]
             self._reader = stack.enter_context(closing(Reader(config.kafka, max_wait=0.4)))
-            self._archive = Archive(config, admin, self._reader)
+            self._state_reader = StateReader(config, admin, self._reader)
             self._resources = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -57,7 +57,7 @@ class Output:
         self._resources.close()
 
     def current(self) -> dict[bytes, bytes]:
-        found = self._latest(self._archive.scan(self._places))
+        found = self._latest(self._state_reader.scan(self._places))
         return {key: record for key, record in found.items() if record is not None}
 
     def changes(self, seconds: float) -> Changes:
@@ -72,15 +72,17 @@ class Output:
         """Yield the next records, in the order of each partition."""
         return map(self._sift, self._reader.poll(seconds))
 
-    def ends(self) -> dict[Place, int]:
+    def ends(self) -> dict[TopicPartition, int]:
         """How far `poll` has to come for all that is published by now."""
         found = self._admin.topics(self._found)
         # Fetches go by name, so they would read on in a topic that was deleted and made again.
         if [info[:2] for info in found.values()] != [info[:2] for info in self._found.values()]:
-            raise Setback(f"the topic {self._places[0].topic} was deleted or got more partitions")
+            raise RetriableError(
+                f"the topic {self._places[0].topic} was deleted or got more partitions"
+            )
         return self._admin.ends(self._places)
 
-    def has_reached(self, ends: Mapping[Place, int]) -> bool:
+    def has_reached(self, ends: Mapping[TopicPartition, int]) -> bool:
         return all(self._reader.positions[place] >= end for place, end in ends.items())
 
     def _sift(self, fetch: Fetch) -> Records:

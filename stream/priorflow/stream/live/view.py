@@ -11,15 +11,15 @@ from typing import Self
 from priorflow.stream.config import Config, load
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.output import Output
-from priorflow.stream.live.answers import Answers
 from priorflow.stream.live.follower import Follower
-from priorflow.stream.live.shelf import Shelf
+from priorflow.stream.live.posterior_view import PosteriorView
+from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import Model
 
 _PROBE_SECONDS = 0.5
 
 
-class LiveView(Answers):
+class LiveView(PosteriorView):
     """The posteriors of a service, looked up with no network call. Threads may share it.
 
     It waits up to `wait` seconds for all that is published, and raises `Failure` if that does not
@@ -35,7 +35,7 @@ class LiveView(Answers):
         models: Iterable[str] | None = None,
         wait: float = 60,
         seed: int | None = None,
-        shelf: Callable[[Model], Shelf] = Shelf,
+        shelf: Callable[[Model], RecordStore] = RecordStore,
     ) -> None:
         config = config if isinstance(config, Config) else load(Path(config))
         super().__init__(config, models, seed, shelf)

@@ -57,7 +57,7 @@ def _order(times: Ints) -> Ints | None:
     return np.argsort(millis if narrow else micros, kind="stable")
 
 
-class Pile:
+class EventBuffer:
     """Events gathered between two commits, with one dictionary for each label column."""
 
     def __init__(self) -> None:

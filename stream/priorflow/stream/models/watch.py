@@ -28,7 +28,7 @@ class Alert(NamedTuple):
 class Terms(NamedTuple):
     """A detector's last arguments."""
 
-    rarity: Floats
+    run_length: Floats
     min_effect: float
     pool: Floats
     least: float = 1.0
@@ -95,16 +95,18 @@ def terms(
     pool, traffic = np.split(totals, [len(overdispersion.POOL_FIELDS)])
     if every.seconds and len(times):
         least = float(every.trials or MIN_RUN_LENGTH)
-        rarity = _rarities(traffic, trials, times, every.seconds * SECOND, model.shards, least)
+        run_length = _run_lengths(
+            traffic, trials, times, every.seconds * SECOND, model.shards, least
+        )
     else:
         # A duration says nothing about events that have no times.
-        rarity = np.full(count, float(every.trials or DriftSettings().false_alarm_every.trials))
-    yield Terms(rarity, float(drift.min_effect), pool)
+        run_length = np.full(count, float(every.trials or DriftSettings().false_alarm_every.trials))
+    yield Terms(run_length, float(drift.min_effect), pool)
     table.totals.update(zip(names, totals.tolist(), strict=True))
 
 
 @kernel
-def _rarities(
+def _run_lengths(
     traffic: Floats, trials: Ints, times: Ints, duration: float, shards: int, least: float
 ) -> Floats:
     """The trials that the whole model gets in `duration`, at the pace of about the last one.
@@ -112,7 +114,7 @@ def _rarities(
     Taking each shard for an even part is exact in the sum: a busy shard is that much stricter.
     """
     count, span, newest = traffic[0], traffic[1], traffic[2]
-    rarities = np.empty(len(times))
+    run_lengths = np.empty(len(times))
     for i in range(len(times)):
         if count == 0:
             newest = times[i]
@@ -121,6 +123,6 @@ def _rarities(
             if span > 2 * duration:
                 count, span = count * duration / span, duration
         count += trials[i] if len(trials) else 1
-        rarities[i] = max(count * shards * duration / max(span, min(duration, SECOND)), least)
+        run_lengths[i] = max(count * shards * duration / max(span, min(duration, SECOND)), least)
     traffic[0], traffic[1], traffic[2] = count, span, newest
-    return rarities
+    return run_lengths

@@ -14,14 +14,14 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from priorflow.stream.live.arguments import BadArgument
-from priorflow.stream.serve.answering import unready
-from priorflow.stream.serve.backend import Backend
-from priorflow.stream.serve.probes import family, probes
-from priorflow.stream.serve.reads import add_reads
-from priorflow.stream.serve.refusal import Refusal, invalid
-from priorflow.stream.serve.routes import Queried, new_app
-from priorflow.stream.serve.writes import add_writes
+from priorflow.stream.live.parameters import BadArgument
+from priorflow.stream.serve.api.reads import add_reads
+from priorflow.stream.serve.api.responses import unready
+from priorflow.stream.serve.api.writes import add_writes
+from priorflow.stream.serve.backends.backend import Backend
+from priorflow.stream.serve.http.probes import family, probes
+from priorflow.stream.serve.http.refusal import Refusal, invalid
+from priorflow.stream.serve.http.requests import Queried, new_app
 
 _STATIC = Path(__file__).with_name("static")
 

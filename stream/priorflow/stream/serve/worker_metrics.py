@@ -1,4 +1,4 @@
-"""A worker's probes, and its vitals as Prometheus metrics. They are built only when scraped."""
+"""A worker's probes, and its stats as Prometheus metrics. They are built only when scraped."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -10,40 +10,40 @@ from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.utils import floatToGoString
 
-from priorflow.stream.kafka.vitals import COMMIT_BUCKETS, Vitals
-from priorflow.stream.serve.probes import family, probes
+from priorflow.stream.kafka.worker.stats import COMMIT_BUCKETS, WorkerStats
+from priorflow.stream.serve.http.probes import family, probes
 
 _PREFIX = "priorflow_worker_"
 
 
-def create_app(vitals: Vitals) -> FastAPI:
+def create_app(stats: WorkerStats) -> FastAPI:
     def collect() -> list[Metric]:
-        with vitals.lock:
-            return list(_families(vitals))
+        with stats.lock:
+            return list(_families(stats))
 
     app = FastAPI(openapi_url=None)
-    app.include_router(probes(vitals.problem, collect, fault=vitals.stuck))
+    app.include_router(probes(stats.problem, collect, fault=stats.stuck))
     return app
 
 
-def _families(vitals: Vitals) -> Iterator[Metric]:
-    paused = {model: bool(reason) for model, reason in vitals.paused.items()}
+def _families(stats: WorkerStats) -> Iterator[Metric]:
+    paused = {model: bool(reason) for model, reason in stats.paused.items()}
     for kind, name, labels, values, text in [
-        (Counter, "events", "model topic outcome", vitals.events, "Events read"),
-        (Counter, "rejections", "model reason", vitals.rejections, "Events rejected"),
-        (Counter, "alerts", "model type", vitals.alerts, "Alerts published"),
-        (Counter, "unmatched", "model kind", vitals.unmatched, "Events that a join dropped"),
-        (Counter, "recoveries", "", vitals.recoveries, "Fresh starts from the last commit"),
-        (Gauge, "ready", "", vitals.problem() is None, "Whether /readyz passes"),
+        (Counter, "events", "model topic outcome", stats.events, "Events read"),
+        (Counter, "rejections", "model reason", stats.rejections, "Events rejected"),
+        (Counter, "alerts", "model type", stats.alerts, "Alerts published"),
+        (Counter, "unmatched", "model kind", stats.unmatched, "Events that a join dropped"),
+        (Counter, "recoveries", "", stats.recoveries, "Fresh starts from the last commit"),
+        (Gauge, "ready", "", stats.problem() is None, "Whether /readyz passes"),
         (Gauge, "paused", "model", paused, "Whether the model cannot read its input"),
-        (Gauge, "lag", "topic partition", vitals.lags, "Offsets past the last commit"),
-        (Gauge, "shards", "", vitals.shards, "Shards owned"),
-        (Gauge, "keys", "model", vitals.keys, "Keys in the shards owned"),
-        (Gauge, "open_impressions", "model", vitals.pending, "Impressions that await a reward"),
-        (Gauge, "restore_ratio", "", vitals.restored, "How far the latest restore has come"),
-        (Gauge, "last_commit_timestamp_seconds", "", vitals.last_commit or {}, "The last commit"),
+        (Gauge, "lag", "topic partition", stats.lags, "Offsets past the last commit"),
+        (Gauge, "shards", "", stats.shards, "Shards owned"),
+        (Gauge, "keys", "model", stats.keys, "Keys in the shards owned"),
+        (Gauge, "open_impressions", "model", stats.pending, "Impressions that await a reward"),
+        (Gauge, "restore_ratio", "", stats.restored, "How far the latest restore has come"),
+        (Gauge, "last_commit_timestamp_seconds", "", stats.last_commit or {}, "The last commit"),
     ]:
         yield family(kind, _PREFIX + name, labels, values, text)
-    buckets = zip(map(floatToGoString, COMMIT_BUCKETS), accumulate(vitals.commits), strict=True)
+    buckets = zip(map(floatToGoString, COMMIT_BUCKETS), accumulate(stats.commits), strict=True)
     text = "The time that a commit took, learning and publishing included"
-    yield Histogram(_PREFIX + "commit_seconds", text, list(buckets), vitals.commit_seconds)
+    yield Histogram(_PREFIX + "commit_seconds", text, list(buckets), stats.commit_seconds)

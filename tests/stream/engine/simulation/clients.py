@@ -5,11 +5,11 @@ from greenlet import GreenletExit, getcurrent
 
 from priorflow.stream.columns.murmur import partition_of
 from priorflow.stream.columns.texts import Records, Texts
-from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.engine.messages import Extent, Fetch
+from priorflow.stream.engine.checkpoints import TopicPartition
+from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.kafka.adapter import reader
 from priorflow.stream.kafka.adapter.admin import TopicInfo
-from priorflow.stream.kafka.adapter.client import Setback
+from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.adapter.member import Mark
 from tests.stream.engine.simulation.kafka import Transaction
 
@@ -33,7 +33,7 @@ class Process:
         fault = world.random.choice(["crash", "pause", "error"])
         world.happened[f"{fault} {name}"] += 1
         if fault == "error":
-            raise Setback("simulated")
+            raise RetriableError("simulated")
         seconds, member = world.random.uniform(0, 1.2 * TRANSACTION_SECONDS), self.member
         if fault == "crash" or seconds > SESSION_SECONDS:
             world.later(SESSION_SECONDS, lambda: self.kafka.group.leave(member))
@@ -70,7 +70,9 @@ class Admin(Client):
         return {name: TopicInfo("id", self.kafka.partitions[name], frozenset()) for name in names}
 
     def places(self, names):
-        return [Place(name, n) for name in names for n in range(self.kafka.partitions[name])]
+        return [
+            TopicPartition(name, n) for name in names for n in range(self.kafka.partitions[name])
+        ]
 
     def ends(self, places):
         self.step("in a request", 0.2)
@@ -81,7 +83,7 @@ class Admin(Client):
 
     def extents(self, places):
         return {
-            at: Extent("id", self.kafka.partitions[at.topic], self.kafka.logs[at].start, end)
+            at: OffsetRange("id", self.kafka.partitions[at.topic], self.kafka.logs[at].start, end)
             for at, end in self.ends(places).items()
         }
 
@@ -116,7 +118,7 @@ class Reader(Client):
         for place in self._ready():
             log, start = self.kafka.logs[place], self.positions[place]
             if start < log.start:  # The restore that follows tells whether anything was lost.
-                raise Setback("offset out of range")
+                raise RetriableError("offset out of range")
             if random.random() < 0.1:
                 continue
             stop = log.stable if random.random() < 0.7 else random.randint(start + 1, log.stable)
@@ -159,7 +161,7 @@ class Writer(Client):
         marks = {place: Mark(offset, token) for place, offset in offsets.items()}
         if marks and not kafka.send_offsets(transaction, marks, *member):
             world.happened["fenced"] += 1
-            raise Setback("fenced")
+            raise RetriableError("fenced")
         self._go_on(transaction, "before the commit")
         # From here the request is on its way, and may arrive after the worker has given up.
         world.later(0.004 * world.random.random(), lambda: transaction.end("committed"))
@@ -167,7 +169,7 @@ class Writer(Client):
         while transaction.state == "open":
             world.sleep(0.002)
         if transaction.state != "committed":
-            raise Setback("timed out")
+            raise RetriableError("timed out")
         world.happened["commit"] += 1
         world.happened["commit by an evicted worker"] += member[0] not in kafka.group.members
 
@@ -175,7 +177,7 @@ class Writer(Client):
         self.step(*step)
         if transaction.state != "open":
             self.world.happened["transaction timed out"] += 1
-            raise Setback("timed out")
+            raise RetriableError("timed out")
 
     def _send(self, transaction, topic, partition, records):
         keys, values = map(listed, records)
@@ -184,7 +186,7 @@ class Writer(Client):
         else:
             numbers = [partition] * len(keys)
         for number, key, value in zip(numbers, keys, values, strict=True):
-            self.kafka.logs[Place(topic, number)].append(key, value, transaction)
+            self.kafka.logs[TopicPartition(topic, number)].append(key, value, transaction)
 
 
 class Member(Client):
@@ -212,7 +214,7 @@ class Member(Client):
             check()
             self.world.sleep(0.02)
         if self._id not in group.assignment:
-            raise Setback("evicted")
+            raise RetriableError("evicted")
         self.identity, self._told = (self._id, group.generation), False
         places = sorted(group.assignment[self._id])
         self.step("in a rebalance")

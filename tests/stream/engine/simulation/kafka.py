@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.assignor import share
 
 
@@ -99,7 +99,7 @@ class Group:
             }
             shares = share(count, owned, random.randrange(6)) if owned else {}
             for member, numbers in shares.items():
-                self.assignment[member] += [Place(topic, number) for number in numbers]
+                self.assignment[member] += [TopicPartition(topic, number) for number in numbers]
 
 
 class Kafka:

@@ -4,18 +4,18 @@ import functools
 from types import SimpleNamespace
 
 from priorflow.stream.config.file import parse
-from priorflow.stream.engine import blocks, learner, merger, tasks, watermarks
-from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.kafka import (
+from priorflow.stream.engine import blocks, merger, model_shard, tasks, watermarks
+from priorflow.stream.engine.checkpoints import TopicPartition
+from priorflow.stream.kafka.topics import own_topics
+from priorflow.stream.kafka.worker import (
     clock,
     commit_size,
+    lookahead,
     loop,
     pauses,
-    scout,
     session,
+    stats,
     topic_watch,
-    topics,
-    vitals,
     worker,
 )
 from priorflow.stream.models import models_of
@@ -30,13 +30,13 @@ _LIMITS = [
     (module, name, getattr(module, name), small)
     for module, name, small in [
         (blocks, "MOST_EVENTS", 12),
-        (learner, "_WIDE", 0),
+        (model_shard, "_WIDE", 0),
         (tasks, "_TURN_CELLS", 1),
-        (learner, "_SLICE", 1),
-        (learner, "_REPUBLISHED", 1),
+        (model_shard, "_SLICE", 1),
+        (model_shard, "_REPUBLISHED", 1),
         (tasks, "_MOST_INBOX", 500),
         (merger, "_LEAST_BYTES", 1000),
-        (scout, "STRETCH", 2),
+        (lookahead, "STRETCH", 2),
         (watermarks, "STRETCH", 2),
         (loop, "_SHUFFLE_LAG", 1),
     ]
@@ -58,15 +58,15 @@ def install(patch):
         for name in ("Admin", "Member", "Reader", "Writer"):
             if hasattr(module, name):
                 patch.setattr(module, name, getattr(clients, name))
-    patch.setattr(topics, "prepare", lambda admin, config: admin.topics(config.topics))
-    patch.setattr(topics, "verify", lambda *_: None)
-    patch.setattr(topics, "record_room", lambda *_: 1 << 20)
+    patch.setattr(own_topics, "prepare", lambda admin, config: admin.topics(config.topics))
+    patch.setattr(own_topics, "verify", lambda *_: None)
+    patch.setattr(own_topics, "record_room", lambda *_: 1 << 20)
     patch.setattr(loop, "_PURGE_SECONDS", 0.2)
     # These only cost time.
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
-    patch.setattr(worker, "rehearse", lambda _: None)
+    patch.setattr(worker, "warm_up", lambda _: None)
     patch.setattr(worker, "gc", SimpleNamespace(collect=lambda: None))
-    for module in (loop, worker, scout, vitals):
+    for module in (loop, worker, lookahead, stats):
         patch.setattr(module.log, "disabled", True)
 
 
@@ -139,5 +139,5 @@ class Schedule:
     def _compact(self):
         for topic in (self._topics.state, self._topics.control):
             for number in range(self._kafka.partitions[topic]):
-                log = self._kafka.logs[Place(topic, number)]
+                log = self._kafka.logs[TopicPartition(topic, number)]
                 log.compact(self._random.randint(0, log.stable))

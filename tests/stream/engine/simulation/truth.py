@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter, defaultdict
 
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from tests.stream.engine.simulation.world import EPOCH
 
 HALF_LIFE_MS, WINDOW_MS, RETAIN_MS = 700, 300, 3000
@@ -187,12 +187,14 @@ class Truth:
     def _send(self, topic, payload, number=None):
         if number is None:
             number = self._random.randrange(self._kafka.partitions[topic])
-        log = self._kafka.logs[Place(topic, number)]
+        log = self._kafka.logs[TopicPartition(topic, number)]
         log.append(None, payload)
         return number, log.end - 1
 
     def _published(self, topic):
-        logs = [self._kafka.logs[Place(topic, n)] for n in range(self._kafka.partitions[topic])]
+        logs = [
+            self._kafka.logs[TopicPartition(topic, n)] for n in range(self._kafka.partitions[topic])
+        ]
         records = [record[2] for log in logs for record in log.committed()]
         assert None not in records, "a busy key has expired"
         return list(map(json.loads, records))

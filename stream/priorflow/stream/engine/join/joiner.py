@@ -9,14 +9,14 @@ from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config.models import JoinSettings
 from priorflow.stream.engine import blocks, outbox
-from priorflow.stream.engine.checkpoints import JOINED, Intake, JoinCheckpoint
+from priorflow.stream.engine.checkpoints import JOINED, JoinCheckpoint, ModelCheckpoint
+from priorflow.stream.engine.envelope import Unreadable, pack, unpack
 from priorflow.stream.engine.join import matching
 from priorflow.stream.engine.join.windows import Segment, Windows
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.seal import Unreadable, pack, unpack
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
-from priorflow.stream.models.events import Events, Pile
+from priorflow.stream.models.events import EventBuffer, Events
 
 WINDOWS = b"windows "
 
@@ -31,7 +31,7 @@ class Part(Struct, array_like=True):
 class Joiner:
     def __init__(self, model: Model, join: JoinSettings, shard: int) -> None:
         self._model, self._join, self._shard = model, join, shard
-        self.piles = {topic: Pile() for topic in model.settings.paths}
+        self.buffers = {topic: EventBuffer() for topic in model.settings.paths}
         self.arrived = NEVER
         """The latest `arrived` among the blocks in the piles."""
         self.windows = Windows(model, join, fresh_checkpoint(model))
@@ -41,7 +41,7 @@ class Joiner:
         """How many state records hold the windows."""
         self._dropped: list[Segment] = []
 
-    def open(self, intake: Intake, stored: dict[bytes, bytes]) -> None:
+    def open(self, intake: ModelCheckpoint, stored: dict[bytes, bytes]) -> None:
         """Take up the stored parts, whose keys reach from `[segment` to `part]`."""
         windows, log = self.windows, self.windows.log
         state = windows.checkpoint = intake.join = intake.join or windows.checkpoint
@@ -64,18 +64,18 @@ class Joiner:
             segment.stop, segment.until, segment.parts = log.size, part.until, index + 1
             segment.stored = segment.stop - segment.start
 
-    def behind(self, intake: Intake) -> bool:
+    def behind(self, intake: ModelCheckpoint) -> bool:
         """Tell whether windows wait to be closed or aged."""
         return self._horizon(intake) > self.windows.checkpoint.horizon or self.windows.ageing_due
 
-    def learn(self, intake: Intake, room: Room) -> list[tuple[int, Records]]:
+    def learn(self, intake: ModelCheckpoint, room: Room) -> list[tuple[int, Records]]:
         """Match what is in hand, close the windows that fit, and return each shard's blocks."""
         windows, before = self.windows, self.windows.checkpoint.horizon
-        for topic, pile in self.piles.items():
-            if pile.size:
+        for topic, buffer in self.buffers.items():
+            if buffer.size:
                 status = matching.LONE_REWARD if topic == self._join.topic else matching.UNREWARDED
-                windows.add(pile.events().by_time(), status, self.arrived)
-                self.piles[topic] = Pile()
+                windows.add(buffer.events().by_time(), status, self.arrived)
+                self.buffers[topic] = EventBuffer()
         windows.advance(self._horizon(intake), room)
         changes, state = windows.take_changes(), windows.checkpoint
         self._dropped += [segment for segment in windows.expire() if segment.parts]
@@ -102,8 +102,8 @@ class Joiner:
             if surplus := self._keys(segment, segment.parts, had):
                 yield Records(surplus, Texts.nulls(len(surplus)))
 
-    def _horizon(self, intake: Intake) -> int:
-        return min(intake.horizon(self.piles), self.limit)
+    def _horizon(self, intake: ModelCheckpoint) -> int:
+        return min(intake.horizon(self.buffers), self.limit)
 
     def _announces(self, before: int, after: int) -> bool:
         """Tell whether this move of the horizon is one that every shard is to hear of.

@@ -15,12 +15,12 @@ from priorflow.stream.columns import Mask
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.decimals import Notation
 from priorflow.stream.events.files.header import Header, find_header, unpadded
 from priorflow.stream.events.files.names import event_fields, locate
 from priorflow.stream.events.files.records import records
 from priorflow.stream.events.files.rows import SPACE, Rows, filled
-from priorflow.stream.events.files.source import Source
 from priorflow.stream.events.files.tables import coded, members, tokens
 from priorflow.stream.events.payloads import NUMERALS
 
@@ -30,7 +30,7 @@ _LONG = f"the row is over {limits.PAYLOAD_BYTES >> 20} MiB"
 
 
 class Delimited:
-    def __init__(self, source: Source, head: bytes, blocks: Iterator[bytes]) -> None:
+    def __init__(self, source: ByteSource, head: bytes, blocks: Iterator[bytes]) -> None:
         self._source, self._head, self._blocks = source, head, blocks
         self.fields: list[str] = []
 

@@ -7,8 +7,8 @@ from typing import Protocol, Self
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.json_text import JsonText, splitter
-from priorflow.stream.events.files.source import Source
 
 _PARQUET = b"PAR1\x15"  # the magic number, and the first byte of a page header or of the footer
 # Zip (and so Excel), older Excel, zstd, xz, bzip2 and Avro.
@@ -26,7 +26,7 @@ class EventFile:
     """One pass over a file, or over standard input where the name is `-`."""
 
     def __init__(self, name: str, encoding: str = "utf-8", twice: bool = False) -> None:
-        self._source = Source(name, encoding, twice)
+        self._source = ByteSource(name, encoding, twice)
         self._form: Form | None = None
 
     def __enter__(self) -> Self:
@@ -67,7 +67,7 @@ class EventFile:
         return self._form
 
 
-def _form(source: Source) -> Form:
+def _form(source: ByteSource) -> Form:
     # pyarrow is slow to import, so only the forms that need it do.
     if source.starts_with(_PARQUET):
         from priorflow.stream.events.files.parquet import Parquet

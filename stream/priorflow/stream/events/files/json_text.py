@@ -15,11 +15,11 @@ from priorflow.stream.columns import Bytes, Ints
 from priorflow.stream.columns.texts import NEWLINE, Texts, view
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.files.byte_source import ENCODING_HINT, ByteSource
 from priorflow.stream.events.files.rows import SPACE, Rows, filled, whole_lines
-from priorflow.stream.events.files.source import ENCODING_HINT, Source
 from priorflow.stream.events.payloads import NOT_UTF8, JsonDecoder
 
-Splitter = Callable[[Source, Iterator[bytes]], Iterator[Rows]]
+Splitter = Callable[[ByteSource, Iterator[bytes]], Iterator[Rows]]
 
 _SAMPLE = 100
 _HINT_DEPTH = 8
@@ -28,7 +28,7 @@ _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _QUOTE, _ESCAPE, _COMMA, _BLANK, _RETURN
 
 
 class JsonText:
-    def __init__(self, source: Source, rows: Iterator[Rows]) -> None:
+    def __init__(self, source: ByteSource, rows: Iterator[Rows]) -> None:
         self._source, self._rows = source, rows
         self.fields: list[str] = []
 
@@ -79,7 +79,7 @@ def _spans_lines(head: bytes) -> bool:
         return False
 
 
-def _lines(source: Source, blocks: Iterator[bytes]) -> Iterator[Rows]:
+def _lines(source: ByteSource, blocks: Iterator[bytes]) -> Iterator[Rows]:
     line = 1
     for block in whole_lines(blocks):
         texts = Texts.split(block)
@@ -88,7 +88,7 @@ def _lines(source: Source, blocks: Iterator[bytes]) -> Iterator[Rows]:
         line += len(texts)
 
 
-def _values(source: Source, blocks: Iterator[bytes]) -> Iterator[Rows]:
+def _values(source: ByteSource, blocks: Iterator[bytes]) -> Iterator[Rows]:
     """The items of top-level arrays, and any other top-level values."""
     rest, line, inside, last = b"", 1, False, 0
     while True:

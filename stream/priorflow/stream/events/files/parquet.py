@@ -13,8 +13,8 @@ from pyarrow import parquet
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.names import event_fields, locate
-from priorflow.stream.events.files.source import Source
 from priorflow.stream.events.files.tables import coded, members
 
 _BATCH_ROWS = 1 << 16
@@ -22,7 +22,7 @@ _BUFFER_BYTES = 1 << 20
 
 
 class Parquet:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ByteSource) -> None:
         self._source = source
         with self._reading():
             self._file = parquet.ParquetFile(

@@ -12,14 +12,14 @@ from priorflow.estimators.compiled import kernel
 from priorflow.stream import limits
 from priorflow.stream.columns import Bytes, Ints, Mask
 from priorflow.stream.columns.texts import NEWLINE, Texts, view
+from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.rows import Rows, whole_lines
-from priorflow.stream.events.files.source import Source
 
 _QUOTE, _RETURN = b'"\r'
 
 
 def records(
-    source: Source, blocks: Iterator[bytes], delimiter: str, line: int
+    source: ByteSource, blocks: Iterator[bytes], delimiter: str, line: int
 ) -> Iterator[tuple[Rows, Mask]]:
     """Records from `line` on, and which of them have a stray quote."""
     rest, pieces = b"", whole_lines(blocks, b"\n\r")
@@ -39,7 +39,7 @@ def records(
             return
 
 
-def _check_utf8(source: Source, text: bytes, line: int) -> None:
+def _check_utf8(source: ByteSource, text: bytes, line: int) -> None:
     try:
         if not text.isascii():
             text.decode()

@@ -5,16 +5,17 @@ from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, TopicPartition, errors
+from kafka import KafkaAdminClient, errors
+from kafka import TopicPartition as ClientPartition
 from kafka.admin import ACLOperation, ConfigResourceType, OffsetSpec
 from kafka.protocol.admin import DescribeConfigsRequest
 from kafka.protocol.producer import EndTxnRequest
 
 from priorflow.stream.config.service import KafkaSettings
-from priorflow.stream.engine.checkpoints import Place
-from priorflow.stream.engine.messages import Extent
+from priorflow.stream.engine.checkpoints import TopicPartition
+from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.adapter.client import Setback, connect, patiently
+from priorflow.stream.kafka.adapter.client import RetriableError, connect, with_retries
 
 _SETTINGS_REFUSED = (
     errors.PolicyViolationError,
@@ -69,7 +70,7 @@ class Admin:
                     raise error(topic["name"])
             return found
 
-        return patiently(ask)
+        return with_retries(ask)
 
     def settings(self, names: Iterable[str]) -> dict[str, dict[str, str]]:
         """Return each topic's settings, leaving out a topic that denies DESCRIBE_CONFIGS."""
@@ -88,7 +89,7 @@ class Admin:
                     raise error(topic.resource_name)
             return found
 
-        return patiently(ask) if resources else {}
+        return with_retries(ask) if resources else {}
 
     def create(
         self, topics: Mapping[str, NewTopic], only_try: bool = False
@@ -103,21 +104,23 @@ class Admin:
             if (settings := self._create(name, topic, only_try)) is not None
         }
         if not only_try:
-            patiently(lambda: self._client.wait_for_topics(list(topics)))
+            with_retries(lambda: self._client.wait_for_topics(list(topics)))
         return made
 
-    def ends(self, places: Iterable[Place]) -> dict[Place, int]:
+    def ends(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         """High watermarks. The last stable offset would hide commits behind an open transaction."""
         return self._offsets(places, OffsetSpec.LATEST)
 
-    def beginnings(self, places: Iterable[Place]) -> dict[Place, int]:
+    def beginnings(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
         return self._offsets(places, OffsetSpec.EARLIEST)
 
-    def places(self, names: Iterable[str]) -> list[Place]:
+    def places(self, names: Iterable[str]) -> list[TopicPartition]:
         found = self.topics(names)
-        return [Place(name, n) for name, info in found.items() for n in range(info.partitions)]
+        return [
+            TopicPartition(name, n) for name, info in found.items() for n in range(info.partitions)
+        ]
 
-    def extents(self, places: Iterable[Place]) -> dict[Place, Extent]:
+    def extents(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         """Those of the partitions that exist."""
         wanted = list(places)
         topics = self.topics({place.topic for place in wanted})
@@ -125,10 +128,10 @@ class Admin:
             p for p in wanted if p.topic in topics and p.partition < topics[p.topic].partitions
         ]
         first, last = self.beginnings(wanted), self.ends(wanted)
-        return {at: Extent(*topics[at.topic][:2], first[at], last[at]) for at in wanted}
+        return {at: OffsetRange(*topics[at.topic][:2], first[at], last[at]) for at in wanted}
 
-    def delete_before(self, offsets: Mapping[Place, int]) -> None:
-        self._client.delete_records({TopicPartition(*at): n for at, n in offsets.items()})
+    def delete_before(self, offsets: Mapping[TopicPartition, int]) -> None:
+        self._client.delete_records({ClientPartition(*at): n for at, n in offsets.items()})
 
     def members(self, group: str) -> int:
         return len(self._group(group)["members"])
@@ -145,7 +148,7 @@ class Admin:
             transactional_id=transactional_id, producer_id=0, producer_epoch=0, committed=False,
             max_version=3,
         )  # fmt: skip
-        reply = patiently(lambda: self._send(request))
+        reply = with_retries(lambda: self._send(request))
         return (
             errors.for_code(reply.error_code) is not errors.TransactionalIdAuthorizationFailedError
         )
@@ -158,7 +161,7 @@ class Admin:
         create = partial(self._client.create_topics, validate_only=only_try, raise_errors=False)
         for settings in topic.offers():
             wanted = {name: {"num_partitions": topic.partitions, "configs": settings}}
-            [reply] = patiently(partial(create, wanted))["topics"]
+            [reply] = with_retries(partial(create, wanted))["topics"]
             error = errors.for_code(reply["error_code"])
             if error is errors.NoError:
                 told = reply.get("configs") or {}
@@ -180,15 +183,15 @@ class Admin:
         def ask() -> Any:
             group = self._client.describe_groups([name])[name]
             if group["error"] and "GroupIdNotFound" not in group["error"]:
-                raise Setback(group["error"])
+                raise RetriableError(group["error"])
             return group
 
-        return patiently(ask)
+        return with_retries(ask)
 
-    def _offsets(self, places: Iterable[Place], spec: Any) -> dict[Place, int]:
-        wanted = {TopicPartition(*place): spec for place in places}
-        found = patiently(lambda: self._client.list_partition_offsets(wanted))
-        return {Place(*partition): mark.offset for partition, mark in found.items()}
+    def _offsets(self, places: Iterable[TopicPartition], spec: Any) -> dict[TopicPartition, int]:
+        wanted = {ClientPartition(*place): spec for place in places}
+        found = with_retries(lambda: self._client.list_partition_offsets(wanted))
+        return {TopicPartition(*partition): mark.offset for partition, mark in found.items()}
 
 
 def _denied(described: Mapping[str, Any]) -> frozenset[str]:

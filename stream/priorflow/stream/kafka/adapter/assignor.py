@@ -10,7 +10,7 @@ from kafka.protocol.consumer.metadata import (
     ConsumerProtocolSubscription,
 )
 
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 
 
 def share(partitions: int, owned: Mapping[str, list[int]], first: int = 0) -> dict[str, list[int]]:
@@ -41,20 +41,20 @@ class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
     name = "priorflow"
 
     def __init__(self) -> None:
-        self.owned: list[Place] = []
+        self.owned: list[TopicPartition] = []
         self.members = 0
 
     def metadata(self, topics: Any) -> Any:
         return ConsumerProtocolSubscription(0, sorted(topics), msgspec.json.encode(self.owned))
 
     def on_assignment(self, assignment: Any, generation: int) -> None:
-        self.owned = sorted(Place(*partition) for partition in assignment.partitions())
+        self.owned = sorted(TopicPartition(*partition) for partition in assignment.partitions())
         self.members = int(assignment.user_data)
 
     def assign(self, cluster: Any, members: Any) -> dict[str, Any]:
         wishes: dict[str, dict[str, list[int]]] = {}
         for member in members:
-            owned = msgspec.json.decode(member.metadata.user_data, type=list[Place])
+            owned = msgspec.json.decode(member.metadata.user_data, type=list[TopicPartition])
             for topic in member.metadata.topics:
                 had = [place.partition for place in owned if place.topic == topic]
                 wishes.setdefault(topic, {})[member.member_id] = had

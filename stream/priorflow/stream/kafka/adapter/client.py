@@ -13,7 +13,7 @@ from priorflow.stream.config.access import ClientSettings
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.bearer import Bearer
-from priorflow.stream.kafka.adapter.contact import SECTION, Contact
+from priorflow.stream.kafka.adapter.bootstrap_errors import SECTION, Contact
 from priorflow.stream.kafka.signin import tokens_for
 from priorflow.stream.kafka.signin.tokens import TokenOutage
 from priorflow.stream.kafka.tls import certificate_fault, tls_context
@@ -30,11 +30,11 @@ for _logger in ("kafka.protocol.parser", "kafka.net.connection"):
     logging.getLogger(_logger).addFilter(lambda record: record.levelno > logging.DEBUG)
 
 
-class Setback(Exception):
+class RetriableError(Exception):
     """Something that a fresh connection and a restore may get past."""
 
 
-SETBACKS = (Setback, errors.KafkaError)
+RETRIABLE_ERRORS = (RetriableError, errors.KafkaError)
 
 _REFUSALS = (
     errors.AuthorizationError,
@@ -140,21 +140,25 @@ def _access(settings: ClientSettings) -> dict[str, Any]:
     return options
 
 
-class Unreachable(Setback):
+class Unreachable(RetriableError):
     pass
 
 
-class NoToken(Setback):
+class NoToken(RetriableError):
     """The issuer of the tokens that sign in to Kafka is away."""
 
 
-def patiently(call: Callable[[], T]) -> T:
+def with_retries(call: Callable[[], T]) -> T:
     """Repeat a request that fails for a passing reason, such as a leader that is moving."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
             return call()
-        except (errors.RetriableError, errors.UnknownTopicOrPartitionError, Setback) as error:
+        except (
+            errors.RetriableError,
+            errors.UnknownTopicOrPartitionError,
+            RetriableError,
+        ) as error:
             if time.monotonic() > deadline or refusal(error):
                 raise
             time.sleep(0.05)
@@ -189,5 +193,5 @@ def reported() -> Iterator[None]:
         ) from None
     except NoToken as error:
         raise Failure(f"cannot sign in to Kafka: {error}") from None
-    except SETBACKS as error:
+    except RETRIABLE_ERRORS as error:
         raise refusal(error) or Failure(f"Kafka failed: {describe(error)}") from None

@@ -6,12 +6,13 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import KafkaConsumer, errors
+from kafka import TopicPartition as ClientPartition
 
 from priorflow.stream.config.service import KafkaSettings
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.assignor import Assignor
-from priorflow.stream.kafka.adapter.client import Setback, connect
+from priorflow.stream.kafka.adapter.client import RetriableError, connect
 
 SESSION_SECONDS = 8
 _REBALANCE_SECONDS = 60
@@ -56,7 +57,7 @@ class Member:
     def alone(self) -> bool:
         return self._assignor.members == 1
 
-    def join(self, check: Callable[[], None]) -> list[Place]:
+    def join(self, check: Callable[[], None]) -> list[TopicPartition]:
         """Take part in a rebalance. `check` runs while it waits."""
         # One task from start to end: `poll` forgets a join that completes between two calls.
         done, future = threading.Event(), self._consumer._manager.call_soon(self._join)
@@ -65,7 +66,7 @@ class Member:
         while not done.wait(0.1):
             check()
             if time.monotonic() > deadline:
-                raise Setback("no answer from the group coordinator")
+                raise RetriableError("no answer from the group coordinator")
         if future.failed():
             raise future.exception
         return self._assignor.owned
@@ -75,17 +76,22 @@ class Member:
         await self._coordinator.ensure_active_group_async()
         self.identity = self._consumer.group_metadata()
 
-    def committed(self, places: Iterable[Place], check: Callable[[], None]) -> dict[Place, Mark]:
+    def committed(
+        self, places: Iterable[TopicPartition], check: Callable[[], None]
+    ) -> dict[TopicPartition, Mark]:
         """The group's offsets, once no open transaction holds any of them."""
-        partitions = [TopicPartition(*place) for place in places]
+        partitions = [ClientPartition(*place) for place in places]
         deadline = time.monotonic() + _REBALANCE_SECONDS
         self._coordinator._offset_fetch_futures.clear()  # or an earlier call's answer might do
         while time.monotonic() < deadline:
             with contextlib.suppress(errors.KafkaTimeoutError):
                 found = self._coordinator.fetch_committed_offsets(partitions, timeout_ms=250)
-                return {Place(*at): Mark(mark.offset, mark.metadata) for at, mark in found.items()}
+                return {
+                    TopicPartition(*at): Mark(mark.offset, mark.metadata)
+                    for at, mark in found.items()
+                }
             check()
-        raise Setback("the group's offsets are offline, or held by an open transaction")
+        raise RetriableError("the group's offsets are offline, or held by an open transaction")
 
     def close(self) -> None:
         """Leave the group, so that the others take over at once."""

@@ -5,15 +5,16 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from kafka import KafkaConsumer, TopicPartition, errors
+from kafka import KafkaConsumer, errors
+from kafka import TopicPartition as ClientPartition
 from kafka.consumer.fetcher import Fetcher
 
 from priorflow.stream.config.service import KafkaSettings
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.adapter.client import Setback, connect
-from priorflow.stream.kafka.adapter.inline import InlineClient
+from priorflow.stream.kafka.adapter.blocking_client import BlockingClient
+from priorflow.stream.kafka.adapter.client import RetriableError, connect
 from priorflow.stream.kafka.adapter.unbatch import Batches, Messages
 
 _STALL_SECONDS = 40
@@ -22,7 +23,7 @@ _STALL_SECONDS = 40
 class Unfetchable(Failure):
     """A topic holds what this client cannot unpack, or may not be read."""
 
-    def __init__(self, message: str, place: Place, stop: float = math.inf) -> None:
+    def __init__(self, message: str, place: TopicPartition, stop: float = math.inf) -> None:
         super().__init__(message)
         self.place, self.stop = place, stop
         """The trouble lies before the offset `stop`."""
@@ -65,7 +66,7 @@ class Reader:
         self._consumer = connect(
             KafkaConsumer,
             settings,
-            kafka_client=InlineClient,
+            kafka_client=BlockingClient,
             isolation_level="read_committed",
             enable_auto_commit=False,
             auto_offset_reset="none",
@@ -76,27 +77,27 @@ class Reader:
             max_poll_records=1 << 20,
         )
         self._consumer._fetcher.__class__ = _RawFetcher
-        self.positions: dict[Place, int] = {}
-        self._unfinished: dict[Place, tuple[int, Iterator[tuple[int, Messages]]]] = {}
-        self._untaken: set[Place] = set()
+        self.positions: dict[TopicPartition, int] = {}
+        self._unfinished: dict[TopicPartition, tuple[int, Iterator[tuple[int, Messages]]]] = {}
+        self._untaken: set[TopicPartition] = set()
         """The partitions whose fetches were dropped, since an error cut the last `poll` short."""
-        self.lags: dict[Place, int] = {}
+        self.lags: dict[TopicPartition, int] = {}
         """How many more offsets each partition's last fetch could have had."""
 
-    def read_from(self, offsets: Mapping[Place, int]) -> None:
+    def read_from(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions and no others."""
         if offsets.keys() != self.positions.keys():
-            self._consumer.assign([TopicPartition(*place) for place in offsets])
+            self._consumer.assign([ClientPartition(*place) for place in offsets])
             self.positions, self._unfinished = {}, {}
         for place, offset in offsets.items():
             if self.positions.get(place) != offset or place in self._untaken:
-                self._consumer.seek(TopicPartition(*place), offset)
+                self._consumer.seek(ClientPartition(*place), offset)
         self.positions, self._untaken = dict(offsets), set()
         self.lags = {place: lag for place, lag in self.lags.items() if place in offsets}
 
-    def hold(self, places: Iterable[Place]) -> None:
+    def hold(self, places: Iterable[TopicPartition]) -> None:
         """Pause these partitions, and resume the others."""
-        held, paused = {TopicPartition(*place) for place in places}, self._consumer.paused()
+        held, paused = {ClientPartition(*place) for place in places}, self._consumer.paused()
         self._consumer.pause(*held - paused)
         self._consumer.resume(*paused - held)
 
@@ -114,7 +115,11 @@ class Reader:
 
     def _fetches(self, seconds: float) -> Iterator[Fetch]:
         polled = self._consumer.poll(timeout_ms=seconds * 1000)
-        parts = [(Place(*partition), part) for partition, found in polled.items() for part in found]
+        parts = [
+            (TopicPartition(*partition), part)
+            for partition, found in polled.items()
+            for part in found
+        ]
         if any(part.batches.stop < part.stable for _, part in parts):
             self._consumer._fetcher.send_fetches()
             self._consumer._client.flush()
@@ -130,19 +135,19 @@ class Reader:
             self.lags[place] = max(part.stable - stop, 0)
             yield Fetch(place, part.offset, stop, *messages)
 
-    def _piece(self, place: Place, part: _Part) -> tuple[int, Messages]:
+    def _piece(self, place: TopicPartition, part: _Part) -> tuple[int, Messages]:
         """One piece for each fetch, so that a pause or a commit can come between two."""
         offset, pieces = self._unfinished.pop(place, (None, iter(())))
         if offset != part.offset or not (piece := next(pieces, None)):
             pieces = part.batches.pieces(part.offset)
             piece = next(pieces)
         if piece[0] != part.batches.stop:
-            self._consumer.seek(TopicPartition(*place), piece[0])
+            self._consumer.seek(ClientPartition(*place), piece[0])
             self._unfinished[place] = piece[0], pieces
         return piece
 
     def until(
-        self, ends: Mapping[Place, int], check: Callable[[], None] = lambda: None
+        self, ends: Mapping[TopicPartition, int], check: Callable[[], None] = lambda: None
     ) -> Iterator[Fetch]:
         """Read on to at least these offsets, which waits for any open transaction before them."""
         moved = time.monotonic()
@@ -152,7 +157,7 @@ class Reader:
                 yield fetch
                 moved = time.monotonic() if fetch.place in waiting else moved
             if time.monotonic() - moved > _STALL_SECONDS:
-                raise Setback(f"{waiting[0]} is offline, or held up by an open transaction")
+                raise RetriableError(f"{waiting[0]} is offline, or held up by an open transaction")
 
     def close(self) -> None:
         self._consumer.close(autocommit=False, timeout_ms=1000)

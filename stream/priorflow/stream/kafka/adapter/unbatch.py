@@ -9,8 +9,8 @@ from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Ints, Mask, bounds_of, memory
 from priorflow.stream.columns.texts import Records, Texts, view
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.adapter.client import Setback
-from priorflow.stream.kafka.adapter.expand import OVERRUN, PIECE_BYTES, expand, varint
+from priorflow.stream.kafka.adapter.client import RetriableError
+from priorflow.stream.kafka.adapter.decompress import OVERRUN, PIECE_BYTES, expand, varint
 
 HEADER_BYTES = 61
 _CRC_AT, _CHECKED_FROM = 17, 21
@@ -59,7 +59,7 @@ class Batches:
         if self.fault:
             raise Failure(self.fault)
         if crc32c.crc32c(_checksum_input(self._data, self._table).data, 0xFFFFFFFF) != 0xFFFFFFFF:
-            raise Setback("a fetched batch failed its checksum")
+            raise RetriableError("a fetched batch failed its checksum")
         data, table = self._data, self._table[self._committed()]
         table[:, _START] += HEADER_BYTES
         if not (table[:, _FLAGS] & _CODEC).any():

@@ -5,17 +5,23 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from kafka import KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaProducer, OffsetAndMetadata
+from kafka import TopicPartition as ClientPartition
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.protocol.producer import EndTxnRequest
 
 from priorflow.stream.columns.murmur import groups, partition_of
 from priorflow.stream.columns.texts import Records, chain
 from priorflow.stream.config.service import KafkaSettings
-from priorflow.stream.engine.checkpoints import Place
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.kafka.adapter.batch import BATCH_BYTES, batches
-from priorflow.stream.kafka.adapter.client import REQUEST_SECONDS, NetClient, Setback, connect
+from priorflow.stream.kafka.adapter.client import (
+    REQUEST_SECONDS,
+    NetClient,
+    RetriableError,
+    connect,
+)
 
 TRANSACTION_SECONDS = 8
 """A dead worker's open transaction holds readers up this long, and up to 10 s more."""
@@ -94,17 +100,21 @@ class Writer:
                 raise
 
     def commit(
-        self, writes: Iterable[Write], offsets: Mapping[Place, int], member: Any, token: str = ""
+        self,
+        writes: Iterable[Write],
+        offsets: Mapping[TopicPartition, int],
+        member: Any,
+        token: str = "",
     ) -> None:
         """One transaction. If this raises, it may or may not have been committed."""
         if offsets and member.generation_id < 0:
-            raise Setback("this worker is not in its group")  # and Kafka would not fence it
+            raise RetriableError("this worker is not in its group")  # and Kafka would not fence it
         self._producer.begin_transaction()
         self.written = self._sender._client.throttled = 0
-        small: dict[Place, list[Records]] = defaultdict(list)
+        small: dict[TopicPartition, list[Records]] = defaultdict(list)
         for write in writes:
             if write.topic == self.compressed and write.partition is not None:
-                self._gather(Place(write.topic, write.partition), write.records, small)
+                self._gather(TopicPartition(write.topic, write.partition), write.records, small)
             else:
                 self.send(write)
         for place, parts in small.items():
@@ -114,14 +124,14 @@ class Writer:
         self.flush()
         if offsets:
             marks = {
-                TopicPartition(*at): OffsetAndMetadata(n, token, -1) for at, n in offsets.items()
+                ClientPartition(*at): OffsetAndMetadata(n, token, -1) for at, n in offsets.items()
             }
             self._await(self._manager.send_offsets_to_transaction(marks, member))
         client, expected = self._sender._client, bool(offsets or self.written)
         client.endings = 0
         self._await(self._manager.begin_commit())
         if expected and client.endings == 0:
-            raise Setback("the producer dropped a transaction")
+            raise RetriableError("the producer dropped a transaction")
         if client.endings > 1:
             # The first request may still arrive, and would end the next transaction half way.
             # A new producer has a new epoch, which fences it.
@@ -133,12 +143,12 @@ class Writer:
         partitions = len(self._producer.partitions_for(write.topic))
         if write.partition is not None:
             self._enqueue(
-                TopicPartition(write.topic, write.partition), write.records, room, compress
+                ClientPartition(write.topic, write.partition), write.records, room, compress
             )
             return
         for partition, rows in groups(partition_of(write.records.keys, partitions)):
             self._enqueue(
-                TopicPartition(write.topic, partition), write.records.take(rows), room, compress
+                ClientPartition(write.topic, partition), write.records.take(rows), room, compress
             )
 
     def flush(self, leave: int = 0) -> None:
@@ -148,7 +158,9 @@ class Writer:
         while self._buffered > leave:
             future, size = self._unconfirmed.popleft()
             if not future.wait(self._wait):
-                raise Setback(f"no answer to a write to {Place(*future.topic_partition)}")
+                raise RetriableError(
+                    f"no answer to a write to {TopicPartition(*future.topic_partition)}"
+                )
             if error_of := future.value[2]:
                 raise error_of(0)
             self._buffered -= size
@@ -160,7 +172,9 @@ class Writer:
         self._sender.force_close()
         self._sender.join(1)
 
-    def _gather(self, place: Place, records: Records, small: dict[Place, list[Records]]) -> None:
+    def _gather(
+        self, place: TopicPartition, records: Records, small: dict[TopicPartition, list[Records]]
+    ) -> None:
         """Keep a partition's records for one compressed batch, for as long as they are few."""
         small[place].append(records)
         if sum(len(column.data) for part in small[place] for column in part) > _GATHERED_BYTES:
@@ -168,7 +182,7 @@ class Writer:
                 self.send(Write(*place, part))
 
     def _enqueue(
-        self, partition: TopicPartition, records: Records, room: int, compress: bool
+        self, partition: ClientPartition, records: Records, room: int, compress: bool
     ) -> None:
         accumulator = self._producer._accumulator
         for builder in batches(records, time.time_ns() // 1_000_000, room, compress):
@@ -189,4 +203,4 @@ class Writer:
     def _await(self, result: Any) -> None:
         self._sender.wakeup()
         if not result.wait(self._wait * 1000):
-            raise Setback("no answer from the transaction coordinator")
+            raise RetriableError("no answer from the transaction coordinator")

@@ -1,0 +1,1 @@
+"""The stored state on Kafka: reading it back, exporting, importing and resetting it."""

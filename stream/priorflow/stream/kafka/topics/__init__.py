@@ -1,0 +1,1 @@
+"""The topics on the cluster: the service's own, and its inputs."""

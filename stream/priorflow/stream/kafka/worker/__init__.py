@@ -1,0 +1,1 @@
+"""A worker: it reads its partitions, commits, and starts again after any error."""

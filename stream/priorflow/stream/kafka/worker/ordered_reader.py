@@ -1,0 +1,35 @@
+"""A reader, and the batches of it that wait for their turn."""
+
+from collections.abc import Callable, Iterable
+
+from priorflow.stream.engine.checkpoints import TopicPartition
+from priorflow.stream.engine.merger import Merger
+from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.kafka.adapter.reader import Reader
+
+
+class OrderedReader:
+    def __init__(self, reader: Reader, tasks: Tasks) -> None:
+        self.reader, self.merger, self._tasks = reader, Merger(tasks), tasks
+
+    @property
+    def behind(self) -> bool:
+        return any(self.reader.lags.values()) or bool(self.merger.positions)
+
+    def follow(
+        self, offsets: dict[TopicPartition, int], paused: Iterable[TopicPartition] = ()
+    ) -> None:
+        """Read these partitions, from where the tasks stand or after what is held for them."""
+        self.merger.keep(offsets)
+        held = self.merger.positions
+        self.reader.read_from({at: max(n, held.get(at, n)) for at, n in offsets.items()})
+        self.reader.hold({*paused, *self.merger.full} & offsets.keys())
+
+    def take(self, seconds: float, clock: Callable[[], int]) -> None:
+        for fetch in self.reader.poll(seconds):
+            if fetch.place in self._tasks.shards:
+                self._tasks.receive(fetch, clock())
+                continue
+            self.merger.add(*fetch[:3], fetch, self.reader.lags[fetch.place] > 0, clock())
+            self.merger.release(clock())
+        self.merger.release(clock())

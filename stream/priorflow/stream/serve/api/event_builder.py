@@ -1,0 +1,102 @@
+"""Impressions and rewards, written so that a model's own paths read them."""
+
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from priorflow.stream.config.models import MESSAGE_KEY, BanditSettings, ModelSettings
+from priorflow.stream.events.batch import Column
+from priorflow.stream.events.values import matches
+from priorflow.stream.live.choice import Choice
+from priorflow.stream.live.parameters import BadArgument, Key, text
+from priorflow.stream.serve.backends.backend import Message
+
+
+class EventBuilder:
+    """For a model with a join."""
+
+    def __init__(self, settings: ModelSettings) -> None:
+        assert settings.join
+        self._settings, self._id = settings, settings.join.id
+        self.impressions, self.rewards = settings.topic, settings.join.topic
+        self._defaults = {path: _fitting(match) for path, match in settings.where.items()}
+        if settings.weight:
+            self._defaults.setdefault(settings.weight, 1)
+
+    def impression(
+        self, id: str, key: Key, choice: Choice, fields: dict[str, Any] | None
+    ) -> Message:
+        """It is built in the caller's `fields`, with made-up ones where `where` needs others."""
+        settings = self._settings
+        assert isinstance(settings, BanditSettings)
+        own: dict[str, Any] = {"propensity": choice.propensity, **self._stamp(id)}
+        own[settings.arm] = choice.arm
+        own.update(zip(settings.key_paths, key if isinstance(key, list) else [key], strict=False))
+        for path in own if fields else ():
+            if _found(fields, path) is not None:
+                raise BadArgument(f"fields.{path}", "the server sets this field itself")
+        for path, default in self._defaults.items():
+            if path not in own and _found(fields, path) is None:
+                if default is None:
+                    raise BadArgument(f"fields.{path}", "the model's `where` needs this field")
+                own[path] = default
+        return _message(fields or {}, own)
+
+    def reward(self, id: Any) -> Message:
+        return _message({}, self._stamp(id))
+
+    def _stamp(self, id: Any) -> dict[str, Any]:
+        path, spelling = self._settings.time, self._settings.time_format
+        if path is None:
+            return {self._id: id}
+        now = datetime.now(UTC)
+        return {self._id: id, path: now.strftime(spelling) if spelling else now}
+
+
+def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
+    """A dotted path is nested, unless a plain value stands in its way."""
+    event.update(item for item in values.items() if "." not in item[0])
+    for path in sorted((path for path in values if "." in path), key=len):
+        *branches, leaf = path.split(".")
+        table = event
+        for name in branches:
+            table = table.setdefault(name, {})
+            if not isinstance(table, dict):
+                table, leaf = event, path
+                break
+        table[leaf] = values[path]
+    key = event.pop(MESSAGE_KEY, None)
+    message_key = None if key is None else text(key, f"fields.{MESSAGE_KEY}").encode()
+    return Message(message_key, msgspec.json.encode(event))
+
+
+def _found(event: Any, path: str) -> Any:
+    if event and event.get(path) is not None:
+        return event[path]
+    for name in path.split("."):
+        event = event.get(name) if isinstance(event, dict) else None
+    return event
+
+
+def _fitting(match: Any) -> Any:
+    """A value that passes a `where` condition, or None.
+
+    >>> [_fitting(match) for match in (["a", "b"], {"min": 3}, {"not": True}, {"not": {"max": 0}})]
+    ['a', 3, False, 1]
+    """
+    values = [*_near(match), "other", 0]
+    return next(
+        (v for v, fits in zip(values, matches(Column(values), match), strict=True) if fits), None
+    )
+
+
+def _near(match: Any) -> Iterator[Any]:
+    if isinstance(match, dict | list):
+        for part in match.values() if isinstance(match, dict) else match:
+            yield from _near(part)
+    elif isinstance(match, bool):
+        yield from (match, not match)
+    else:
+        yield from (match,) if isinstance(match, str) else (match, match + 1, match - 1)

@@ -1,0 +1,167 @@
+"""The bodies of requests and answers. Records go out as they were published, and only their
+description comes from here."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+
+from priorflow.stream import limits
+from priorflow.stream.serve.listing.listing import Sort
+
+# The view checks these by the rules for events, so pydantic only describes them.
+_LABEL = {"type": ["string", "number", "boolean"]}
+Label = Annotated[Any, WithJsonSchema(_LABEL)]
+Key = Annotated[
+    Any, WithJsonSchema({"anyOf": [_LABEL, {"type": "array", "items": _LABEL}, {"type": "null"}]})
+]
+Staleness = Annotated[float, Field(description="All published this many seconds ago is in here.")]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class ChoiceRequest(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"key": "sale"}]})
+
+    key: Key = Field(None, description="A list where the model's key is a list of paths.")
+    arms: list[Label] | None = Field(
+        None, max_length=limits.CATEGORIES, description="Choose among these. New arms may be named."
+    )
+    unit: Label = Field(None, description="Gets the same arm for as long as the shares stand.")
+    fields: dict[str, Any] | None = Field(None, description="Further fields for the impression.")
+    log: bool = Field(True, description="False chooses without logging an impression.")
+
+
+class Chosen(BaseModel):
+    arm: str
+    propensity: float = Field(description="The probability with which this arm was chosen.")
+    id: str = Field(description="The impression's id, for its reward.")
+
+
+class RewardRequest(Body):
+    id: Label = Field(examples=["the id that choose gave"])
+
+
+class Accepted(BaseModel):
+    accepted: int = Field(description="How many events Kafka has taken.")
+
+
+class Error(BaseModel):
+    error: str
+    field: str | None = Field(description="The part of the request that is at fault.")
+
+
+class Unwritten(Error):
+    written: Literal[False] | None = Field(None, description="Null if Kafka may have the events.")
+
+
+class Reason(BaseModel):
+    reason: str
+    count: int
+
+
+class ModelSummary(BaseModel):
+    name: str
+    kind: Literal["binary", "categorical", "bandit"]
+    topic: str
+    key: str | list[str] | None = Field(description="The path or paths of its key.")
+    rewards: str | None = Field(description="The topic of its join.")
+    keys: int
+    rate: float | None = Field(description="Messages of its topic that it reads in a second.")
+    lag: int | None = Field(description="Messages that it has not read yet.")
+    paused: str | None = Field(description="Why workers cannot go on with it.")
+    rejected: int = Field(description="Its part of the service's newest 10,000 rejections.")
+    reasons: list[Reason]
+    sorts: list[Sort]
+
+
+class Models(BaseModel):
+    name: str
+    ready: bool
+    staleness: Staleness | None
+    problem: str | None
+    models: list[ModelSummary]
+
+
+class Estimate(BaseModel):
+    alpha: float
+    probability: float
+    variance: float
+    predictive_variance: float
+    interval: tuple[float, float]
+    ml: float | None
+    map: float | None
+
+
+class Arm(Estimate):
+    n: int
+    beta: float
+    p_best: float
+    expected_loss: float
+    share: float
+    pending: int
+
+
+class _Keyed(BaseModel):
+    model: str
+    key: str | list[str] | None
+    n: int
+    time: datetime | None
+
+
+class BinaryRecord(Estimate, _Keyed):
+    kind: Literal["binary"]
+    beta: float
+    pending: int | None = None
+
+
+class CategoricalRecord(_Keyed):
+    kind: Literal["categorical"]
+    categories: dict[str, Estimate]
+    unseen: Estimate | None = None
+
+
+class BanditRecord(_Keyed):
+    kind: Literal["bandit"]
+    prior: tuple[float, float]
+    winner: str | None
+    uncounted: int
+    arms: dict[str, Arm]
+
+
+Record = Annotated[BinaryRecord | CategoricalRecord | BanditRecord, Field(discriminator="kind")]
+
+
+class Posteriors(BaseModel):
+    total: int = Field(description="How many keys match.")
+    next: int | None = Field(description="The offset of the next page, if there is one.")
+    staleness: Staleness
+    posteriors: list[Record]
+
+
+class Point(BaseModel):
+    time: datetime
+    n: int
+    probability: float
+    interval: tuple[float, float]
+
+
+class Course(BaseModel):
+    staleness: Staleness
+    points: list[Point]
+
+
+class Alert(_Keyed):
+    model_config = ConfigDict(extra="allow")
+
+    type: str = Field(
+        description="A later release may add types.",
+        examples=["drift", "new_category", "threshold", "recovered", "winner"],
+    )
+
+
+class Alerts(BaseModel):
+    staleness: Staleness
+    alerts: list[Alert]

@@ -1,0 +1,118 @@
+"""The routes that choose an arm, and that put events on Kafka."""
+
+import secrets
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import FastAPI, Query, Request, Response
+
+from priorflow.stream import limits
+from priorflow.stream.live.parameters import BadArgument, text
+from priorflow.stream.serve.api import schemas
+from priorflow.stream.serve.api.event_builder import EventBuilder
+from priorflow.stream.serve.api.responses import age, answer
+from priorflow.stream.serve.backends.backend import Backend, Message, Oversize
+from priorflow.stream.serve.http.refusal import Refusal, invalid
+from priorflow.stream.serve.http.requests import Posted, body_of
+
+_EVENTS = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {
+                "anyOf": [{"type": "object"}, {"type": "array", "items": {"type": "object"}}]
+            }
+        }
+    },
+}
+
+
+def add_writes(
+    app: FastAPI, backend: Backend, choices: Counter[str], written: Counter[str]
+) -> None:
+    """The counters go by model, and by topic."""
+    view, inputs = backend.view, backend.view.config.inputs
+    logbooks = {name: EventBuilder(each) for name, each in view.config.models.items() if each.join}
+
+    def post(path: str, model: type, **options: Any) -> Callable[[Any], None]:
+        return lambda endpoint: app.router.add_api_route(
+            path, endpoint, methods=["POST"], response_model=model, route_class_override=Posted,
+            responses={"4XX": {"model": schemas.Error}, 503: {"model": schemas.Unwritten}},
+            tags=["write"], **options,
+        )  # fmt: skip
+
+    async def publish(topic: str, messages: Sequence[Message], field: str) -> None:
+        _check_sizes(messages, limits.POSTED_EVENT_BYTES, field)
+        try:
+            if messages:
+                await backend.publish(topic, messages)
+        except Oversize as error:
+            _check_sizes(messages, error.limit, field, f", by the max.message.bytes of {topic}")
+            raise
+        written[topic] += len(messages)
+
+    @post("/v1/models/{model}/choose", schemas.Chosen)
+    async def choose(model: str, body: schemas.ChoiceRequest) -> Response:
+        """Draw an arm by the key's shares. With a join, log the impression, and then answer."""
+        view.catalog(model)
+        staleness, id = age(backend.view_freshness), secrets.token_hex(16)
+        choice = view.choose(model, body.key, arms=body.arms, unit=body.unit)
+        if body.log and (logbook := logbooks.get(model)):
+            impression = logbook.impression(id, body.key, choice, body.fields)
+            backend.open(logbook.rewards)  # No window closes until that topic exists.
+            await publish(logbook.impressions, [impression], "fields")
+        choices[model] += 1
+        return answer({"arm": choice.arm, "propensity": choice.propensity, "id": id}, staleness)
+
+    @post("/v1/models/{model}/reward", schemas.Accepted)
+    async def reward(model: str, body: schemas.RewardRequest) -> Response:
+        """Count an impression as a success. A repeat counts once."""
+        settings = view.catalog(model).model.settings
+        if not (logbook := logbooks.get(model)):
+            advice = f"post its outcomes to /v1/events/{settings.topic}"
+            raise BadArgument("model", f"model {model!r} has no join, so {advice}")
+        await publish(logbook.rewards, [logbook.reward(text(body.id, "id"))], "id")
+        return answer({"accepted": 1})
+
+    @post("/v1/events/{topic}", schemas.Accepted, openapi_extra={"requestBody": _EVENTS})
+    async def events(
+        topic: str,
+        request: Request,
+        key: Annotated[str | None, Query(description="The Kafka message key.")] = None,
+    ) -> Response:
+        """Put one event or a list on a topic that a model reads, byte for byte."""
+        if topic not in inputs:
+            raise Refusal(404, f"no model reads {topic!r}; they read {', '.join(inputs)}", "topic")
+        message_key = None if key is None else text(key, "key").encode()
+        messages = [Message(message_key, payload) for payload in _split(await body_of(request))]
+        if message_key and len(message_key) * len(messages) > limits.BODY_BYTES:
+            limit = f"{limits.BODY_BYTES >> 20} MiB"
+            raise Refusal(413, f"key: once for each event, it takes at most {limit} in all", "key")
+        await publish(topic, messages, "body")
+        return answer({"accepted": len(messages)})
+
+
+def _check_sizes(messages: Sequence[Message], limit: int, field: str, why: str = "") -> None:
+    for number, message in enumerate(messages):
+        if message.size > limit:
+            field = f"{field}.{number}" if len(messages) > 1 else field
+            raise Refusal(413, f"{field}: an event takes at most {limit:,} bytes{why}", field)
+
+
+def _split(body: bytes) -> list[bytes]:
+    """The objects as they were written, so that no number loses a digit."""
+    try:
+        whole = msgspec.json.decode(body.decode(), type=msgspec.Raw)
+        listed = memoryview(whole)[0] == ord("[")
+        found = msgspec.json.decode(whole, type=list[msgspec.Raw]) if listed else [whole]
+    except (ValueError, RecursionError) as error:
+        raise invalid((), f"not JSON: {error}") from None
+    if len(found) > limits.POSTED_EVENTS:
+        raise Refusal(413, f"a list takes at most {limits.POSTED_EVENTS:,} events", "body")
+    payloads = list(map(bytes, found))
+    for number, payload in enumerate(payloads):
+        if payload[:1] != b"{":
+            raise invalid(("body", number)[: 1 + listed], "an event is a JSON object")
+    return payloads

@@ -1,0 +1,1 @@
+"""Where the API gets its records and puts its events: Kafka, or memory."""

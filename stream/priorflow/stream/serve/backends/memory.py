@@ -1,0 +1,60 @@
+"""A backend with no Kafka, for the demo. Nothing outlasts the process."""
+
+import asyncio
+import threading
+from collections import Counter
+from collections.abc import Sequence
+from typing import cast
+
+from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config import Config
+from priorflow.stream.embedded.service import Embedded, Results
+from priorflow.stream.live.posterior_view import PosteriorView
+from priorflow.stream.serve.backends.backend import Freshness, Message, as_records
+from priorflow.stream.serve.backends.recent_activity import RecentActivity
+from priorflow.stream.serve.backends.standings import Standing, Standings
+from priorflow.stream.serve.listing.listing import Listing
+
+
+class MemoryBackend:
+    view_freshness = news_freshness = standings_freshness = Freshness(0)
+
+    def __init__(self, config: Config) -> None:
+        self.view, self.news = PosteriorView(config, shelf=Listing), RecentActivity(config)
+        self.standings = Standings()
+        self._service, self._lock, self._sent = Embedded(config), threading.Lock(), Counter[str]()
+
+    def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
+        """Learn from these events, and publish at once."""
+        with self._lock:
+            self._service.send(topic, payloads, keys)
+            self._sent[topic] += len(payloads)
+            self._take(self._service.learn(publish=True))
+
+    def posteriors(self) -> list[bytes]:
+        """Sorted by model and key, and no more than a page of each model."""
+        shelves = (self.view.catalog(name).shelf for name in sorted(self.view.config.models))
+        return [record for shelf in shelves for record in cast(Listing, shelf).page().records]
+
+    def alerts(self) -> list[bytes]:
+        return self.news.alerts()[::-1]
+
+    def finish(self) -> None:
+        with self._lock:
+            self._take(self._service.finish(publish=True))
+
+    def open(self, topic: str) -> None:
+        """Every topic is there from the start."""
+
+    async def publish(self, topic: str, messages: Sequence[Message]) -> None:
+        keys, payloads = as_records(messages)
+        await asyncio.to_thread(self.send, topic, payloads, keys)
+
+    def _take(self, results: Results) -> None:
+        models = self.view.config.models
+        for records in results.posteriors:
+            for name in models:
+                self.view.catalog(name).shelf.put(records)
+        self.news.add_alerts(alert for alerts in results.alerts for alert in alerts)
+        self.news.add_rejections(each for rejected in results.rejected for each in rejected)
+        self.standings.add({n: Standing(self._sent[m.topic], 0) for n, m in models.items()})

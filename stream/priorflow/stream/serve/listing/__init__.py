@@ -1,0 +1,1 @@
+"""A model's records in pages, with their names and courses."""
