@@ -137,10 +137,10 @@ class Service(ExitStack):
         self._workers.remove(worker)
         worker.wait()
 
-    def spawn(self, *words, via=None):
+    def spawn(self, *words, via=None, env=None):
         command = [*COMMAND, *(words or ["run"]), "-c", self.path(via)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = self.enter_context(subprocess.Popen(command, **pipes))
+        process = self.enter_context(subprocess.Popen(command, env=env, **pipes))
         self.callback(process.kill)
         self._processes.append(process)
         return process

@@ -128,13 +128,16 @@ def test_a_shard_that_moves_twice_waits_for_its_first_owners_commit(service, cap
     second = service.start()
     service.settled(1)
     second.stop()
-    service.start()
+    third = service.start()
     service.settled(1)
     service.feed()
     time.sleep(1)
+    # It has its partitions, and is asking for offsets that the first owner's transaction holds.
+    assert (third.stats.problem(), third.result.done()) == ("joining the group", False)
     assert "restored" not in caplog.text
     trap.release()
     service.caught_up()
+    assert "restored shards [0, 1]" in caplog.text
 
 
 def test_a_rebalance_in_the_middle_of_a_restore_leaves_no_partial_state(service):
