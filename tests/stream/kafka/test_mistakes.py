@@ -108,9 +108,8 @@ def test_a_topic_of_state_that_is_made_again_under_a_worker_stops_it(service, ro
     if not ids:
         service.without_topic_ids()
     service.feed()
-    service.drain()
     worker = service.start()
-    service.reading()
+    service.caught_up()
     before = service.expected()
     remake(service, role)
     with pytest.raises(Failure, match=f"{service.topic(role)}.* has lost records"):

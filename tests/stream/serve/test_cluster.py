@@ -137,7 +137,7 @@ def test_a_model_is_paused_while_one_of_its_topics_is_missing(service):
     join = {"topic": f"{service.name}-won", "id": "id", "window": "1h"}
     service.models["joined"] = {"kind": "binary", "topic": service.input, "join": join}
     with serving(service) as api:
-        reason = f"the topic {join['topic']} does not exist"
+        reason = f"the topic {join['topic']} does not exist yet"
         assert by_model(api, "paused") == {"rate": None, "joined": reason}
         assert gauge(api, "paused") == {"rate": 0, "joined": 1}
         service.peer.create(join["topic"])

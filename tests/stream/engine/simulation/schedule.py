@@ -35,7 +35,6 @@ _LIMITS = [
         (model_shard, "_SLICE", 1),
         (model_shard, "_REPUBLISHED", 1),
         (tasks, "_MOST_INBOX", 500),
-        (merger, "_LEAST_BYTES", 1000),
         (lookahead, "STRETCH", 2),
         (watermarks, "STRETCH", 2),
         (loop, "_SHUFFLE_LAG", 1),
@@ -61,6 +60,7 @@ def install(patch):
     patch.setattr(own_topics, "prepare", lambda admin, config: admin.topics(config.topics))
     patch.setattr(own_topics, "verify", lambda *_: None)
     patch.setattr(own_topics, "record_room", lambda *_: 1 << 20)
+    patch.setattr(merger, "_LEAST_BYTES", 500)
     patch.setattr(loop, "_PURGE_SECONDS", 0.2)
     # These only cost time.
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
@@ -97,7 +97,7 @@ class Schedule:
         tiny = self._random.random() < 0.3
         for module, name, usual, small in _LIMITS:
             patch.setattr(module, name, small if tiny else usual)
-        patch.setattr(commit_size, "_LARGEST", self._random.choice([1 << 30, 1 << 30, 500, 3000]))
+        patch.setattr(commit_size, "_LARGEST", self._random.choice([1 << 30, 1 << 30, 150, 2000]))
         self.world.run(self._script, 60)
         self._truth.check(self._topics)
         return self.world.happened

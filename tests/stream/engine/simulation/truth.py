@@ -47,7 +47,8 @@ class Truth:
         """Two servers' logs, one after the other, and then their rewards. One clock is fast."""
         random, now = self._random, EPOCH * 1000
         times = [*range(now - _BACKLOG_MS, now, _STEP_MS)] * 2
-        times.insert(1, now - 1000)
+        for number in range(self._kafka.partitions["events"]):  # All the models pass over it.
+            self._send("events", json.dumps({"ts": now - 1000}).encode(), number)
         events = [self._send_event(time + random.randrange(100)) for time in times]
         for event in sorted(random.sample(events, 12), key=lambda event: event["ts"]):
             self._send("rewards", self._reward(event, random.choice([0, WINDOW_MS, WINDOW_MS + 1])))
