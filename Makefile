@@ -1,5 +1,5 @@
 # Each target installs what it needs into .venv, and again when pyproject.toml changes.
-# ARGS goes to the command: make test ARGS='-m "not kafka"', make bench ARGS=--help
+# ARGS goes to the command: make test ARGS='-k drift', make bench ARGS=--help
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -7,13 +7,16 @@ BIN := .venv/bin
 # Installs skip compiling, so Python must be free to keep what it compiles on first use.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos
+.PHONY: demo test test-all lint bench chaos
 
 demo: .venv/has-core
 	$(BIN)/priorflow demo $(ARGS)
 
 test: .venv/has-test
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-all: test
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

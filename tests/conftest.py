@@ -20,6 +20,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"bootstrap", "local_kafka"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.kafka)
+            if not item.get_closest_marker("main_job"):
+                item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

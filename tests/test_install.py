@@ -19,6 +19,8 @@ import pytest
 
 from priorflow.stream.broker.java import cache_folder
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[1]
 PATIENCE = 600  # The first run compiles every kernel.
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]

@@ -2,6 +2,8 @@ import json
 
 import pytest
 
+pytestmark = pytest.mark.main_job
+
 
 def through_kafka(service, file):
     sent = service.cli("send", service.input, file)

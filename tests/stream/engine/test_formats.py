@@ -130,6 +130,7 @@ def fuzzed(*arguments, **environment):
     return min(each.get(outcome, 0) for each in outcomes for outcome in ("read", "refused"))
 
 
+@pytest.mark.slow
 def test_the_parsers_refuse_mutated_input_cleanly_and_stay_inside_their_arrays(tmp_path):
     # numba's cache does not tell checked kernels from others, so these get a cache of their own.
     assert fuzzed("2000", NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path)) > 100

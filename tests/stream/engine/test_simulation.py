@@ -20,6 +20,7 @@ from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
 
 SCHEDULES = int(os.environ.get("PRIORFLOW_TEST_SCHEDULES", 2000))
+FIRST = 200
 STEPS = [
     "in a rebalance",
     "in a request",
@@ -31,10 +32,10 @@ STEPS = [
 ]
 
 
-def simulate(patch, schedules):
+def simulate(patch, stop, start=0):
     schedule.install(patch)
     happened = Counter()
-    for seed in range(schedules):
+    for seed in range(start, stop):
         try:
             happened.update(schedule.Schedule(seed).run(patch))
         except Exception as error:
@@ -43,8 +44,13 @@ def simulate(patch, schedules):
     return happened
 
 
-def test_every_schedule_ends_with_the_plain_count(monkeypatch):
-    happened = simulate(monkeypatch, SCHEDULES)
+def test_the_first_schedules_end_with_the_plain_count(monkeypatch):
+    assert simulate(monkeypatch, FIRST)["commit"] > FIRST
+
+
+@pytest.mark.slow
+def test_the_other_schedules_do_too_and_try_every_fault(monkeypatch):
+    happened = simulate(monkeypatch, SCHEDULES, FIRST)
     faults = [f"{fault} {step}" for fault in ("crash", "pause", "error") for step in STEPS]
     rare = ["fenced", "commit by an evicted worker", "transaction timed out", "shuffle trimmed"]
     rare += ["waited for another's transaction", "partition added", "backlog out of order"]
@@ -52,6 +58,7 @@ def test_every_schedule_ends_with_the_plain_count(monkeypatch):
         assert happened[name] >= SCHEDULES / 100, f"the schedules hardly try: {name}"
 
 
+@pytest.mark.slow
 def test_a_worker_that_sleeps_through_a_trim_of_the_shuffle_reports_no_loss(monkeypatch):
     restore = StateReader.restore
 
@@ -151,6 +158,7 @@ def fence_nobody(patch):
         (drop_the_rest_of_a_cut_block, "lost an event"),
     ],
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_caught(monkeypatch, plant, symptom):
     plant(monkeypatch)
     schedule.install(monkeypatch)

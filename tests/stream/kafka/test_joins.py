@@ -5,6 +5,8 @@ import pytest
 
 from tests.stream.kafka.peer import PATIENCE
 
+pytestmark = pytest.mark.main_job
+
 
 @pytest.fixture
 def joined(service):

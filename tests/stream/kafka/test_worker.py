@@ -12,6 +12,7 @@ from priorflow.stream import limits
 from tests.stream.kafka.peer import PATIENCE
 
 
+@pytest.mark.main_job
 def test_a_million_unkeyed_events_give_numpys_posteriors_across_a_restart(service):
     random = np.random.default_rng(2)
     keys = random.integers(1000, size=1_000_000)
@@ -45,6 +46,7 @@ def test_a_million_unkeyed_events_give_numpys_posteriors_across_a_restart(servic
         np.testing.assert_allclose([found[str(k)][field] for k in range(1000)], expected, error)
 
 
+@pytest.mark.main_job
 def test_every_codec_counts(service):
     for codec in ("none", "gzip", "snappy", "lz4", "zstd"):
         producer = service.peer.producer({"compression.type": codec, "linger.ms": 100})
@@ -56,6 +58,7 @@ def test_every_codec_counts(service):
     service.assert_exact()
 
 
+@pytest.mark.main_job
 def test_bad_payloads_are_rejected_once_and_their_neighbours_count(service):
     bad = {
         b"not json": (None, "JSON"),
@@ -84,6 +87,7 @@ def test_bad_payloads_are_rejected_once_and_their_neighbours_count(service):
         assert not payload.isascii() or record["payload"] == payload.decode()
 
 
+@pytest.mark.main_job
 def test_aborted_transactions_of_other_producers_are_not_counted(service):
     producer = service.peer.transactional(f"{service.name}-other")
     for end in (producer.abort_transaction, producer.commit_transaction) * 2:

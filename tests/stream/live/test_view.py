@@ -15,6 +15,7 @@ def records(view, model="rate"):
     return {record["key"]: record for record in map(json.loads, view.records(model))}
 
 
+@pytest.mark.main_job
 def test_it_starts_whole_and_follows_the_topic(service):
     service.feed()
     service.drain()

@@ -22,6 +22,8 @@ from priorflow.stream.serve.backends.standings import Standing
 from priorflow.stream.serve.http.server import listening
 from tests.stream.live import foreign
 
+pytestmark = pytest.mark.slow
+
 MODELS = {
     "ctr": {"kind": "binary", "topic": "views", "key": "item", "value": "clicks", "trials": "n",
             "time": "ts"},
