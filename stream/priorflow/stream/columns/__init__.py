@@ -17,14 +17,20 @@ _MAPPED_BYTES = 1 << 20
 
 
 def lasting(size: int, dtype: np.dtype[Any]) -> Array:
-    """Zeros that will be kept. Large ones stay off the heap, where they would pin what is freed."""
+    """Return an array of zeros that is meant to be kept for long.
+
+    A large one is mapped outside the heap, where it would keep freed memory from being returned.
+    """
     if size * dtype.itemsize < _MAPPED_BYTES:
         return np.zeros(size, dtype)
     return np.frombuffer(mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 def grown(array: Array, size: int) -> Array:
-    """`array` with room for `size` items. New items are zero, and take no memory until written."""
+    """Return `array`, or a larger copy if it has fewer than `size` items.
+
+    The new items are zero. In a large array they take no memory until they are written.
+    """
     if size <= len(array):
         return array
     larger = lasting(max(size, 2 * len(array)), array.dtype)
@@ -33,7 +39,7 @@ def grown(array: Array, size: int) -> Array:
 
 
 def bounds_of(sizes: Array) -> Ints:
-    """Where runs of these sizes start when laid end to end, and where the last one ends."""
+    """Return where runs of these sizes start when laid end to end, and where the last one ends."""
     bounds = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=bounds[1:])
     return bounds

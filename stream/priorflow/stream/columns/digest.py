@@ -12,7 +12,10 @@ _F1, _F2 = _U(0xFF51AFD7ED558CCD), _U(0xC4CEB9FE1A85EC53)
 
 
 def digests(texts: Texts) -> Ints:
-    """MurmurHash3 x64 128 with seed 0: a row of first halves and a row of second halves."""
+    """Return each text's MurmurHash3 (x64, 128 bits, seed 0) as two 64-bit halves.
+
+    Row 0 of the result holds the first halves, and row 1 the second.
+    """
     return _digests(texts.data, texts.starts, texts.ends)
 
 
@@ -30,7 +33,7 @@ def _finished(bits: _U) -> _U:
 
 @kernel
 def _piece(data: Bytes, at: int, end: int) -> _U:
-    """Up to eight bytes, the first one lowest."""
+    """Read up to eight bytes as a little-endian integer."""
     if at + 8 <= end:
         return _U(memory.word(data, at))
     bits = _U(0)

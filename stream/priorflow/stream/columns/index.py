@@ -19,6 +19,11 @@ _SEED = secrets.randbits(62)
 class Index:
     """Gives each distinct text the next free id, from 0.
 
+    The texts are copied end to end into one buffer, in the order of their ids. A hash table with
+    linear probing finds them: each entry packs 31 bits of a text's hash and its id into one
+    integer. A kernel looks up a whole column in one call, and stops only for the arrays to grow.
+    Ids are never reused and `remove` frees no memory, so callers compact by building a new index.
+
     A text may have an owner, a number from 0: the same text under two owners has two ids.
 
     >>> Index().add(Texts.of([b"x", b"y", b"x"])).tolist()
@@ -34,6 +39,7 @@ class Index:
 
     @property
     def texts(self) -> Texts:
+        """The text of every id so far, including the ids that were removed."""
         return Texts.cut(self._data, self._bounds[: self.size + 1])
 
     @property
@@ -42,11 +48,11 @@ class Index:
         return int(self._bounds[self.size]) + 28 * self.size
 
     def find(self, texts: Texts, owners: Ints = _NONE) -> Ints:
-        """The id of each text, or ABSENT."""
+        """Return the id of each text, or ABSENT for one that is not in the index."""
         return self.add(texts, owners, cap=0)
 
     def add(self, texts: Texts, owners: Ints = _NONE, counts: Ints = _NONE, cap: int = _ID) -> Ints:
-        """The id of each text, new or known.
+        """Return the id of each text, and add those that are new.
 
         `counts` tallies each owner's texts. An owner that has `cap` of them gets ABSENT for more.
         """
@@ -74,7 +80,7 @@ class Index:
 
 
 def last_of_each(texts: Texts) -> Ints:
-    """The rows at which each distinct text stands for the last time."""
+    """Return the row of each distinct text's last occurrence, in rising order."""
     index = Index()
     ids = index.add(texts)
     rows = np.zeros(index.size, np.int64)
@@ -117,7 +123,10 @@ def _add(
     source: Bytes, starts: Ints, ends: Ints, owners: Ints, counts: Ints, cap: int,
     ids: Ints, first: int,
 ) -> tuple[int, int]:  # fmt: skip
-    """Stops early, at the row that it returns, where the arrays are full."""
+    """Fill `ids` from row `first` on, and return the next row to do and the index's new size.
+
+    It stops before the last row if a new text does not fit the arrays.
+    """
     mask = len(table) - 1
     for row in range(first, len(ids)):
         start, length = starts[row], max(ends[row] - starts[row], 0)

@@ -14,17 +14,17 @@ _BITS = 0xFFFFFFFF
 
 
 def murmur2(texts: Texts) -> Ints:
-    """Each text's 32-bit MurmurHash2, unsigned."""
+    """Return each text's 32-bit MurmurHash2, unsigned."""
     return _murmur2(texts.data, texts.starts, texts.ends)
 
 
 def partition_of(keys: Texts, partitions: int) -> Array:
-    """Where a Java producer would put messages with these keys."""
+    """Return the partition that Java's default partitioner gives each key."""
     return ((murmur2(keys) & 0x7FFFFFFF) % partitions).astype(np.min_scalar_type(partitions))
 
 
 def groups(partitions: Array) -> Iterator[tuple[int, Ints]]:
-    """Each partition that occurs, with its rows in order."""
+    """Yield each partition that occurs, with the numbers of its rows in rising order."""
     order, bounds = np.argsort(partitions, kind="stable"), bounds_of(np.bincount(partitions))
     for partition in np.flatnonzero(np.diff(bounds)).tolist():
         yield partition, order[bounds[partition] : bounds[partition + 1]]

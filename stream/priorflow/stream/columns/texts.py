@@ -13,14 +13,23 @@ _RETURN = 13
 
 
 def view(buffer: Any) -> Bytes:
-    """Any buffer as read-only bytes. Kernels compile once for each mix of argument types."""
+    """Return a buffer as a read-only array of bytes, without copying it.
+
+    Kernels compile once for each mix of argument types, so every buffer is given the same type.
+    """
     data = np.frombuffer(buffer, np.uint8)
     data.flags.writeable = False
     return data
 
 
 class Texts:
-    """Text `i` is `data[starts[i]:ends[i]]`. One that ends before it starts is null."""
+    """A column of byte strings that share one buffer.
+
+    Text `i` is `data[starts[i]:ends[i]]`, and is null if it ends before it starts. The spans may
+    overlap, leave gaps and come in any order. So `take` and `trim` make only new offsets and copy
+    no text, and a column can point straight into a fetch from Kafka. Kernels are passed the three
+    arrays. `concat` copies the texts into a buffer of their own, where they lie end to end.
+    """
 
     __slots__ = ("data", "ends", "starts")
 
@@ -29,6 +38,7 @@ class Texts:
 
     @classmethod
     def cut(cls, data: Any, bounds: Ints) -> Self:
+        """Return the texts that lie in `data` between each bound and the next."""
         return cls(data, bounds[:-1], bounds[1:])
 
     @classmethod
@@ -41,7 +51,7 @@ class Texts:
 
     @classmethod
     def split(cls, buffer: Any, separator: int = NEWLINE) -> Self:
-        """The texts that each end at a separator. What follows the last one is left out."""
+        """Return the texts that each end at a separator. Bytes after the last one are left out."""
         ends = np.flatnonzero(view(buffer) == separator)
         starts = np.zeros_like(ends)
         starts[1:] = ends[:-1] + 1
@@ -49,7 +59,7 @@ class Texts:
 
     @classmethod
     def rows(cls, array: Array) -> Self:
-        """The bytes of each item of a contiguous array."""
+        """Return the bytes of each item of a contiguous array as one text."""
         width = array.nbytes // max(len(array), 1)
         return cls.cut(array.reshape(-1).view(np.uint8), np.arange(len(array) + 1) * width)
 
@@ -75,22 +85,29 @@ class Texts:
         return Texts(self.data, self.starts[rows], self.ends[rows])
 
     def trim(self, front: int, back: int) -> "Texts":
+        """Return the texts without their first `front` and last `back` bytes."""
         return Texts(self.data, self.starts + front, self.ends - back)
 
     def starts_with(self, prefix: bytes) -> Mask:
         return _starts_with(self.data, self.starts, self.ends, view(prefix))
 
     def as_lines(self) -> Bytes:
-        """One line for each text. A line feed inside a text becomes a carriage return."""
+        """Return a buffer with a line for each text.
+
+        A line feed inside a text becomes a carriage return.
+        """
         return _lines(self.data, self.starts, self.ends)
 
     def merged(self, bounds: Ints) -> "Texts":
-        """For texts that lie end to end, as `concat` leaves them: one text for each run."""
+        """Join the texts between each bound and the next into one text.
+
+        The texts must lie end to end, as `concat` leaves them.
+        """
         return Texts.cut(self.data, np.append(self.starts, len(self.data))[bounds])
 
 
 class Records(NamedTuple):
-    """Kafka messages. A null value is a tombstone."""
+    """The keys and values of some Kafka messages. A null value is a tombstone."""
 
     keys: Texts
     values: Texts
@@ -121,7 +138,7 @@ def concat(*parts: Texts | bytes) -> Texts:
 
 
 def chain(columns: Sequence[Texts]) -> Texts:
-    """Put columns one after another, with their whole buffers."""
+    """Return one column with the rows of all these in turn. Their whole buffers are copied."""
     shifts = bounds_of(np.array([len(column.data) for column in columns]))
     return Texts(
         np.concatenate([column.data for column in columns]),
