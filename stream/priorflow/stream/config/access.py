@@ -15,12 +15,12 @@ _MECHANISMS = {
     "OAUTHBEARER": ("sasl_oauth_token_url", "sasl_oauth_client_id", "sasl_oauth_client_secret"),
     "AWS_MSK_IAM": ("sasl_aws_region",),
 }
-"""Each mechanism needs these settings."""
+"""The settings that each SASL mechanism requires."""
 _OPTIONAL = {"OAUTHBEARER": ("sasl_oauth_scope", "sasl_oauth_extensions", "sasl_oauth_cafile")}
 
 
 class TlsSettings(Section):
-    """An empty text is a setting left out, as `${NAME:-}` gives it."""
+    """The settings for TLS. An empty string, as `${NAME:-}` gives, counts as not set."""
 
     ssl_check_hostname: bool = True
     ssl_cafile: str | None = None
@@ -50,7 +50,10 @@ def _token_url(text: str) -> str:
 
 
 def _extensions(table: dict[str, str]) -> dict[str, str]:
-    """RFC 7628 allows these characters, and keeps the name `auth` for the token."""
+    """Check SASL extensions against RFC 7628, and drop those with an empty value.
+
+    The RFC limits their characters, and reserves the name `auth` for the token.
+    """
     for name, value in table.items():
         if not re.fullmatch("[A-Za-z]+", name) or name == "auth":
             raise ValueError("an extension's name takes only letters, and is not 'auth'")
@@ -91,7 +94,10 @@ class ClientSettings(TlsSettings):
 
     @model_validator(mode="after")
     def _fits_the_protocol(self) -> Self:
-        """kafka-python ignores what the protocol doesn't use, and would talk in the clear."""
+        """Refuse TLS or SASL settings that `security_protocol` does not use.
+
+        kafka-python would ignore them, and connect without encryption or without signing in.
+        """
         if self._files and not self.tls:
             raise ValueError(f'{self._files[0]} needs security_protocol = "SSL" or "SASL_SSL"')
         given = [name for name, value in self if name.startswith("sasl_") and value]

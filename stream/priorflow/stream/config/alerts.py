@@ -10,7 +10,10 @@ Rate = Annotated[Number, Field(gt=0, lt=1)]
 
 
 class RunLength(NamedTuple):
-    """A false alarm is to be rarer than both. Either may be 0."""
+    """The least mean gap between false alarms, in trials and in seconds.
+
+    Both apply, and 0 turns either off.
+    """
 
     trials: float
     seconds: float

@@ -55,7 +55,7 @@ class JoinSettings(Section):
     id: FieldPath
     window: Duration
     retain: Duration | None = None
-    """None is one more window."""
+    """How long an id is remembered after its window. None stands for one more `window`."""
 
     @property
     def retention(self) -> float:
@@ -63,18 +63,18 @@ class JoinSettings(Section):
 
 
 class ModelSettings(Section):
-    """What all kinds have."""
+    """The settings that every kind of model has."""
 
     MEANING: ClassVar[tuple[str, ...]] = (
         "kind", "topic", "key", "value", "where", "success", "trials", "weight", "time", "arm",
         "join",
     )  # fmt: skip
-    """Stored evidence means something else once one of these changes."""
+    """The settings that decide what an event counts as. A change invalidates stored evidence."""
 
     LOOK: ClassVar[tuple[str, ...]] = (
         "prior", "categories", "concentration", "arms", "retired", "floor",
     )  # fmt: skip
-    """Published records are out of date once one of these changes."""
+    """The settings that shape the published records. A change has every key published again."""
 
     topic: Topic
     key: FieldPath | KeyPaths | None = None
@@ -109,7 +109,7 @@ class ModelSettings(Section):
 
     @property
     def outcome_paths(self) -> list[str | None]:
-        """The fields that the kind itself reads. None is one that is not set."""
+        """The fields that only this kind of model reads, with None for each that is not set."""
         return [self.value]
 
     @property
@@ -126,7 +126,7 @@ class ModelSettings(Section):
         return paths | ({self.join.topic: list(filter(None, shared))} if self.join else {})
 
     def fingerprint(self, names: tuple[str, ...]) -> dict[str, int]:
-        """A checksum of each of these settings that is set."""
+        """Return a checksum for each of the named settings that has a value."""
         values = self.model_dump(include=set(names), exclude={"join": {"retain"}})
         return {
             name: checksum(values[name]) for name in names if values.get(name) not in (None, {})
@@ -134,7 +134,7 @@ class ModelSettings(Section):
 
 
 class RateSettings(ModelSettings):
-    """What the kinds that count successes have."""
+    """The settings that binary and bandit models share."""
 
     success: Match = None
     trials: FieldPath | None = None
@@ -168,7 +168,7 @@ class BanditSettings(RateSettings):
     kind: Literal["bandit"]
     arm: FieldPath
     prior: Annotated[tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled)] = None
-    """None is the pooled prior."""
+    """Every arm's alpha and beta, or None for a prior that is pooled from the key's arms."""
     arms: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
     retired: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
     max_arms: Annotated[Count, Field(le=limits.CATEGORIES)] = 1000

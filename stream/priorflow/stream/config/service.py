@@ -68,7 +68,7 @@ class Config(Section):
         return sorted({topic for model in self.models.values() for topic in model.paths})
 
     def paths(self, topic: str) -> list[str]:
-        """Every field that some model reads in this topic's events."""
+        """Return every field that some model reads in this topic's events."""
         return sorted({p for model in self.models.values() for p in model.paths.get(topic, ())})
 
     @model_validator(mode="after")

@@ -32,7 +32,8 @@ class Section(BaseModel):
 
 
 def seconds(text: Any) -> float:
-    """
+    """Parse a duration, and return it in seconds.
+
     >>> seconds("250ms"), seconds("1.5h")
     (0.25, 5400.0)
     """
@@ -46,7 +47,7 @@ def seconds(text: Any) -> float:
 
 
 def text_of(value: str | float) -> str:
-    """A JSON value as a key or category has it: `7`, `7.0` and `"7"` are all `7`."""
+    """Return a JSON value as the text of a key or category: `7`, `7.0` and `"7"` all give `7`."""
     if isinstance(value, str):
         return value
     if isinstance(value, float) and value.is_integer():
@@ -55,7 +56,7 @@ def text_of(value: str | float) -> str:
 
 
 def is_address(text: str) -> bool:
-    """Whether this is a host, with or without a port.
+    """Tell whether the text is a host, with or without a port.
 
     >>> list(map(is_address, ["kafka-1.internal:9092", "[::1]", "a..b", "a:65536"]))
     [True, True, False, False]
@@ -91,7 +92,10 @@ PseudoCount = Annotated[Number, Field(gt=0, le=1e15)]
 
 
 def _is_bound(end: Any) -> bool:
-    """Whether floats can be compared with it. TOML has NaN, and integers of any length."""
+    """Tell whether a value can be a `min` or `max`.
+
+    TOML also has NaN, and integers too large for a float.
+    """
     return end == end if type(end) is float else type(end) is int and abs(end) <= sys.float_info.max
 
 
