@@ -19,7 +19,7 @@ class Column(NamedTuple):
     values: list[Any]
     codes: Array | None = None
     numerals: list[Any] | None = None
-    """The values where a number is wanted, if that differs: "1.5" for a file's "1,5"."""
+    """The values to use where a number is wanted, if they differ: "1.5" for a file's "1,5"."""
 
     @property
     def numeric(self) -> "Column":
@@ -33,13 +33,13 @@ class Column(NamedTuple):
         return self._replace(codes=rows if self.codes is None else self.codes[rows])
 
     def pick(self, rows: Ints) -> "Column":
-        """Like `take`, with the values of these rows alone, so that a rule reads no others."""
+        """Return these rows as `take` does, but without the other rows' values."""
         places = rows if self.codes is None else self.codes[rows]
         numerals = self.numerals and Column(self.numerals).take(places).values
         return Column(Column(self.values).take(places).values, None, numerals)
 
     def spread(self, results: Array) -> Array:
-        """From one result for each value to one for each row."""
+        """Turn one result for each of `values` into one result for each row."""
         return results if self.codes is None else results[self.codes]
 
 
@@ -49,16 +49,16 @@ class Batch:
 
     source: str
     partition: int | None
-    """None for a file."""
+    """The Kafka partition, or None for a file."""
     positions: Ints
     """Each event's offset, or in a file its first line, counted from 1."""
     columns: dict[str, Column]
     payload: Callable[[int], bytes]
-    """An event as it came, by row."""
+    """A function that returns the raw bytes of the event in a row."""
     unreadable: dict[int, str] = field(default_factory=dict)
-    """Rows that no model can read, and why."""
+    """The reason for each row that no model can read."""
     timestamps: Ints | None = None
-    """Kafka's, in milliseconds."""
+    """Each event's Kafka timestamp in milliseconds, or None for a file."""
 
     def __len__(self) -> int:
         return len(self.positions)

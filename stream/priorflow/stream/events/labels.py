@@ -16,7 +16,7 @@ _QUOTE, _MINUS, _ZERO, _NINE, _T, _F = b'"-09tf'
 
 
 class Labels(NamedTuple):
-    """Row `i` has the label `texts[codes[i]]`."""
+    """A column of labels with a dictionary: row `i` has the label `texts[codes[i]]`."""
 
     texts: Texts
     codes: Array
@@ -32,12 +32,12 @@ class Labels(NamedTuple):
         return self.texts.take(self.codes)
 
     def used(self) -> tuple[Ints, Ints]:
-        """The codes that occur, and each row's place among those."""
+        """Return the codes that occur, and each row's index among those."""
         return _renumber(self.codes, len(self.texts))
 
 
 def labels(column: Column) -> Labels:
-    """The text is empty where a value can't be a label: null, "", a list or an object.
+    """Return a column's values as JSON strings. Null, "", a list or an object gives an empty text.
 
     >>> list(labels(Column([7, 7.0, "7", True, "é", None])).texts)
     [b'"7"', b'"7"', b'"7"', b'"true"', b'"\\xc3\\xa9"', b'']

@@ -1,4 +1,4 @@
-"""Kafka messages to a batch."""
+"""Decoding Kafka messages into a `Batch`."""
 
 import logging
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ class MessageDecoder:
         self._json, self._frames = JsonDecoder(paths), None
         self._warnings: set[str] = set()
         self._unfinished: tuple[str, int, list[int]] | None = None
-        """Where the last batch began, if decoding it failed."""
+        """The topic, partition and first offset of the last batch, if decoding it failed."""
         if registry:
             from priorflow.stream.events.framed.frames import FrameDecoder  # needs the extra
 
@@ -65,7 +65,10 @@ class MessageDecoder:
         return Batch(topic, partition, offsets, columns, payload, unreadable, timestamps)
 
     def _name_framings(self, topic: str, payloads: Texts, unreadable: dict[int, str]) -> None:
-        """Reword the reasons of framed payloads. A pause would let one stray byte halt a topic."""
+        """Give each unreadable payload that looks framed a reason that names the framing.
+
+        Such payloads are rejected, since pausing on them would let one stray byte halt a topic.
+        """
         for row in unreadable:
             if reason := refusal(payloads[row], self._frames is not None):
                 unreadable[row] = reason
@@ -86,4 +89,4 @@ class MessageDecoder:
         try:
             return key.decode()
         except UnicodeDecodeError:
-            return []  # No label, so that two binary keys are refused and not merged.
+            return []  # A list is no valid label, so binary keys are refused and not merged.

@@ -30,7 +30,13 @@ _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of
 
 
 class JsonDecoder:
-    """
+    """Decodes JSON payloads into a column for each dotted path.
+
+    The paths are compiled into a msgspec struct, so all other fields are skipped without becoming
+    Python objects. A batch is first decoded in one call. If any payload is bad, they are decoded
+    one by one, and each that msgspec refuses gets a second try with a lenient parser before it is
+    given a reason.
+
     >>> columns, unreadable = JsonDecoder(["a.b"]).decode(Texts.of([b'{"a": {"b": 1}}', b"[]"]))
     >>> columns["a.b"].values, unreadable
     ([1, None], {1: 'the payload is not a JSON object'})
@@ -48,7 +54,7 @@ class JsonDecoder:
         self._decoder = msgspec.json.Decoder(self._event)
 
     def decode(self, payloads: Texts) -> tuple[dict[str, Column], dict[int, str]]:
-        """A column for each path, and the reason for each row that could not be read."""
+        """Return a column for each path, and the reason for each row that could not be read."""
         long = payloads.sizes > limits.PAYLOAD_BYTES
         if long.any():
             payloads = Texts(payloads.data, payloads.starts, np.where(long, 0, payloads.ends))
@@ -65,10 +71,13 @@ class JsonDecoder:
         return columns, unreadable
 
     def _together(self, payloads: Texts, lines: bytes) -> list[Any] | None:
-        """All the events from one call, or None unless each payload is one good event.
+        """Decode all the payloads in one call, or return None unless each is one good event.
 
-        msgspec takes a line's end for any space. But no JSON value holds `}`, a line feed and `{`
-        in a row, so lines between braces have an event or more each, and the count tells the rest.
+        The payloads are joined with line feeds, which msgspec treats as any other space. So one
+        payload could hold two events, or one event could span two payloads. The second cannot
+        happen if each payload starts with `{` and ends with `}`, since no JSON value holds `}`, a
+        line feed and `{` in a row. The first is ruled out if as many events come out as payloads
+        went in.
         """
         data, starts, ends = payloads.data, payloads.starts, payloads.ends
         if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
@@ -93,9 +102,10 @@ class JsonDecoder:
         return events, unreadable
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
-        """For what the quick decoder refuses: a list on a path, or JSON that is not strict.
+        """Decode a payload that msgspec refused, and return the event and any reason to reject it.
 
-        Python and JavaScript write NaN and halves of surrogate pairs, which only `json` takes.
+        It accepts a list on a path, and JSON that is not strict: Python and JavaScript write NaN
+        and halves of surrogate pairs, which only `json` takes.
         """
         try:
             text = payload.decode("utf-8-sig")
@@ -155,12 +165,15 @@ def _attribute(tree: Tree, name: str) -> str:
 
 @cache
 def _picker(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Twice as fast as `attrgetter`. The name is from `_attribute`, never from a user."""
+    """Compile a function that reads one attribute of every event, twice as fast as `attrgetter`.
+
+    The name comes from `_attribute` and never from a user, so `eval` is safe.
+    """
     return eval(f"lambda events: [event.{attribute} for event in events]")  # type: ignore[no-any-return]
 
 
 def _struct(tree: Tree, absent: Any = None) -> Any:
-    """A type that keeps only the fields in `tree`. It refuses a list there, unless that is empty.
+    """Build a struct type that keeps only the fields in `tree`, and refuses lists of values there.
 
     No rule looks inside a list or an object, whose items take forty times their text in memory.
     """
@@ -177,6 +190,6 @@ class _AnyList(msgspec.Struct, array_like=True):
 
 
 def _outline(tree: Tree) -> Any:
-    """Like `_struct` but slower: a type of dicts, which also empties lists."""
+    """Build a slower counterpart of `_struct`, which decodes to dicts and empties any list."""
     fields = {name: _outline(branch) | _AnyList | _SCALAR for name, branch in tree.items()}
     return TypedDict("Outline", fields, total=False)  # type: ignore[operator]

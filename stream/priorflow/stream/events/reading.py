@@ -14,7 +14,12 @@ _HOUR = 3600 * SECOND
 
 
 class Reading:
-    """Each method returns a column for `self.rows`, of which `good` marks those that count.
+    """Turns some rows of a batch into typed columns for one model, and collects the rejections.
+
+    Each method such as `labels` or `times` reads a field, and returns a column with an item for
+    each of `self.rows`. A row with an invalid value is not removed, so all the columns line up. It
+    is cleared in `good` and gets an entry in `reasons`, and the caller filters by `good` once at
+    the end. `self.rows` may hold more rows than were asked for, and those are never `good`.
 
     A row keeps the first reason that it gets. Reasons name the field and never quote the value.
     """
@@ -33,7 +38,7 @@ class Reading:
         return column if len(self.rows) == len(self.batch) else column.take(self.rows)
 
     def refuse(self, bad: Mask, path: str | None, why: str) -> None:
-        """A `path` of None stands for the Kafka timestamp."""
+        """Reject the rows marked `bad`. A `path` of None stands for the Kafka timestamp."""
         if not bad.any():
             return
         rows = self.rows[bad & self.good]
@@ -79,13 +84,13 @@ class Reading:
         return found.astype(np.int64)
 
     def successes_in(self, value: str, trials: str) -> tuple[Ints, Ints]:
-        """A count of successes, and the count of trials that it is part of."""
+        """Return the counts of successes and of trials, and reject rows with too many successes."""
         successes, count = self.counts(value), self.counts(trials)
         self.refuse(successes > count, value, f'is above field "{trials}"')
         return successes, count
 
     def times(self, path: str | None, time_format: str | None, now: int) -> Ints | None:
-        """Event times, none later than `now`. None for a file with no time field."""
+        """Return the event times, capped at `now`, or None for a file with no time field."""
         if path is not None:
             found = times(self.column(path), time_format)
             why = "is not an ISO 8601 time or an epoch number; set time_format for other spellings"

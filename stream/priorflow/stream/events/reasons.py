@@ -4,7 +4,7 @@ import re
 
 
 def general(reason: str) -> str:
-    """A reason without the parts that depend on the payload. The rest is fixed by the config.
+    """Return a reason without the parts that vary by payload, so that reasons can be counted.
 
     >>> general("the payload is not JSON: Expecting value (character 7)")
     'the payload is not JSON'

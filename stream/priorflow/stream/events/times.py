@@ -25,7 +25,7 @@ _SCALES = np.array([np.nan, 1e6, 1e3, 1, 1e-3])
 
 
 def times(column: Column, time_format: str | None = None) -> Floats:
-    """NaN where a value is no time.
+    """Return each row's time in microseconds, or NaN where its value is not a time.
 
     >>> times(Column(["1970-01-02", "1970-01-01T01:00:01+01:00", 1e9, "20260301"])).tolist()
     [86400000000.0, 1000000.0, 1000000000000000.0, nan]
@@ -35,7 +35,7 @@ def times(column: Column, time_format: str | None = None) -> Floats:
         found = np.array([_formatted(value, time_format) for value in values], np.float64)
     else:
         found = np.full(len(values), np.nan)
-        # A column holds one form as a rule, so the first value's goes first and the other mops up.
+        # A column usually holds one form. Try the first value's, then the other on what is left.
         numeric = bool(values) and not math.isnan(number(values[0]))
         for read in (_epochs, _isos) if numeric else (_isos, _epochs):
             rows = np.flatnonzero(np.isnan(found))
@@ -58,8 +58,11 @@ def _isos(column: Column) -> Floats:
 
 
 def _regular_isos(values: list[Any]) -> Floats | None:
-    """Ten times as fast, for times that all have a zone or all lack one. None for any others."""
-    import pyarrow as pa  # slow, so small inputs go without
+    """Parse ISO 8601 times with pyarrow, which is ten times as fast as Python.
+
+    Returns None unless all are valid, and either all have a zone or all lack one.
+    """
+    import pyarrow as pa  # It is slow to import, so small inputs do without it.
 
     texts = concat(Texts.split(encode_lines(values)).trim(1, 1))
     buffers = [
@@ -70,7 +73,8 @@ def _regular_isos(values: list[Any]) -> Floats | None:
     strings = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):
-            strings[:1].cast(pa.timestamp("us", zone))  # A cast that fails goes on to the end.
+            # Try one value first, since a cast that fails still runs through the whole array.
+            strings[:1].cast(pa.timestamp("us", zone))
             moments = strings.cast(pa.timestamp("us", zone)).buffers()[1]
             return np.frombuffer(moments, np.int64, len(texts)).astype(np.float64)
     return None

@@ -18,14 +18,14 @@ from priorflow.stream.events.batch import Column
 
 NEITHER = 2
 TWO_WAYS = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*")
-"""A number whose mark may set off decimals, or thousands."""
+"""Matches a number such as `1,234`, whose mark may set off decimals or thousands."""
 
 encode_lines = msgspec.json.Encoder().encode_lines
-"""Each value as a line of JSON."""
+"""Encodes each value of a list as one line of JSON."""
 
 
 def by_distinct(column: Column, rule: Callable[[Any], int]) -> Array:
-    """A small number for each row, from a rule that runs once for each distinct value."""
+    """Return `rule(value)` for each row as a byte, calling it once for each distinct value."""
     index = Index()
     ids = index.add(Texts.split(encode_lines(column.values)))
     examples = np.empty(index.size, np.int64)
@@ -35,13 +35,13 @@ def by_distinct(column: Column, rule: Callable[[Any], int]) -> Array:
 
 
 def missing(column: Column) -> Mask:
-    """Rows with no field, a null, a NaN or an empty cell."""
+    """Mark the rows that have no field, a null, a NaN or an empty cell."""
     tokens = Texts.split(encode_lines(column.values))
     return column.spread(tokens.starts_with(b"null") | tokens.starts_with(b'""'))
 
 
 def outcomes(column: Column) -> Array:
-    """1 for yes, 0 for no, and NEITHER."""
+    """Return each row's outcome: 1 for yes, 0 for no, and NEITHER for any other value."""
     try:
         small = np.frombuffer(bytes(column.values), np.uint8)  # booleans and integers only
     except (TypeError, ValueError):
@@ -57,7 +57,7 @@ def _outcome(value: Any) -> int:
 
 
 def numbers(column: Column) -> Floats:
-    """NaN where a value is no finite number. Numbers may come as text."""
+    """Return each row's number, or NaN where it has no finite one. Numbers may come as text."""
     column = column.numeric
     try:
         values = msgspec.convert(column.values, list[float], strict=False)
@@ -78,7 +78,7 @@ def number(value: Any) -> float:
 
 
 def matches(column: Column, match: Any) -> Mask:
-    """Rows that have a value which fits `match`.
+    """Mark the rows whose value fits `match`. A missing value fits no match.
 
     >>> matches(Column([200, "200.0", "OK", 500, None]), {"not": [200, "OK"]}).tolist()
     [False, False, False, True, False]
@@ -108,13 +108,16 @@ def matches(column: Column, match: Any) -> Mask:
 
 
 def two_ways(column: Column) -> Mask:
-    """Rows with text such as `1,234`."""
+    """Mark the rows with text such as `1,234`, which can be read as two different numbers."""
     found = by_distinct(column, lambda v: isinstance(v, str) and bool(TWO_WAYS.fullmatch(v)))
     return found.view(np.bool_)
 
 
 def _exact(value: Any) -> Decimal | None:
-    """A number with all its digits, so that long ids don't match their neighbours."""
+    """Return a number with all its digits, or None.
+
+    As floats, long ids would match their neighbours.
+    """
     try:
         return Decimal(str(value)) if math.isfinite(number(value)) else None
     except InvalidOperation:

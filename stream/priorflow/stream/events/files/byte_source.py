@@ -58,7 +58,10 @@ class ByteSource:
             return bool(self._stream.peek(8).startswith(magic))
 
     def blocks(self) -> Iterator[bytes]:
-        """The text with no byte-order mark. A file said to be UTF-8 is passed on unchecked."""
+        """Yield the text as UTF-8, without a byte-order mark.
+
+        A file said to be UTF-8 is passed on unchecked.
+        """
         with self._reading():
             if self._encoding in ("utf-8", "utf-8-sig"):
                 blocks = self._bytes()
@@ -69,7 +72,7 @@ class ByteSource:
             yield from blocks
 
     def seekable(self) -> IO[bytes]:
-        """The bytes in a file that can be read from its end: a temporary copy, if need be."""
+        """Return the bytes as a seekable file, which for a pipe or gzip is a temporary copy."""
         if self.size is not None and not self._zipped:
             return self._file
         with self._reading():

@@ -25,12 +25,13 @@ class Notation(NamedTuple):
     """What one column means by `1,234` and `1.234`, going by the first rows."""
 
     comma: str | None
-    """What stands for the comma in plain notation: a point, nothing, or None if in doubt."""
+    """What replaces the comma of `1,234`: a point, an empty string, or None if in doubt."""
     point: str | None
+    """What replaces the point of `1.234`, in the same way."""
 
     @classmethod
     def each(cls, header: Header, places: Iterable[int]) -> dict[int, Self]:
-        """The notation of each of these columns."""
+        """Return the notation of each of these columns."""
         cells = (cell for row in header.sample for cell in row)
         others = _decimal_marks(cells) if header.delimiter == ";" else None
         return {
@@ -39,7 +40,11 @@ class Notation(NamedTuple):
 
     @classmethod
     def _of(cls, marks: set[str], others: set[str] | None) -> Self:
-        """From the column's own decimal marks, or in a file with semicolons from the others'."""
+        """Choose a notation from the decimal marks that a column shows.
+
+        If it shows none, `others` decides: the marks of all columns, or None unless the delimiter
+        is a semicolon.
+        """
         if marks == {","}:
             return cls(comma=".", point="")
         if marks == {"."}:
@@ -71,7 +76,7 @@ class Notation(NamedTuple):
 
 
 def _decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks that set off decimals beyond doubt."""
+    """Return the marks that these cells use for decimals beyond doubt."""
     return {
         mark
         for cell in cells

@@ -102,7 +102,10 @@ class Delimited:
 def _parse(
     data: Any, header: Header, wanted: dict[int, Notation]
 ) -> tuple[dict[int, Column], dict[int, str]]:
-    """The wanted columns of the rows that have the header's width, and why each other is out."""
+    """Parse records with pyarrow, and return the wanted columns and the reasons for skipped rows.
+
+    A row is skipped if it has more or fewer cells than the header.
+    """
     ragged, names = {}, [str(at) for at in range(len(header.cells))]
 
     def skip(row: Any) -> str:
@@ -130,7 +133,7 @@ def _parse(
 
 
 def _placed(column: Column | None, good: Mask) -> Column:
-    """A column of the good rows as one of all rows, with None for the others."""
+    """Expand a column of only the good rows to all rows, with None in the others."""
     if column is None:
         return Column([None], np.zeros(len(good), np.int32))
     codes = np.full(len(good), len(column.values), np.int32)
@@ -139,7 +142,7 @@ def _placed(column: Column | None, good: Mask) -> Column:
 
 
 def _with_unreadable(events: Texts, batch: Batch) -> Texts:
-    """Unreadable rows go as JSON strings, which a worker rejects whatever they hold."""
+    """Replace each unreadable row by its text as a JSON string, which a worker always rejects."""
     rows = list(batch.unreadable)
     cut = (batch.payload(row)[: limits.REJECTED_PAYLOAD_BYTES] for row in rows)
     codes = np.full(len(batch), len(rows))

@@ -37,25 +37,25 @@ class EventFile:
 
     @property
     def size(self) -> int | None:
-        """In bytes as stored. None for a pipe."""
+        """The file's size in bytes as stored, or None for a pipe."""
         return self._source.size
 
     @property
     def position(self) -> int:
-        """How many of those bytes have been read."""
+        """The number of stored bytes that have been read."""
         return self._source.counter.position
 
     @property
     def fields(self) -> list[str]:
-        """Once reading has begun: the columns' names, or the paths in the first JSON events."""
+        """The columns' names, or the paths in the first JSON events. Empty before reading."""
         return self._form.fields if self._form else []
 
     def batches(self, paths: Sequence[str]) -> Iterator[Batch]:
-        """The rows, with a column for each path."""
+        """Yield the rows in batches, with a column for each path."""
         return self._open().batches(paths)
 
     def events(self, paths: Sequence[str]) -> Iterator[Texts]:
-        """The rows as JSON payloads, from which `paths` read what `batches` would give."""
+        """Yield the rows as JSON payloads, in which `paths` find what `batches` would give."""
         return self._open().events(paths)
 
     def rewind(self) -> None:

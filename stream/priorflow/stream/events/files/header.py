@@ -24,7 +24,7 @@ class Header(NamedTuple):
     lines: int
     """How many lines come before the first row."""
     size: int
-    """And how many bytes."""
+    """How many bytes come before the first row."""
     sample: list[list[str]]
     """The first rows."""
 
@@ -40,14 +40,14 @@ class Header(NamedTuple):
 
 
 def unpadded(cell: str) -> str:
-    """A cell without the spaces before it, which also kept the parser from seeing its quotes."""
+    """Strip a cell's leading spaces, and then the quotes that those hid from the parser."""
     text = cell.lstrip(" ")
     quoted = text != cell and len(text) > 1 and text[0] == text[-1] == '"'
     return text[1:-1].replace('""', '"') if quoted else text
 
 
 def find_header(head: bytes, paths: Sequence[str]) -> Header | None:
-    """The first line that names the most of `paths`, and is shaped like the rows below it."""
+    """Return the first line that names the most of `paths` and is shaped like the rows below."""
     raw = head[:_HEAD_BYTES].splitlines(keepends=True)[: _LINES + 5 * _SAMPLE]
     lines = [line.decode(errors="replace") for line in raw]
     wanted = set(map(loose, paths))
@@ -81,7 +81,7 @@ def find_header(head: bytes, paths: Sequence[str]) -> Header | None:
 
 
 def _records(lines: list[str], delimiter: str) -> Iterator[tuple[list[str], int]]:
-    """Each record, and the count of lines up to its end, for as long as quotes are in order."""
+    """Yield each record and the count of lines up to its end. It stops at a misplaced quote."""
     reader = csv.reader(lines, delimiter=delimiter, strict=True)
     with suppress(csv.Error):
         for cells in reader:

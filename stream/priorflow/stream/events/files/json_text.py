@@ -43,7 +43,7 @@ class JsonText:
 
     def events(self, paths: Sequence[str]) -> Iterator[Texts]:
         for texts, _ in self._read():
-            # No broker would take these. An opening alone is not JSON, so it is rejected too.
+            # No broker would take an overlong event. Send its first byte, which is rejected too.
             long = texts.sizes > limits.PAYLOAD_BYTES
             yield Texts(texts.data, texts.starts, np.where(long, texts.starts + 1, texts.ends))
 
@@ -55,7 +55,10 @@ class JsonText:
 
 
 def splitter(name: str, head: bytes) -> Splitter | None:
-    """How to tell the events of a file that starts with `head` apart. None if it is not JSON."""
+    """Return the function that splits a file into events, or None if the file is not JSON.
+
+    It goes by `head`, the file's first bytes, and as a last resort by the file's name.
+    """
     lines = [found[0].strip() for found in islice(re.finditer(rb"\S.*", head), _SAMPLE)]
     if not lines:
         return _lines
@@ -89,14 +92,14 @@ def _lines(source: ByteSource, blocks: Iterator[bytes]) -> Iterator[Rows]:
 
 
 def _values(source: ByteSource, blocks: Iterator[bytes]) -> Iterator[Rows]:
-    """The items of top-level arrays, and any other top-level values."""
+    """Yield the items of top-level arrays, and any other top-level values."""
     rest, line, inside, last = b"", 1, False, 0
     while True:
         block = next(blocks, None)
         data = rest + (b"\n" if block is None else block)
         starts, ends, lines, used, line, inside = _split(view(data), line, inside)
         if len(lines):
-            # Where items share a line, they count on from it.
+            # Positions must rise, so items that share a line take the numbers after it.
             steps = np.arange(len(lines))
             lines = np.maximum.accumulate(np.maximum(lines - steps, last + 1)) + steps
             last = int(lines[-1])
@@ -119,7 +122,10 @@ def _values(source: ByteSource, blocks: Iterator[bytes]) -> Iterator[Rows]:
 
 @kernel
 def _split(data: Bytes, line: int, inside: bool) -> tuple[Ints, Ints, Ints, int, int, bool]:
-    """Whole values and their lines; then the offset, line and state at which to go on."""
+    """Find the whole JSON values in `data`. `inside` says whether it begins in a top-level array.
+
+    Returns their starts, ends and lines, and then the offset, line and `inside` at which to go on.
+    """
     found = np.empty((3, len(data)), np.int64)
     count = at = 0
     while at < len(data):
@@ -142,7 +148,10 @@ def _split(data: Bytes, line: int, inside: bool) -> tuple[Ints, Ints, Ints, int,
 
 @kernel
 def _end_of_value(data: Bytes, start: int) -> tuple[int, int]:
-    """Goes by brackets and quotes alone: the decoder judges the rest. -1 if the data runs out."""
+    """Return where a value ends, or -1 if the data runs out, and the line breaks inside it.
+
+    It looks only at brackets and quotes, and leaves it to the decoder to judge the rest.
+    """
     at, depth, breaks = start, 0, 0
     while at < len(data):
         byte = data[at]

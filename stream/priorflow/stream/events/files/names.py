@@ -10,7 +10,8 @@ _SHOWN = 12
 
 
 def loose(name: str) -> str:
-    """
+    """Normalise a column's name, so that case, separators and a leading `#` do not matter.
+
     >>> loose(" Item ID "), loose("# item-id")
     ('item_id', 'item_id')
     """
@@ -18,7 +19,7 @@ def loose(name: str) -> str:
 
 
 def locate(source: str, names: Sequence[str], paths: Sequence[str]) -> dict[str, int]:
-    """Each path's column: the one with that very name, or else the one spelled nearly so."""
+    """Return the index of each path's column, matching names exactly or else by `loose`."""
     loosely = [loose(name) for name in names]
     places = {}
     for path in paths:
@@ -38,7 +39,10 @@ def locate(source: str, names: Sequence[str], paths: Sequence[str]) -> dict[str,
 
 
 def event_fields(names: Sequence[str], places: dict[str, int]) -> dict[str, int]:
-    """A distinct field name for every column. One that a path means takes the path's spelling."""
+    """Map a distinct JSON field name to each column.
+
+    A column that a path names is spelled as the path.
+    """
     fields = {}
     for at, name in enumerate(names):
         spellings = [path for path, place in places.items() if place == at]

@@ -69,7 +69,7 @@ class Parquet:
 
 
 class _Payloads:
-    """A row has no bytes of its own, so it is shown as JSON, with the columns that were read."""
+    """Spells a row as JSON, from the columns that were read. A row has no bytes of its own."""
 
     def __init__(self, columns: dict[str, Column]) -> None:
         self._columns = columns
@@ -99,7 +99,7 @@ def _field(table: Any, route: tuple[str, ...]) -> Any:
 
 
 def _column(array: Any) -> Column:
-    """Values as JSON would have them."""
+    """Convert an Arrow array to a column of the values that JSON would have."""
     if isinstance(array, pa.ExtensionArray) and array.type.extension_name != "arrow.uuid":
         array = array.storage
     if pa.types.is_dictionary(array.type):

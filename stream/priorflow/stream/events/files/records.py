@@ -21,7 +21,10 @@ _QUOTE, _RETURN = b'"\r'
 def records(
     source: ByteSource, blocks: Iterator[bytes], delimiter: str, line: int
 ) -> Iterator[tuple[Rows, Mask]]:
-    """Records from `line` on, and which of them have a stray quote."""
+    """Yield runs of records, each with a mask of those that have a stray quote.
+
+    `line` is the number of the line on which `blocks` begin.
+    """
     rest, pieces = b"", whole_lines(blocks, b"\n\r")
     while True:
         piece = next(pieces, None)
@@ -52,7 +55,7 @@ def _check_utf8(source: ByteSource, text: bytes, line: int) -> None:
 
 
 def _marks(text: bytes) -> Ints:
-    """The offsets of line ends and quotes."""
+    """Return the offsets of line ends and quotes."""
     data = view(text)
     marked = data == NEWLINE
     for byte in (_RETURN, _QUOTE):
@@ -65,7 +68,11 @@ def _marks(text: bytes) -> Ints:
 def _split(
     data: Bytes, marks: Ints, delimiter: int, line: int, overdue: int
 ) -> tuple[Ints, Ints, Ints, Mask, int, int]:
-    """Whole records, then the offset and line at which to go on. `data` ends with a line's end."""
+    """Find the whole records in `data`, which must end with a line break.
+
+    Returns their starts, ends and lines, a mask of those with a stray quote, and the offset and
+    line at which to go on.
+    """
     starts, ends = np.empty(len(marks), np.int64), np.empty(len(marks), np.int64)
     lines, stray = np.empty(len(marks), np.int64), np.zeros(len(marks), np.bool_)
     count = start = mark = breaks = 0
@@ -91,7 +98,7 @@ def _split(
 
 @kernel
 def _closing(data: Bytes, marks: Ints, mark: int) -> tuple[int, int]:
-    """The mark of the next quote that is not doubled, and the line breaks before it."""
+    """Return the index in `marks` of the next undoubled quote, and the line breaks before it."""
     breaks = 0
     while mark < len(marks):
         at = marks[mark]

@@ -16,16 +16,16 @@ SPACE = b" \t\r\n"
 class Rows(NamedTuple):
     texts: Texts
     lines: Ints
-    """Where each row starts, from 1."""
+    """The line on which each row starts, counted from 1."""
 
     def take(self, rows: Mask) -> "Rows":
         return self if rows.all() else Rows(self.texts.take(rows), self.lines[rows])
 
 
 def whole_lines(blocks: Iterator[bytes], ends: bytes = b"\n") -> Iterator[bytes]:
-    """Blocks cut afresh, so that each stops at a line's end, one of the bytes in `ends`.
+    """Yield the same bytes in blocks that each stop at a line's end, one of the bytes in `ends`.
 
-    Of a line that is past the payload limit, only enough is kept to be seen to be past it.
+    A line that is over the payload limit is cut short, but stays over the limit.
     """
     rest = b""
     for block in blocks:
@@ -42,7 +42,7 @@ def whole_lines(blocks: Iterator[bytes], ends: bytes = b"\n") -> Iterator[bytes]
 
 
 def filled(texts: Texts, filler: bytes) -> Mask:
-    """Texts that hold some byte besides those of `filler`."""
+    """Mark the texts that hold some byte which is not in `filler`."""
     ignored = np.zeros(256, np.bool_)
     ignored[list(filler)] = True
     return _filled(texts.data, texts.starts, texts.ends, ignored)

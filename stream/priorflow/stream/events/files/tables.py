@@ -11,20 +11,20 @@ from priorflow.stream.events.values import encode_lines
 
 
 def coded(array: Any) -> Column:
-    """An Arrow dictionary array that has 32-bit indices and no null among them."""
+    """Convert an Arrow dictionary array to a column. Its indices must be 32-bit, with no null."""
     # `to_numpy` would import pandas, where that is installed.
     codes = np.frombuffer(array.indices.buffers()[1], np.int32, len(array), 4 * array.offset)
     return Column(array.dictionary.to_pylist(), codes)
 
 
 def tokens(column: Column) -> Texts:
-    """Each row's value as JSON."""
+    """Return each row's value as JSON."""
     texts = Texts.split(encode_lines(column.values))
     return texts if column.codes is None else texts.take(column.codes)
 
 
 def members(columns: dict[str, Column]) -> Texts:
-    """Each row as the inside of a JSON object."""
+    """Return each row as the members of a JSON object, without the braces."""
     parts: list[Texts | bytes] = []
     for name, column in columns.items():
         parts += [(b"," if parts else b"") + encode(name) + b":", tokens(column)]

@@ -73,7 +73,7 @@ class AvroDecoder:
         return {path: Column(values) for path, values in columns.items()}, unreadable
 
     def value(self, payload: bytes | memoryview) -> Any:
-        """Raises `ValueError`, with a reason that quotes nothing of the payload."""
+        """Decode one payload, or raise `ValueError` with a reason that quotes nothing of it."""
         if len(payload) > limits.AVRO_BYTES:
             raise ValueError(f"the payload is over {limits.AVRO_BYTES >> 20} MiB of Avro")
         if self._endless:
@@ -121,7 +121,11 @@ class AvroDecoder:
         return self._prepared(node["type"], read)
 
     def _survey(self, node: Any, records: dict[str, bool | None]) -> bool:
-        """Notes what would let a few bytes take endless work. Tells whether a value has bytes."""
+        """Walk a schema, and tell whether a value of it takes any bytes.
+
+        On the way it notes what would let a few bytes cause endless work: a record that contains
+        itself (`_recursive`), and a list of items that take no bytes (`_endless`).
+        """
         if isinstance(node, str):
             node = self._named.get(node, {"type": node})
         if isinstance(node, list):

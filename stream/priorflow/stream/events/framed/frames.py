@@ -1,4 +1,4 @@
-"""Payloads of any mix of schemas, and of plain JSON, to columns."""
+"""Decoding payloads into columns, where they may mix several schemas and plain JSON."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -83,7 +83,10 @@ class FrameDecoder:
 
 
 def decoder_of(wanted: SchemaId, schema: Schema, paths: Sequence[str]) -> Decoder:
-    """Raise `SchemaUnavailable` for an unusable schema, since rejecting its events loses them."""
+    """Return the decoder for a schema.
+
+    An unusable schema raises `SchemaUnavailable`, since rejecting its events would lose them.
+    """
     try:
         if schema.kind == "JSON":
             return JsonDecoder(paths)

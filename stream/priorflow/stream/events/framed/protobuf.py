@@ -75,7 +75,7 @@ class ProtobufDecoder:
 
 
 def _inside(descriptor: Any, messages: list[Any], names: list[str]) -> list[Any]:
-    """What the rest of a path reads in each message. None stands for one that is absent."""
+    """Return the value at the path `names` in each message, or None where it is absent."""
     if descriptor.file.name == "google/protobuf/wrappers.proto" and not names:
         names = ["value"]
     elif descriptor.file.name == "google/protobuf/struct.proto" or not names:
@@ -112,7 +112,7 @@ def _scalars(field: Any, values: list[Any]) -> list[Any]:
 
 
 def _whole(kind: str, message: Any) -> Any:
-    """A well-known message as the value that it stands for. Any other is an object."""
+    """Return the value that a well-known message stands for, or `{}` for any other message."""
     try:
         if kind == "google.protobuf.Timestamp":
             return message.ToJsonString()
@@ -131,7 +131,11 @@ def _each(rule: Any, values: list[Any]) -> list[Any]:
 
 @kernel
 def _index_ends(data: Bytes, starts: Ints, ends: Ints) -> Ints:
-    """Where each list of zigzag numbers ends, or its start if it is cut off or too long."""
+    """Return where each payload's list of message indexes ends, or its start if the list is bad.
+
+    The list is a count and then that many indexes, all zigzag varints. It is bad if it is cut off
+    or too long.
+    """
     out = np.empty(len(starts), np.int64)
     for row in range(len(starts)):
         at, left = starts[row] + 1, -1

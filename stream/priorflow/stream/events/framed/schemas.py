@@ -31,15 +31,15 @@ class SchemaId(NamedTuple):
 
 class Schema(NamedTuple):
     kind: str
-    """AVRO, PROTOBUF or JSON."""
+    """The schema's type: AVRO, PROTOBUF or JSON."""
     text: str
-    """For Protobuf, a serialized file descriptor in base64."""
+    """The schema itself, which for Protobuf is a serialized file descriptor in base64."""
     references: Mapping[str, str]
     """The text of every schema that it needs, by name, each after those that it needs in turn."""
 
 
 Registry = Callable[[SchemaId], Schema | None]
-"""It returns a schema, or None for an unknown id, or raises `SchemaUnavailable`."""
+"""A look-up that returns a schema, or None for an unknown id, or raises `SchemaUnavailable`."""
 
 Decoded = tuple[dict[str, Column], dict[int, str]]
 """A column for each path, and the reason for each row that could not be read."""
@@ -54,7 +54,7 @@ def refused(paths: Iterable[str], count: int, reason: str) -> Decoded:
 
 
 def groups(prefixes: Texts) -> Iterator[tuple[bytes, Ints]]:
-    """Each distinct text, and the rows that have it."""
+    """Return each distinct text, and the rows that have it."""
     distinct = Index()
     codes = distinct.add(prefixes)
     rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
@@ -62,7 +62,7 @@ def groups(prefixes: Texts) -> Iterator[tuple[bytes, Ints]]:
 
 
 def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
-    """One result from several, each for some of the rows."""
+    """Merge results that each cover some of the rows into one, in the order of the rows."""
     if len(parts) == 1:
         return parts[0][1]
     order = np.argsort(np.concatenate([rows for rows, _ in parts]))
@@ -78,14 +78,14 @@ def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
 
 
 def descend(values: list[Any], names: Iterable[str]) -> list[Any]:
-    """A nested field of each value, or None."""
+    """Return the nested field at `names` in each value, or None where it is missing."""
     for name in names:
         values = [value.get(name) if type(value) is dict else None for value in values]
     return values
 
 
 def plain(value: Any) -> Any:
-    """A value as JSON would have it. No rule looks inside a list or an object.
+    """Return a value as JSON would have it. Lists and objects become `[]`: no rule looks inside.
 
     >>> plain(Decimal("7.00")), plain(Decimal("1.50")), plain(b"abc")
     (7, 1.5, 'abc')
@@ -100,12 +100,16 @@ def plain(value: Any) -> Any:
 
 
 def scaled(digits: bytes, scale: int) -> Any:
-    """A decimal from its digits in two's complement. Converting megabytes would take minutes."""
+    """Return the decimal number whose unscaled value is `digits`, in two's complement.
+
+    Over 400 bytes give `[]`, which is no valid value, since converting megabytes would take
+    minutes.
+    """
     if len(digits) > 400:
         return []
     return plain(Decimal(f"{int.from_bytes(digits, signed=True)}e{-scale}"))
 
 
 def shortest(single: float, *_: object) -> float:
-    """A 32-bit float by way of its shortest decimal, so that 0.1 stays 0.1."""
+    """Widen a 32-bit float by way of its shortest decimal, so that 0.1 stays 0.1."""
     return float(str(np.float32(single)))
