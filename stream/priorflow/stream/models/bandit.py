@@ -110,14 +110,14 @@ class Bandit(RateModel):
             self.alert(table, slots[row], time, int(counts[row]), "winner", arm=msgspec.Raw(name))
 
     def _arms(self, table: Table, slots: Ints) -> tuple[Ints, Ints]:
-        """These keys' cells and their bounds, with `retired` as the settings now have it."""
+        """Set these keys' `retired` flags from the config, and return their cells and bounds."""
         cells = cast(Cells, table.cells)
         members, bounds = cells.of(slots)
         was = cells.rows["retired"][members] != 0
         if self._retired.size or was.any():
             retired = self._retired.find(cells.index.texts.take(members)) != ABSENT
             cells.rows["retired"][members] = retired
-            # The others may have been beaten by this arm alone, unless it was beaten itself.
+            # If an unbeaten arm retires, the contest restarts: it alone may have beaten the others.
             rival = (cells.rows["beaten"][members] == 0) & (cells.rows["n"][members] > 0)
             leaving = np.diff(bounds_of(retired & ~was & rival)[bounds])
             self.withdraw(table, slots[leaving > 0])
@@ -159,14 +159,14 @@ class Bandit(RateModel):
 
 
 def _winners(cells: Cells, members: Ints, bounds: Ints) -> Texts:
-    """The JSON of each key's winner."""
+    """Return each key's winner as JSON: the arm's name, or `null`."""
     found = _winning_cells(cells.rows, members, bounds)
     named = found != winner.NO_WINNER
     return render.or_null(concat(cells.index.texts.take(found[named])), named)
 
 
 def _leads(arms: Array, members: Ints, bounds: Ints) -> Mask:
-    """Whether each key's winner has the highest rate by the weighted evidence too."""
+    """Tell whether each key's winner has the highest rate by the weighted evidence too."""
     rates = _rates(arms[members]) * (arms["retired"][members] == 0)
     winners = arms[_winning_cells(arms, members, bounds)]
     return np.asarray(_rates(winners) >= np.maximum.reduceat(rates, bounds[:-1]))
@@ -177,7 +177,7 @@ def _rates(arms: Array) -> Floats:
 
 
 def _by_key(slots: Ints) -> tuple[Ints, Ints, Ints]:
-    """An order that keeps each key's events together and in turn, the keys, and their bounds."""
+    """Return a stable order that groups events by slot, the distinct slots, and their bounds."""
     # numpy sorts 16 bits or fewer in linear time.
     order = np.argsort(slots.astype(np.min_scalar_type(slots.max(initial=0))), kind="stable")
     starts = np.flatnonzero(np.diff(slots[order], prepend=ABSENT))
@@ -205,7 +205,7 @@ def _judge(
     keys: Array, slots: Ints, arms: Array, members: Ints, bounds: Ints, runs: Ints, shown: Ints,
     successes: Ints, trials: Ints, times: Ints,
 ) -> Ints:  # fmt: skip
-    """For each key, the outcome that named a new winner, or NO_WINNER."""
+    """Run the winner rule, and return each key's outcome that named a winner, or NO_WINNER."""
     named = np.empty(len(slots), np.int64)
     for k in range(len(slots)):
         start, end = runs[k], runs[k + 1]

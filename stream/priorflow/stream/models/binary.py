@@ -39,7 +39,10 @@ class Binary(RateModel):
     def _add_near_line(
         self, rows: Array, slots: Ints, which: Ints, part: Events, line: ThresholdSettings
     ) -> list[Alert]:
-        """Add evidence, and tell where it crosses the line. Of a join, closed windows count."""
+        """Add the events' evidence, and return an alert wherever a rate crosses the threshold.
+
+        With a join, the threshold is compared with the evidence of closed windows only.
+        """
         outcomes = part.ints("successes"), part.ints("trials")
         if self.settings.join:
             self.add_evidence(rows, slots[which], part)

@@ -51,7 +51,7 @@ class Categorical(Model):
         path = self.settings.value
         found = reading.labels(path, limits.CATEGORY_BYTES)
         if self._closed:
-            # As places in the list, they need not be hashed again.
+            # Code each category by its index in the list, so that it need not be hashed again.
             found = Labels(self._listed.texts, self._listed.find(found.texts)[found.codes])
             reading.refuse(found.codes == ABSENT, path, "is not one of the model's categories")
         events.labels["category"] = found

@@ -14,7 +14,14 @@ from priorflow.stream.events.labels import Labels
 
 @dataclass
 class Events:
-    """`labels` always has "key". A column that the model doesn't use is left out."""
+    """The events that one model has accepted, as named columns of equal length.
+
+    `labels` holds the text columns, and always has "key". `numbers` holds the others, such as
+    "time", "successes" and "weight". A column that the model does not use is left out. `ints` and
+    `floats` return an empty array for it, which kernels take to mean the default, such as a weight
+    of 1. `Model.read` makes events, blocks carry them through the shuffle, and `Model.apply` adds
+    them to a table.
+    """
 
     labels: dict[str, Labels]
     numbers: dict[str, Array]
@@ -38,7 +45,7 @@ class Events:
         return int(self.numbers["time"][row]) if "time" in self.numbers else NEVER
 
     def by_time(self, rows: Ints | None = None) -> "Events":
-        """All the events or these, in time order. Events of equal time keep their order."""
+        """Return all the events, or only `rows`, sorted by time. Ties keep their order."""
         times = self.ints("time")
         order = _order(times if rows is None or not len(times) else times[rows])
         if rows is None:
@@ -47,7 +54,7 @@ class Events:
 
 
 def _order(times: Ints) -> Ints | None:
-    """None where they are in order."""
+    """Return the stable order that sorts the times, or None if they are sorted already."""
     if (times[:-1] <= times[1:]).all():
         return None
     # numpy sorts 16 bits in linear time, and most commits span few whole milliseconds.

@@ -35,7 +35,7 @@ def restart(table: Table, events: Events, span: int, horizon: int) -> Events:
 
 @kernel
 def _returns(newest: Ints, codes: Array, times: Ints, span: int, horizon: int) -> Ints:
-    """For each key, the last event that ends a silence, or −1."""
+    """Return for each key the last event that ends a silence longer than `span`, or −1."""
     returns = np.full(len(newest), -1)
     for i in range(len(times)):
         key = codes[i]

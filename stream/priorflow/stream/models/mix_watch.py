@@ -18,7 +18,10 @@ from priorflow.stream.models.watch import Alert
 def alarms(
     model: Model, table: Table, slots: Ints, which: Ints, events: Events, known: int
 ) -> list[Alert]:
-    """Watch events, which fall in the cells `which`. Cells below `known` were there before them."""
+    """Run the drift detector over the events, and return drift and new-category alerts.
+
+    Event `i` falls in the cell `which[i]`. Cells below `known` existed before these events.
+    """
     if not (drift := model.settings.drift):
         return []
     cells, times = cast(Cells, table.cells), events.ints("time")

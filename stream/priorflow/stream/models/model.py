@@ -25,16 +25,26 @@ GENERATION = "generation"
 
 
 def key_prefix(model: str) -> bytes:
-    """What the message keys of a model's state and posteriors begin with."""
+    """Return the bytes that begin the message keys of a model's state and posteriors."""
     return b"[" + msgspec.json.encode(model) + b","
 
 
 class Model(ABC):
-    """The rules of one configured model. It holds no state: shards do, in its tables."""
+    """The rules of one configured model: how to read its events, learn from them and publish.
+
+    A model holds no evidence. Each shard keeps that in a `Table` made by `table`, so one instance
+    serves all of a worker's sources and shards. A source calls `read` to turn a batch into
+    `Events`. A shard calls `apply` to add events to its table, and `records` to render the
+    posteriors of the keys that changed.
+
+    This class handles `where`, keys, times, weights and a join's ids. A kind of model names its own
+    columns in `LABELS` and `NUMBERS`, and implements `table`, `_read_outcomes`, `_update` and
+    `_posteriors`.
+    """
 
     LABELS: ClassVar[frozenset[str]] = frozenset()
     NUMBERS: ClassVar[frozenset[str]] = frozenset()
-    """The kind's own columns."""
+    """The names of the label columns and the number columns that this kind adds to its events."""
     CELL_BYTES: ClassVar[int] = 0
     """A category or an arm takes at most this much in a posterior or in state, beside its name."""
 
@@ -44,7 +54,7 @@ class Model(ABC):
         self.prefix = key_prefix(name)
         self.fingerprint: dict[str, int] = settings.fingerprint(settings.MEANING)
         self.time_format: int = checksum(settings.time_format)
-        """It bears on the meaning too, but only the sources' checkpoints and exports store it."""
+        """That setting's checksum. It affects meaning, but only sources and exports store it."""
         self.generation: int | None = None
         """How often the settings were corrected before anything counted. None until it is known."""
         self.look: dict[str, int] = settings.fingerprint(settings.LOOK)
@@ -68,7 +78,7 @@ class Model(ABC):
 
     @property
     def window(self) -> int:
-        """The span of its join, or 0."""
+        """The length of its join's window in microseconds, or 0 with no join."""
         return round(self.settings.join.window * SECOND) if self.settings.join else 0
 
     @property
@@ -78,21 +88,21 @@ class Model(ABC):
 
     @property
     def most_cells(self) -> int:
-        """A key can gain this many categories or arms under the present settings."""
+        """The most categories or arms that a key can gain under the present settings."""
         return 0
 
     @property
     def head_bytes(self) -> int:
-        """A key's message takes at most this much without its cells. It holds the key twice."""
+        """The most bytes that a key's message takes without its cells. It holds the key twice."""
         return 2 * (limits.KEY_BYTES + 3) * len(self.settings.key_paths) + 8192
 
     @property
     def largest_record(self) -> int:
-        """A key that has known only the present settings takes at most this much."""
+        """The most bytes that a key's message takes, if it has known only the present settings."""
         return self.head_bytes + self.most_cells * (limits.CATEGORY_BYTES + 2 + self.CELL_BYTES)
 
     def columns_from(self, topic: str) -> tuple[set[str], set[str]]:
-        """The label and number columns of the events that are read from a topic."""
+        """Return the label and number columns of the events that are read from a topic."""
         if self.settings.join is None or topic not in self.settings.paths:
             return self.columns
         if topic == self.settings.join.topic:
@@ -100,7 +110,7 @@ class Model(ABC):
         return self.columns[0], {"id", "id2", "time"} | (self.columns[1] & {"weight"})
 
     def read(self, topic: str, batch: Batch, rows: Ints, now: int) -> tuple[Events, dict[int, str]]:
-        """The events that count among these rows, and a reason for each rejected row."""
+        """Return the events that count among these rows, and a reason for each rejected row."""
         settings, rewards = self.settings, topic != self.settings.topic
         for path, match in () if rewards else settings.where.items():
             sieve = Reading(batch, rows)
@@ -137,7 +147,7 @@ class Model(ABC):
         self._update(table, slots[codes], events)
 
     def records(self, table: Table, slots: Ints) -> Texts:
-        """The published JSON of these keys."""
+        """Return the JSON posterior of the key in each of these slots."""
         rows = table.rows[slots]
         return concat(
             self._opening,
@@ -168,14 +178,14 @@ class Model(ABC):
 
     @abstractmethod
     def table(self) -> Table:
-        """Empty state."""
+        """Return an empty table with this kind's layout of state."""
 
     def prepare(self, table: Table, slots: Ints) -> None:  # noqa: B027
-        """Give keys what the settings say that every key has from the start."""
+        """Give these keys the categories or arms that the settings list for every key."""
 
     @abstractmethod
     def _read_outcomes(self, reading: Reading, events: Events) -> None:
-        """Add the kind's own columns."""
+        """Read this kind's own columns, and add them to `events`."""
 
     @abstractmethod
     def _update(self, table: Table, slots: Ints, events: Events) -> None:
@@ -183,4 +193,4 @@ class Model(ABC):
 
     @abstractmethod
     def _posteriors(self, table: Table, slots: Ints) -> list[Texts | bytes]:
-        """The pieces of each record after `time`."""
+        """Return the JSON that follows `time` in each key's record, as parts for `concat`."""

@@ -23,7 +23,7 @@ from priorflow.stream.config.models import AnySettings
 from priorflow.stream.models.model import Model
 
 MALFORMED = (ValueError, RecursionError)
-"""What msgspec raises for bytes that are not UTF-8, not JSON, nested too deeply or mistyped."""
+"""The errors that msgspec raises for bytes that are not UTF-8, not JSON, too deep or mistyped."""
 
 _DEEPEST = 32  # Our own records nest four deep, and Python's stack ends near a thousand.
 _QUOTE, _BACKSLASH, _OPEN_LIST, _OPEN_OBJECT, _CLOSE_LIST, _CLOSE_OBJECT = b'"\\[{]}'

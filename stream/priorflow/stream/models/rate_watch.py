@@ -17,7 +17,7 @@ _CLOSED = "closed_"
 
 
 def fields(model: RateModel) -> list[Any]:
-    """What a row needs beside its evidence."""
+    """Return the dtype fields that a row needs beside its evidence, to be watched for drift."""
     closed = [(_CLOSED + name, keyed.RATE[name]) for name in keyed.RATE.names or ()]
     return [
         *(closed if model.settings.join else ()),
@@ -27,7 +27,10 @@ def fields(model: RateModel) -> list[Any]:
 
 
 def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Events) -> list[Alert]:
-    """Watch the outcomes among the events, of which number `i` belongs to `rows[ids[i]]`."""
+    """Run the drift detector over the events, and return its alerts.
+
+    Event `i` belongs to `rows[ids[i]]`.
+    """
     if not (drift := model.settings.drift):
         return []
     successes: Array = events.ints("successes")
@@ -53,7 +56,7 @@ def alarms(model: RateModel, table: Table, rows: Array, ids: Ints, events: Event
 
 
 def closed_rows(rows: Array) -> Array:
-    """A view of a join's rows, with the evidence of closed windows in place of all evidence."""
+    """Return a view of a join's rows whose evidence fields are those of closed windows only."""
     places = dict(rows.dtype.fields or {})
     places |= {name: places.pop(_CLOSED + name) for name in keyed.RATE.names or ()}
     kinds, offsets = zip(*(place[:2] for place in places.values()), strict=True)
@@ -62,7 +65,10 @@ def closed_rows(rows: Array) -> Array:
 
 
 def closed_outcomes(events: Events) -> tuple[Ints, Ints]:
-    """The changes to the successes and trials of closed windows. A late reward has no trial."""
+    """Return what each event adds to the successes and trials of closed windows.
+
+    A late reward adds a success and no trial.
+    """
     closed, late = events.ints("closed"), events.ints("successes") > events.ints("trials")
     return ((closed == 2) | late).astype(np.int64), np.minimum(closed, 1)
 
@@ -77,7 +83,10 @@ def add_evidence(model: RateModel, rows: Array, ids: Ints, events: Events) -> No
 
 
 def drop_evidence(model: RateModel, rows: Array, ids: Ints) -> None:
-    """A join keeps the successes of open windows, since the failures beside them are to come."""
+    """Reset the evidence in `rows[ids]` after drift.
+
+    A join keeps the successes of open windows, since the failures of that period are yet to come.
+    """
     if not len(ids):
         return
     kept: Array | float = 0.0

@@ -24,6 +24,8 @@ _JOINED = np.dtype([*keyed.RATE.descr, ("pending", "<i8"), ("waiting", "<f8"), (
 
 
 class RateModel(Model):
+    """The base of the models that count successes and failures: for a key, or for each arm."""
+
     NUMBERS = frozenset({"successes"})
     settings: RateSettings
 
@@ -48,10 +50,10 @@ class RateModel(Model):
             )
 
     def outcomes(self, events: Events) -> tuple[Ints, Ints, Ints]:
-        """The events that are outcomes, with their successes and trials.
+        """Return the rows of the events that are outcomes, and their successes and trials.
 
-        A join's are those at window close. Its successes count earlier than its failures, so in
-        the order of the evidence a surge of traffic would look like a rise of the rate.
+        With a join, only a window that closes is an outcome. A success becomes evidence sooner than
+        a failure, so in the order of the evidence a surge of traffic would look like a rising rate.
         """
         if self.settings.join:
             closed = events.ints("closed")
@@ -61,12 +63,12 @@ class RateModel(Model):
         return np.arange(len(events)), events.ints("successes"), trials
 
     def fade(self, rows: Array, ids: Ints, times: Ints) -> None:
-        """Bring rows up to these times."""
+        """Fade the evidence in `rows[ids]` up to these times."""
         nothing = np.zeros(len(ids), np.int64)
         keyed.update_rates(rows, ids, nothing, nothing, np.zeros(0), times, self.half_life)
 
     def waiting(self, rows: Array, ids: Ints) -> tuple[Ints, Floats]:
-        """The impressions with open windows, and how much they weigh as failures by now."""
+        """Return each row's count of pending impressions, and their weight as failures by now."""
         if not self.settings.join:
             return np.zeros(len(ids), np.int64), np.zeros(len(ids))
         return rows["pending"][ids], _faded(rows, ids, self.half_life)

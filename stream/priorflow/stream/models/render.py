@@ -18,7 +18,7 @@ POSTERIOR = b'"probability":@,"variance":@,"predictive_variance":@,"interval":[@
 
 
 def fill(template: bytes, values: Array) -> Texts:
-    """The template once for each row of `values`, with the row's items at the @ signs.
+    """Return the template once for each row of `values`, with the row's items at the @ signs.
 
     >>> list(fill(b"[@,@]", np.array([[0.1, np.nan], [1e-9, 2.0]])))
     [b'[0.1,null]', b'[1e-9,2.0]']
@@ -29,13 +29,13 @@ def fill(template: bytes, values: Array) -> Texts:
 
 
 def times(micros: Ints) -> Texts:
-    """ISO 8601 in UTC, or null for NEVER."""
+    """Return each time as a JSON string in ISO 8601 and UTC, or as `null` for NEVER."""
     dated = micros != NEVER
     return or_null(fill(b"@", micros[dated].astype("datetime64[us]")), dated)
 
 
 def or_null(texts: Texts, present: Mask) -> Texts:
-    """The texts in turn where `present`, and null elsewhere."""
+    """Return a column with the texts in turn where `present`, and `null` in the other rows."""
     if present.all():
         return texts
     starts = np.full(len(present), len(texts.data))
@@ -45,12 +45,12 @@ def or_null(texts: Texts, present: Mask) -> Texts:
 
 
 def names(listed: Iterable[str]) -> Texts:
-    """Names from the config, spelt as the labels of events are."""
+    """Return names from the config as JSON strings, the form that the labels of events have."""
     return Texts.of([orjson.dumps(name) for name in listed])
 
 
 def members(labels: Texts, values: Texts, bounds: Ints) -> Texts:
-    """The inside of an object for each run of labels and values."""
+    """Return the members of a JSON object, without braces, for each run between two bounds."""
     return concat(b",", labels, b":", values).merged(bounds).trim(1, 0)
 
 

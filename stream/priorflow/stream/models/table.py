@@ -14,7 +14,12 @@ UNCAPPED = 2**31
 
 
 class Cells:
-    """What keys have several of, such as categories: a row for each pair of slot and label."""
+    """The categories or arms of a table's keys. Each pair of a slot and a label is one cell.
+
+    `index` numbers the cells, with the slot as the label's owner, and `rows[cell]` is a cell's
+    state. The cells of a slot form a linked list from the newest to the oldest, so a key gains one
+    without moving any.
+    """
 
     def __init__(self, dtype: np.dtype[Any]) -> None:
         self.index = Index()
@@ -25,14 +30,17 @@ class Cells:
 
     @property
     def chains(self) -> tuple[Ints, Ints, Ints]:
-        """For kernels: by slot, the count of cells and the newest; by cell, the next older one."""
+        """The linked lists, for kernels: each slot's count and newest cell, each cell's next."""
         return self.counts, self._newest, self._older
 
     def reserve(self, slots: int) -> None:
         self.counts, self._newest = grown(self.counts, slots), grown(self._newest, slots)
 
     def add(self, slots: Ints, labels: Texts, cap: int = UNCAPPED) -> Ints:
-        """The cell of each pair, or ABSENT for a new label of a key that has `cap` already."""
+        """Return the cell of each slot and label, adding new ones.
+
+        A new label gets ABSENT if its key has `cap` cells already.
+        """
         first = self.index.size
         cells = self.index.add(labels, slots, self.counts, cap)
         last = self.index.size
@@ -48,7 +56,7 @@ class Cells:
         self.add(np.repeat(slots, count), labels.take(np.tile(np.arange(count), len(slots))))
 
     def of(self, slots: Ints) -> tuple[Ints, Ints]:
-        """The cells of these slots, each one's oldest first, and the bounds between the slots."""
+        """Return these slots' cells, each slot's oldest first, and the bounds between the slots."""
         bounds = bounds_of(self.counts[slots])
         return _follow(self._newest[slots], self._older, bounds), bounds
 
@@ -58,6 +66,15 @@ class Cells:
 
 
 class Table:
+    """The state of one model's keys in one shard.
+
+    `keys` gives each key a number, its slot. `rows[slot]` is the key's state, in a structured array
+    that kernels update in place, and `cells` holds its categories or arms if the kind has any. The
+    table also collects what the next commit has to publish: the slots that changed, the keys that
+    were forgotten, and the alerts. A removed key's slot stays unused until `compact` numbers all
+    the slots afresh.
+    """
+
     def __init__(self, row: np.dtype[Any], cell: np.dtype[Any] | None = None) -> None:
         self.keys, self.count = Index(), 0
         self.rows = np.zeros(0, row)
@@ -72,10 +89,11 @@ class Table:
 
     @property
     def live(self) -> Ints:
+        """The slots of the keys that have not been removed."""
         return np.flatnonzero(self.keys.owners[: self.keys.size] != ABSENT)
 
     def slots(self, keys: Texts) -> Ints:
-        """The slot of each key. A new key gets an empty row."""
+        """Return the slot of each key. A new key gets an empty row."""
         first = self.keys.size
         slots = self.keys.add(keys)
         last = self.keys.size
@@ -95,7 +113,7 @@ class Table:
             self.cells.drop(slots)
 
     def forget(self, slots: Ints) -> None:
-        """Remove keys, and remember to tell Kafka."""
+        """Remove keys, and have the next commit write tombstones for them."""
         if len(slots):
             self._forgotten.append(concat(self.keys.texts.take(slots)))
             self.remove(slots)
@@ -105,14 +123,14 @@ class Table:
         return Records(Texts.of([key for key, _ in alerts]), Texts.of([each for _, each in alerts]))
 
     def take_changes(self) -> tuple[list[Texts], Ints]:
-        """The keys forgotten and the slots changed since the last call."""
+        """Return the keys forgotten and the slots changed since the last call, and reset both."""
         forgotten, self._forgotten = self._forgotten, []
         slots = np.flatnonzero(self.changed[: self.keys.size])
         self.changed[slots] = False
         return forgotten, slots
 
     def compact(self) -> None:
-        """Give back the room of removed keys and cells, once they are most of it. Slots change."""
+        """Free the memory of removed keys and cells, once they are the majority. Slots change."""
         live, keys, rows, changed, cells = self.live, self.keys, self.rows, self.changed, self.cells
         if keys.size <= 2 * len(live) and not (cells and cells.index.size > 2 * cells.counts.sum()):
             return

@@ -1,4 +1,4 @@
-"""What watching for drift is like for every kind: its settings, and where its alarms fall."""
+"""The parts of drift detection that all kinds share: detectors' settings, alerts and resets."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,19 +20,26 @@ _TRAFFIC = ("recent_trials", "recent_span", "newest_time")
 
 
 class Alert(NamedTuple):
+    """An alert that is yet to be published. `event` is the row of the event that raised it."""
+
     event: int
     kind: str
     fields: dict[str, Any]
 
 
 class Terms(NamedTuple):
-    """A detector's last arguments."""
+    """The settings that `rate_drift.detect` and `mix_drift.detect` take after the events.
+
+    `run_length` has, for each event, the mean number of trials between false alarms. `min_effect`
+    is the setting of that name. `pool` has the sums from which the overdispersion of the shard's
+    keys is estimated.
+    """
 
     run_length: Floats
     min_effect: float
     pool: Floats
     least: float = 1.0
-    """Only alarms are wanted, and no warnings."""
+    """The lowest score that the detector reports. At 1 it reports alarms, and no warnings."""
 
 
 def events_of(alerts: list[Alert], kind: str) -> Ints:
@@ -40,7 +47,10 @@ def events_of(alerts: list[Alert], kind: str) -> Ints:
 
 
 def publish(model: Model, table: Table, slots: Ints, events: Events, alerts: list[Alert]) -> None:
-    """Raise alerts in the order of their events, which the keys' `n` must include already."""
+    """Queue the alerts in the table in the order of their events, each with its key's `n` by then.
+
+    The events must have been added to the table already.
+    """
     if not alerts:
         return
     trials = events.ints("trials")
@@ -54,16 +64,17 @@ def publish(model: Model, table: Table, slots: Ints, events: Events, alerts: lis
 
 
 def resets(model: Model, alerts: list[Alert]) -> Ints:
-    """The events before which evidence is to be dropped."""
+    """Return the rows of the events before which `drift.reset` drops the evidence."""
     drift = model.settings.drift
     return events_of(alerts if drift and drift.reset else [], "drift")
 
 
 def stretches(ids: Ints, events: Events, cuts: Ints) -> Iterator[tuple[Ints, Ints, Events]]:
-    """The events in turns, such that no row has events on both sides of a cut in one turn.
+    """Split events into turns, so that the caller can reset state just before each of `cuts`.
 
-    A turn has the numbers of the events that cuts stand before, those of all its events,
-    and those events.
+    `cuts` are row numbers of events, and `ids` has the row of state that each event updates. A cut
+    starts a new turn for its own id only. Each turn is yielded as the numbers of its cuts, the
+    numbers of all its events, and those events.
     """
     if not len(cuts):
         yield cuts, np.arange(len(ids)), events
@@ -79,7 +90,10 @@ def stretches(ids: Ints, events: Events, cuts: Ints) -> Iterator[tuple[Ints, Int
 
 
 def _grouped(ids: Ints, chosen: Ints) -> tuple[Ints, Ints]:
-    """All events with the ids of the chosen ones, by id, and for each where its id's events end."""
+    """Return the events that share an id with a chosen one, sorted by id.
+
+    The second result has, for each of them, where the events of its id end.
+    """
     own = np.flatnonzero(np.isin(ids, ids[chosen]))
     own = own[np.argsort(ids[own], kind="stable")]
     return own, np.searchsorted(ids[own], ids[own], side="right")
@@ -89,7 +103,7 @@ def _grouped(ids: Ints, chosen: Ints) -> tuple[Ints, Ints]:
 def terms(
     model: Model, drift: DriftSettings, table: Table, trials: Array, times: Ints, count: int
 ) -> Iterator[Terms]:
-    """For `count` events. What the detector pools is kept in the table."""
+    """Yield the detector's `Terms` for `count` events, then store the updated pool in the table."""
     names, every = (*overdispersion.POOL_FIELDS, *_TRAFFIC), drift.false_alarm_every
     totals = np.array([table.totals.get(name, 0.0) for name in names])
     pool, traffic = np.split(totals, [len(overdispersion.POOL_FIELDS)])
@@ -109,9 +123,11 @@ def terms(
 def _run_lengths(
     traffic: Floats, trials: Ints, times: Ints, duration: float, shards: int, least: float
 ) -> Floats:
-    """The trials that the whole model gets in `duration`, at the pace of about the last one.
+    """Estimate, at each event, the trials that the whole model gets in `duration`.
 
-    Taking each shard for an even part is exact in the sum: a busy shard is that much stricter.
+    The pace is this shard's over about the last `duration`, times the number of shards. A busy
+    shard overestimates it and is that much stricter, so the shards' false alarms add up to the rate
+    that was asked for.
     """
     count, span, newest = traffic[0], traffic[1], traffic[2]
     run_lengths = np.empty(len(times))
