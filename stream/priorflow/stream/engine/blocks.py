@@ -45,7 +45,10 @@ class Columns(Struct, array_like=True):
 
 
 class Stamp(Struct, array_like=True):
-    """From one input partition: the block's number on its way to this shard, from 1."""
+    """One input partition's mark on a block: a sequence number, and the partition's watermark.
+
+    The sequence counts the partition's blocks to this shard from 1, so that a lost one is noticed.
+    """
 
     partition: int
     sequence: int
@@ -57,7 +60,7 @@ class Block(Struct, array_like=True):
     meaning: dict[str, int]
     topic: str
     partitions: int
-    """How many the topic has."""
+    """The number of partitions that the topic has."""
     stamps: list[Stamp]
     columns: Columns
     arrived: Annotated[int, Meta(ge=NEVER, le=-NEVER)] = NEVER
@@ -65,7 +68,7 @@ class Block(Struct, array_like=True):
 
 
 def encode(events: Events) -> Iterator[Columns]:
-    """The events in order, cut into pieces that each fit a Kafka message."""
+    """Yield the events in order, cut into pieces that each fit a Kafka message."""
     if len(events) <= MOST_EVENTS:
         columns = columns_of(events)
         if columns.size <= MOST_BYTES:
@@ -84,7 +87,10 @@ def columns_of(events: Events) -> Columns:
 
 
 def decode(columns: Columns) -> Events:
-    """Checks all that kernels rely on for staying inside their arrays."""
+    """Return the events in stored columns, or raise `Unreadable`.
+
+    It checks all that kernels rely on to stay inside their arrays.
+    """
     try:
         events = Events(
             {name: _labels(dictionary) for name, dictionary in columns.labels.items()},
@@ -101,7 +107,7 @@ def decode(columns: Columns) -> Events:
 
 
 def datable(times: Array) -> bool:
-    """Whether these stored times can be published."""
+    """Tell whether each of these stored times is NEVER or can be published as a date."""
     return bool(((times == NEVER) | ((times >= EARLIEST) & (times < _LATEST))).all())
 
 

@@ -35,12 +35,12 @@ class Pause(Struct, array_like=True, frozen=True):
 
 
 class Progress(Struct, array_like=True):
-    """One model's way through one input partition."""
+    """One model's checkpoint in one input partition."""
 
     meaning: dict[str, int]
     topic_id: str
     partitions: int
-    """How many the topic had when the model began. Later ones are read from their start."""
+    """The topic's partition count when the model began. Later ones are read from their start."""
     offset: int
     sent: list[int]
     """The number of blocks sent to each shard."""
@@ -50,7 +50,7 @@ class Progress(Struct, array_like=True):
     counted: bool | None = None
     """Whether any event has become evidence. Like `time_format`, it is None where not known."""
     time_format: int | None = None
-    """The checksum of that setting."""
+    """The checksum of the model's `time_format` setting."""
     paused: Pause | None = None
 
     @property
@@ -59,7 +59,7 @@ class Progress(Struct, array_like=True):
 
 
 class Feed(Struct, array_like=True):
-    """What a shard has had from the partitions of one topic."""
+    """The last sequence number and watermark that a shard has from each partition of a topic."""
 
     partitions: int = 0
     sequences: dict[int, int] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class JoinCheckpoint(Struct, array_like=True):
 
 
 class ModelCheckpoint(Struct, array_like=True):
-    """One model's standing in one shard."""
+    """One model's part of a shard's checkpoint."""
 
     meaning: dict[str, int]
     look: dict[str, int]
@@ -92,7 +92,7 @@ class ModelCheckpoint(Struct, array_like=True):
     """How many state records hold its keys and windows, so that a restore notices lost ones."""
 
     def horizon(self, topics: Iterable[str]) -> int:
-        """The event time before which every partition of these topics has delivered."""
+        """Return the event time before which every partition of these topics has delivered."""
         feeds = [self.feeds.get(topic, Feed()) for topic in topics]
         if any(len(feed.watermarks) < max(feed.partitions, 1) for feed in feeds):
             return NEVER
@@ -101,7 +101,7 @@ class ModelCheckpoint(Struct, array_like=True):
 
 class ShardCheckpoint(Struct, array_like=True):
     offset: int = 0
-    """In the shuffle partition."""
+    """The offset in the shuffle partition from which to read on."""
     models: dict[str, ModelCheckpoint] = field(default_factory=dict)
 
 

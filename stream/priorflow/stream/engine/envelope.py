@@ -57,7 +57,7 @@ def unseal(values: Texts) -> Texts:
 
 
 def pack(*structs: Any) -> Texts:
-    """Sealed MessagePack."""
+    """Encode each struct as MessagePack, and seal it with the version and a checksum."""
     return seal(Texts.of([msgspec.msgpack.encode(struct) for struct in structs]))
 
 

@@ -20,7 +20,7 @@ Fields = dict[str, int | float | list[float]]
 
 
 class Position(Struct):
-    """The export has all of a partition's events before `offset`, and no others."""
+    """An input partition's offset. The export has all the events before it, and no others."""
 
     topic: str
     topic_id: str
@@ -44,7 +44,7 @@ class Entry(Struct, tag="key", forbid_unknown_fields=True, omit_defaults=True):
 
 
 class Remembered(Struct, tag="windows", forbid_unknown_fields=True):
-    """Impressions and rewards that a join holds, as a shuffle record has its columns."""
+    """Impressions and rewards that a join holds, encoded like the columns of a block."""
 
     format: int
     model: str

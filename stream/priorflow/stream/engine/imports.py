@@ -37,7 +37,7 @@ class Exported(NamedTuple):
     positions: list[Position]
     tables: list[Table]
     windows: list[tuple[Events, int]]
-    """With the horizon up to which they are closed."""
+    """Runs of a join's entries, each with the horizon up to which their windows are closed."""
 
 
 class _Versioned(Struct):
@@ -50,7 +50,7 @@ _LINE = msgspec.json.Decoder(Line)
 
 
 def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported]:
-    """A whole export, checked against the config's models."""
+    """Parse a whole export, check it against the config's models, and return it by model."""
     exported: dict[str, Exported] = {}
     run: list[tuple[int, Entry]] = []
     ended = False
@@ -120,7 +120,8 @@ def _table(model: Model, lines: list[Entry]) -> Table:
     table = model.table()
     slots = table.slots(Texts.of([_key(model, line.key) for line in lines]))
     if table.keys.size < len(lines):
-        raise ValueError("a key stands twice")  # Halves go in turn, so the last one holds.
+        # `_add` then splits the run and adds the halves in turn, so the last line wins.
+        raise ValueError("a key stands twice")
     table.rows[slots] = _rows([line.state for line in lines], table.rows.dtype)
     counts = [len(line.cells) for line in lines]
     if max(counts, default=0) > (limits.CATEGORIES if table.cells else 0):

@@ -44,7 +44,7 @@ class Inbox:
         self.position = 0
         """The next offset to fetch."""
         self.size = 0
-        """The bytes that wait."""
+        """The bytes of the blocks that wait."""
         self.urgent = False
         """Whether any block waits that should go into the next commit."""
         self._entries: list[_Entry] = []
@@ -113,7 +113,10 @@ class Inbox:
         return offset, list(map(Records.of, changes, values))
 
     def _deliver(self, entry: _Entry, room: Room) -> bool:
-        """Tell whether the whole block is dealt with."""
+        """Hand a block to its model, or park it if the model is unknown.
+
+        Tell whether all of the block is dealt with.
+        """
         if learner := self._learners.get(entry.block.model):
             rest = learner.receive(entry.block, room)
         elif room.reserve(1, entry.size):

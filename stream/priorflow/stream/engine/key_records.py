@@ -55,7 +55,10 @@ def _rows_at(data: Bytes, starts: Ints, like: Array) -> Array:
 
 @kernel
 def _cells(data: Bytes, starts: Ints, ends: Ints, width: int) -> Ints:
-    """Each cell's record, and the span of its label. The record is ABSENT where one overruns."""
+    """Return a row for each stored cell: the number of its record, and its label's start and end.
+
+    If a cell overruns its record, the last row has ABSENT for the record.
+    """
     found, size = np.empty(((ends - starts).sum() // (width + 2) + 1, 3), np.int64), 0
     for record in range(len(starts)):
         at = starts[record]

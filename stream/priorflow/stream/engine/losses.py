@@ -1,4 +1,4 @@
-"""Input that a model cannot read on in, since Kafka no longer has what comes next."""
+"""Finding input that Kafka has lost before a model read it, and moving past the loss."""
 
 from collections.abc import Collection, Mapping
 
@@ -6,7 +6,7 @@ from priorflow.stream.engine.checkpoints import Pause, Progress, TopicPartition
 from priorflow.stream.engine.messages import OffsetRange
 
 REMADE = "remade"
-"""Takes the place of a checkpoint's landmark once the partition is found to hold another event."""
+"""The value that replaces a checkpoint's landmark once the topic is found to be another one."""
 
 _ACCEPT = "start once with `priorflow run --accept-loss`"
 
@@ -25,7 +25,10 @@ def parse_landmark(topic_id: str) -> tuple[int, int] | None:
 
 
 def same_topic(stored: str, present: str) -> bool:
-    """Tell whether ids may be those of one topic. Only Kafka can tell whether a landmark stands."""
+    """Tell whether two ids may belong to one topic.
+
+    An empty id or a landmark passes, since only a read from Kafka can check a landmark.
+    """
     unknown = not stored or not present or parse_landmark(stored) is not None
     return stored != REMADE and (unknown or stored == present)
 

@@ -17,7 +17,7 @@ from priorflow.stream.events.times import SECOND, times
 _SAMPLE = 15
 _STRIDE = 4
 _MANY_PARTITIONS = 32
-_ROW_BYTES = 200  # that a rejection adds to its payload, which is the most that an event can cost
+_ROW_BYTES = 200  # what a rejection adds to its payload; no event costs a commit more
 _LEAST_BYTES = 16 << 10
 
 
@@ -26,7 +26,7 @@ class _Held:
     start: int
     stop: int
     events: Fetch | Batch
-    """A fetch is decoded only when its turn comes, or its objects would go cold in memory."""
+    """The events. A fetch is decoded only in its turn, or its objects would go cold in memory."""
     time: float
 
     @property
@@ -35,15 +35,20 @@ class _Held:
 
 
 class Merger:
-    """Holds a batch back while another partition has older events still to come.
+    """Feeds the sources a backlog in the order of event time, across partitions.
 
-    Otherwise time would jump about from commit to commit: partitions with different rates would
+    `add` queues each batch under its partition, and dates it by the median of its last few events.
+    The bound is the earliest date that any partition with more to deliver has reached, and
+    `release` hands on the batches up to that bound. Each topic has its own bound, except that the
+    two topics of a join share one.
+
+    Without this, time would jump about from commit to commit: partitions with different rates would
     look like drift, and a join would have to remember a whole topic while it waits for the other.
     What is held is not committed, so it is simply read again after a crash.
     """
 
     def __init__(self, tasks: Tasks, patience: float = 2 * SECOND) -> None:
-        """A partition that delivers nothing for `patience` holds up no other."""
+        """Stop waiting for a partition once it has been silent for `patience` microseconds."""
         self._tasks, self._patience = tasks, patience
         self._held: dict[TopicPartition, deque[_Held]] = defaultdict(deque)
         self._behind: dict[TopicPartition, float] = {}
@@ -54,12 +59,16 @@ class Merger:
 
     @property
     def positions(self) -> dict[TopicPartition, int]:
-        """Where to read on in the partitions that have batches held."""
+        """The next offset to fetch in each partition that has batches held."""
         return {place: held[-1].stop for place, held in self._held.items() if held}
 
     @property
     def full(self) -> list[TopicPartition]:
-        """The partitions to pause. Two batches each keep the next fetch on its way."""
+        """The partitions to pause, since enough of their batches are held.
+
+        Two batches are allowed where partitions are few, so that the next fetch is always on its
+        way.
+        """
         most = 1 if len(self._held) > _MANY_PARTITIONS else 2
         return [place for place, held in self._held.items() if len(held) >= most]
 
@@ -73,7 +82,7 @@ class Merger:
         self._asked.update(dict.fromkeys(places, now))
 
     def keep(self, places: Iterable[TopicPartition]) -> None:
-        """Forget the other partitions."""
+        """Drop what is held for every partition other than these."""
         for place in (self._held.keys() | self._behind.keys()) - set(places):
             self._held.pop(place, None)
             self._behind.pop(place, None)
@@ -102,7 +111,10 @@ class Merger:
         self._behind.pop(place, None)
 
     def release(self, now: int, cut: bool = False) -> None:
-        """Hand on the batches whose time has come. Before a commit, `cut` the next ones too."""
+        """Hand the sources the batches that are within the bound, while the commit has room.
+
+        With `cut`, as before a commit, each partition's next batch is split at the bound too.
+        """
         bounds: dict[str, float] = defaultdict(lambda: math.inf)
         for place, time in self._behind.items():
             if self._held[place]:
@@ -148,7 +160,11 @@ class Merger:
         return False
 
     def _times(self, place: TopicPartition, events: Fetch | Batch, rows: Ints) -> Floats:
-        """By the first model on the topic that has a time field. −inf where there is no time."""
+        """Return these rows' times, or −inf where there is none.
+
+        They come from the time field of the topic's first model that has one, or else from Kafka's
+        timestamps.
+        """
         source, found = self._tasks.sources[place.topic], np.full(len(rows), np.nan)
         timed = next((model.settings for model in source.models if model.settings.time), None)
         if timed and timed.time and isinstance(events, Fetch):

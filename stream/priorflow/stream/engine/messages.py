@@ -22,7 +22,7 @@ class Fetch(NamedTuple):
 
 
 class OffsetRange(NamedTuple):
-    """A partition as it stands on the broker."""
+    """A partition's earliest and latest offsets, with its topic's id and partition count."""
 
     topic_id: str
     partitions: int
@@ -33,5 +33,5 @@ class OffsetRange(NamedTuple):
 class Write(NamedTuple):
     topic: str
     partition: int | None
-    """None places each record by its key, as Java's default partitioner does."""
+    """The partition, or None to place each record by its key, as Java's partitioner does."""
     records: Records

@@ -22,8 +22,8 @@ from priorflow.stream.models.events import EventBuffer, Events
 
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
-_WIDE = 64  # cells for each key
-_SWEEPS = 64  # in each `expire_after`
+_WIDE = 64  # cells for each key, from which a model counts as wide
+_SWEEPS = 64  # searches for idle keys in each span of `expire_after`
 # About what a commit writes for each of these, beside the text of a key and the rows of state.
 _KEY_BYTES, _CELL_BYTES, _TOMBSTONE_BYTES, _JOINING_BYTES = 400, 350, 100, 80
 
@@ -62,11 +62,12 @@ class ModelShard:
 
     @property
     def cells(self) -> int:
-        """About how many the keys in hand have."""
+        """About how many cells belong to the keys that have events in the buffer."""
         return self._width * self.buffer.keys
 
     @property
     def horizon(self) -> int:
+        """The event time before which all of the model's evidence has reached this shard."""
         return self.intake.horizon([JOINED if self.joiner else self.model.settings.topic])
 
     def restore(self, records: Records) -> None:
@@ -81,7 +82,7 @@ class ModelShard:
                 self._windows[key] = value
 
     def open(self, intake: ModelCheckpoint) -> None:
-        """End the restore."""
+        """End the restore: check the state against its checkpoint and the model's settings."""
         model, found = self.model, self.table.count + len(self._windows)
         if intake.records not in (None, found):
             raise LostRecords(f"{found:,} of model {model.name!r} are left of {intake.records:,}")
@@ -129,7 +130,7 @@ class ModelShard:
                     "has lost records.\nRelearn it with `priorflow state reset`."
                 )
         if block.columns.labels and not stale and (rest := self._take(block, room)):
-            return rest  # It keeps the stamps, which vouch for all the events.
+            return rest  # The stamps stay with the rest, and count once all the events are in.
         for stamp in block.stamps:
             feed.sequences[stamp.partition] = stamp.sequence
             if not stale:
@@ -138,7 +139,7 @@ class ModelShard:
         return None
 
     def learn(self, room: Room) -> list[tuple[int, Records]]:
-        """Apply the blocks in hand, merged by time. Returns a join's blocks for each shard."""
+        """Apply the buffered events in time order, do the chores, and return a join's blocks."""
         buffer, self.buffer, self._reserved = self.buffer, EventBuffer(), 0
         if buffer.size:
             events = buffer.events().by_time()
@@ -164,7 +165,10 @@ class ModelShard:
                 self.table.compact()
 
     def commit(self) -> Iterator[tuple[Records | None, Records]]:
-        """Give the posteriors and the state of each key that changed, then that of the windows."""
+        """Yield pairs of posteriors and state records, for the keys that changed or were forgotten.
+
+        The records of a join's windows come last, with None for their posteriors.
+        """
         forgotten, changed = self.table.take_changes()
         for keys in forgotten:
             tombstones = Records(self.model.message_keys(keys), Texts.nulls(len(keys)))
@@ -208,7 +212,7 @@ class ModelShard:
         if (set(events.labels), numbers) != self.model.columns_from(block.topic):
             raise Unreadable
         keys, codes = events.labels["key"]
-        # The rest of a block that is cut has to be stored, so as much again is done for that cost.
+        # Cutting a block means storing its rest, so take at least the block's size in work.
         text, least = len(keys.data) / len(keys), block.columns.size
         if self.joiner and block.topic in self.joiner.buffers:
             count = room.reserve(len(events), _JOINING_BYTES + 2 * text, least)

@@ -18,14 +18,14 @@ class Origin(NamedTuple):
 
     partition: int
     sent: list[int]
-    """The blocks sent to each shard so far. Sending counts on in this list."""
+    """The number of blocks sent to each shard so far. `send` updates this list in place."""
     before: int
     after: int
-    """Its watermark without these events, and with them."""
+    """The partition's watermark before these events were read, and after."""
 
 
 def shards_of(model: Model, events: Events, shards: int) -> Array:
-    """Events on their way to a join go by their id, and all others by their key."""
+    """Return each event's shard: by its id on the way to a join, and otherwise by its key."""
     if "id" in events.numbers:
         return (events.numbers["id"] % shards).astype("u2")
     keys, codes = events.labels["key"]
@@ -36,7 +36,10 @@ def send(
     model: Model, topic: str, partitions: int, origins: list[Origin], events: Events | None,
     to_all: bool, arrived: int = NEVER,
 ) -> Iterator[tuple[int, Records]]:  # fmt: skip
-    """The blocks for each shard. With `to_all`, one with no events still gets the watermarks."""
+    """Yield each shard's number and the blocks for it.
+
+    With `to_all`, a shard that gets no events gets an empty block, which carries the watermarks.
+    """
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
     meaning = model.meaning

@@ -20,14 +20,17 @@ from priorflow.stream.models.model import key_prefix
 
 CHECKPOINT = b"checkpoint"
 KINDS = (PARKED, WINDOWS, b"")
-"""What stands before `["model",` in the keys of a model's state records."""
+"""The prefixes before `["model",` in state keys: for parked blocks, windows and a model's keys."""
 
 
 class Shard:
-    """One shuffle partition and the state of its keys.
+    """One partition of the shuffle topic, and the state of the keys that hash to it.
 
-    It goes through `restore` and `open` once. Then `receive` puts blocks in its inbox, and each
-    commit is `take`, `learn` and `commit`.
+    It has a `ModelShard` for each model, and an `Inbox` of blocks that wait. It starts with
+    `restore` for each fetch of its state partition, and then `open`. From there on `receive` puts
+    blocks in the inbox, and each commit has three steps: `take` hands the models the blocks that
+    fit, `learn` applies them, and `commit` yields the records to write. The last of those is always
+    the checkpoint, which is how a restore knows that it has read a whole commit.
     """
 
     def __init__(self, config: Config, models: dict[str, Model], number: int) -> None:
@@ -56,7 +59,7 @@ class Shard:
 
     @property
     def parked(self) -> list[Block]:
-        """Before `open`: the blocks that it will apply."""
+        """The parked blocks that the restore has found. It is empty after `open`."""
         try:
             return self.inbox.restored()
         except Unreadable as error:
@@ -78,7 +81,7 @@ class Shard:
             raise error.within(str(self._state)) from None
 
     def open(self) -> None:
-        """End the restore."""
+        """End the restore, and check that the restored state is whole and fits the models."""
         try:
             if not self.whole:
                 raise Unreadable("stands after the last checkpoint")
@@ -97,7 +100,7 @@ class Shard:
             raise error.within(str(self.place)) from None
 
     def take(self, room: Room, wide: bool = True) -> int:
-        """Hand the blocks that fit to the learners, and return about how many wide cells change.
+        """Hand the models the blocks that fit, and return about how many wide keys' cells change.
 
         Without `wide`, models with wide keys wait for a later commit.
         """
@@ -110,12 +113,15 @@ class Shard:
         return sum(learner.cells for learner in self.learners.values() if learner.wide)
 
     def learn(self, room: Room) -> list[Write]:
-        """Apply the blocks in hand. What a join makes of them goes through the shuffle again."""
+        """Apply the blocks that were taken, and return those that joins send to the shuffle."""
         sent = [blocks for learner in self.learners.values() for blocks in learner.learn(room)]
         return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
 
     def commit(self) -> Iterator[Write]:
-        """Give the records as they are asked for, so that a million keys need no gigabyte."""
+        """Yield the commit's posteriors, alerts and state, and last the checkpoint.
+
+        Records are rendered as they are asked for, so that a million keys need no gigabyte.
+        """
         for learner in self.learners.values():
             for posteriors, state in learner.commit():
                 if posteriors:
@@ -152,9 +158,9 @@ class Shard:
 
 
 def settle(shards: Sequence[Shard], sent: list[Write], room: Room | None = None) -> None:
-    """Hand blocks straight to all the shards, and then the blocks that their joins send on.
+    """Apply the shards' inboxes, the blocks in `sent` and all that joins send on, without Kafka.
 
-    `room` limits only their chores.
+    `room` limits only the shards' chores.
     """
     for shard in shards:
         shard.take(Room())

@@ -46,9 +46,15 @@ class EventCounts:
 
 
 class Source:
-    """The partitions of one input topic that this worker owns. Each payload is decoded once.
+    """Reads the partitions of one input topic that this worker owns, for all the topic's models.
 
-    A model that is in `paused` stays where it stands, and the others read on.
+    `adopt` takes over a partition at its stored checkpoint, in which each model has an offset and a
+    watermark of its own. `receive` decodes a fetch once. Each model whose offset lies in the fetch
+    then reads it into its own buffer, and its offset moves on. `commit` empties the buffers into
+    blocks for the shards, and returns those with the rejections and the checkpoints that changed,
+    to be written in one transaction.
+
+    A model that is in `paused` keeps its offsets, and the others read on.
     """
 
     def __init__(
@@ -61,11 +67,11 @@ class Source:
         self.awaited = False
         self.tallies = {model.name: EventCounts() for model in models}
         self.ends: dict[TopicPartition, Watermarks] = defaultdict(Watermarks)
-        """The moments at which each partition had its end at some offset."""
+        """Each partition's watermarks from asking the broker, now and then, where it ends."""
         self.outlooks: dict[tuple[TopicPartition, str], Watermarks] = {}
-        """What a look ahead has found for a partition and a model."""
+        """The watermarks that a scan of the backlog has found, by partition and model."""
         self.newest: dict[tuple[TopicPartition, str], Newest] = {}
-        """Gets the times that a model reads in a partition, for those that are put here."""
+        """Trackers of the newest time read, for each partition and model that a caller adds."""
         self._topics, self._shards = config.topics, config.kafka.shards
         self._decoder = MessageDecoder(config.paths(topic), registry)
         timed = (model.settings.time for model in models if model.needs_watermarks)
@@ -83,13 +89,13 @@ class Source:
 
     @property
     def models(self) -> list[Model]:
-        """Those that are not paused."""
+        """The topic's models that are not paused."""
         return [model for model in self._models if model.name not in self._paused]
 
     def adopt(
         self, place: TopicPartition, extent: OffsetRange, control: Control, accept_loss: bool
     ) -> list[str]:
-        """Take over a partition where its stored checkpoint stands. Returns the losses accepted."""
+        """Take over a partition at its stored checkpoint, and return the losses accepted."""
         accepted = []
         self._partitions, self._landmarked = extent.partitions, not extent.topic_id
         self._adopted = True
@@ -115,7 +121,7 @@ class Source:
         return accepted
 
     def offsets(self, place: TopicPartition) -> list[int]:
-        """Where each model stands. A model that was added later is behind the others."""
+        """Return each unpaused model's next offset. A model that was added later may be behind."""
         return [self.checkpoints[place][model.name].offset for model in self.models]
 
     def committed(self, place: TopicPartition) -> int:
@@ -152,7 +158,7 @@ class Source:
         now: int,
         arrived: int = NEVER,
     ) -> None:
-        """Give a partition's events from `start` up to `stop` to each model that stands there."""
+        """Give the events from `start` up to `stop` to each model whose offset is in that range."""
         stored = self.checkpoints[place]
         first = min((offset for offset in self.offsets(place) if offset >= start), default=stop)
         for row, reason in batch.unreadable.items():
@@ -201,7 +207,10 @@ class Source:
         return writes
 
     def take_tallies(self) -> dict[str, EventCounts]:
-        """Those since the last call. Empty while any event in them waits for a commit."""
+        """Return each model's event counts since the last call, and reset them.
+
+        While any partition has uncommitted progress, it returns nothing and keeps the counts.
+        """
         if any(self._moved.values()):
             return {}
         tallies, self.tallies = self.tallies, {name: EventCounts() for name in self.tallies}
@@ -211,7 +220,10 @@ class Source:
         self, model: Model, place: TopicPartition, extent: OffsetRange,
         known: dict[TopicPartition, Progress], sent: list[int],
     ) -> Progress:  # fmt: skip
-        """`start = "latest"` skips only the partitions that were there when the model began."""
+        """Return the checkpoint with which a model starts on a partition that is new to it.
+
+        `start = "latest"` skips only the partitions that were there when the model began.
+        """
         counts = [each.partitions for at, each in known.items() if at.topic == self.topic]
         first = 0 if self.awaited else min(counts, default=extent.partitions)
         skip = model.settings.start == "latest" and place.partition < first

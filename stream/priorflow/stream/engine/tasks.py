@@ -31,8 +31,11 @@ class Stage(Flag):
 
 
 class Commit(NamedTuple):
-    """One transaction. Kafka fences a former owner only where it commits an offset, so every
-    task that writes anything has one."""
+    """The writes and offsets of one transaction.
+
+    Kafka fences a former owner only where it commits an offset, so every task that writes anything
+    has one.
+    """
 
     writes: Iterator[Write]
     offsets: dict[TopicPartition, int]
@@ -41,7 +44,16 @@ class Commit(NamedTuple):
 
 
 class Tasks:
-    """After a commit that may have failed, the only way on is a new `Tasks`, restored."""
+    """The sources and shards that one worker owns, with no I/O and no clock.
+
+    The caller assigns partitions with `adopt_sources` and `adopt_shard`, fetches from `offsets`,
+    and passes each fetch to its task. `commit` returns one transaction's writes and offsets, from
+    the sources, the shards or both. Shards are served in turn until the commit's room is used up,
+    and those that were served go to the back of the queue.
+
+    State in memory changes before the transaction is written, and cannot be rolled back. So after a
+    commit that may have failed, the only way on is a new `Tasks`, restored from Kafka.
+    """
 
     def __init__(
         self, config: Config, models: dict[str, Model], registry: Registry | None = None
@@ -102,7 +114,7 @@ class Tasks:
 
     @property
     def hops(self) -> int:
-        """How often an event may go through the shuffle."""
+        """The number of times that an event may go through the shuffle: 2 with a join, else 1."""
         return 1 + any(model.settings.join for model in self.models.values())
 
     def new_shard(self, number: int) -> Shard:
@@ -114,7 +126,7 @@ class Tasks:
         self.shards[shard.place] = shard
 
     def offsets(self) -> dict[TopicPartition, list[int]]:
-        """Where to read on in each partition: an offset for each model that is not paused."""
+        """Return each partition's next offsets: one for a shard, or one per unpaused model."""
         return {place: [shard.inbox.position] for place, shard in self.shards.items()} | {
             place: source.offsets(place)
             for source in self.sources.values()
@@ -138,7 +150,7 @@ class Tasks:
         return sum(shard.learners[model].table.count for shard in self.shards.values())
 
     def pending(self, model: str) -> int:
-        """A joined model's impressions that have no reward yet, and a window still open."""
+        """Count a joined model's impressions that have no reward yet and a window still open."""
         total = 0
         for shard in self.shards.values():
             table = shard.learners[model].table
@@ -149,7 +161,7 @@ class Tasks:
         return total
 
     def take_unmatched(self, model: str) -> list[int]:
-        """A join's repeats and stray rewards since the last call."""
+        """Return a join's repeats and stray rewards since the last call, and reset the counts."""
         repeats = strays = 0
         for shard in self.shards.values():
             if joiner := shard.learners[model].joiner:
@@ -160,7 +172,7 @@ class Tasks:
 
     @property
     def busy(self) -> Stage:
-        """Those that have anything to commit."""
+        """The stages that have anything to commit."""
         sources = any(source.moved for source in self.sources.values())
         shards = any(map(self._has_work, self.shards.values()))
         return Stage(sources * Stage.SOURCES.value | shards * Stage.SHARDS.value)

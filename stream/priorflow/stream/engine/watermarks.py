@@ -2,7 +2,7 @@
 
 A partition's *watermark* is a time before which it has no more events to deliver. Windows close
 and keys expire by it. The events that were read say nothing about it, since older ones may follow.
-It comes from what is known of the unread ones: the times that a look ahead has found in a backlog,
+It comes from what is known of the unread ones: the times that a scan has found in a backlog,
 and the moments at which the partition ended at some offset.
 """
 
@@ -15,13 +15,13 @@ from priorflow.stream.columns import Ints
 
 FOR_EVER = -NEVER
 STRETCH = 1024
-"""A look ahead keeps one time for this many events."""
+"""A scan of a backlog keeps one time for this many events."""
 
 _CROWD = 100  # Among fewer events, a lone time is too likely to be a true one.
 
 
 class Watermarks:
-    """The watermark that holds from each of some rising offsets on."""
+    """A partition's watermark as a step function of the offset that has been read up to."""
 
     def __init__(self) -> None:
         self._offsets: list[int] = []
@@ -44,7 +44,7 @@ class Watermarks:
 
 
 class Outlook:
-    """What a look ahead has seen of one model's times, from offset `start` up to `stop`.
+    """What a scan of a backlog has seen of one model's times, from offset `start` up to `stop`.
 
     A join must wait for every event. `expire_after` alone is not `strict`: it passes over a lone
     slow clock, which would otherwise keep all keys from expiring.

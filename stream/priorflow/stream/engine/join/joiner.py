@@ -29,20 +29,29 @@ class Part(Struct, array_like=True):
 
 
 class Joiner:
+    """Connects one model's `Windows` in one shard to the shuffle and to the state topic.
+
+    Impressions and rewards come to the shard of their id, and wait in `buffers`. `learn` matches
+    them, closes windows as far as the watermarks of both topics allow, and returns the evidence as
+    blocks for the shards of the keys. `commit` stores only the entries that are new, as further
+    parts of their segments, and deletes the parts of expired segments. `open` rebuilds the log from
+    the stored parts.
+    """
+
     def __init__(self, model: Model, join: JoinSettings, shard: int) -> None:
         self._model, self._join, self._shard = model, join, shard
         self.buffers = {topic: EventBuffer() for topic in model.settings.paths}
         self.arrived = NEVER
-        """The latest `arrived` among the blocks in the piles."""
+        """The latest `arrived` among the blocks that have gone into the buffers."""
         self.windows = Windows(model, join, fresh_checkpoint(model))
         self.limit = -NEVER
-        """No window that ends later is closed, whatever the watermarks say."""
+        """A cap on the horizon. No window that ends later closes, whatever the watermarks say."""
         self.records = 0
         """How many state records hold the windows."""
         self._dropped: list[Segment] = []
 
     def open(self, intake: ModelCheckpoint, stored: dict[bytes, bytes]) -> None:
-        """Take up the stored parts, whose keys reach from `[segment` to `part]`."""
+        """Rebuild the windows from the stored parts, whose keys are `[segment,part]` in JSON."""
         windows, log = self.windows, self.windows.log
         state = windows.checkpoint = intake.join = intake.join or windows.checkpoint
         sizes = len(state.sent), len(state.curve), len(state.delays)
@@ -69,7 +78,7 @@ class Joiner:
         return self._horizon(intake) > self.windows.checkpoint.horizon or self.windows.ageing_due
 
     def learn(self, intake: ModelCheckpoint, room: Room) -> list[tuple[int, Records]]:
-        """Match what is in hand, close the windows that fit, and return each shard's blocks."""
+        """Match the buffered events, close the windows that fit, and return each shard's blocks."""
         windows, before = self.windows, self.windows.checkpoint.horizon
         for topic, buffer in self.buffers.items():
             if buffer.size:
@@ -119,7 +128,7 @@ class Joiner:
 
 
 def entries(model: Model, columns: blocks.Columns) -> Events:
-    """Stored entries of the log, checked."""
+    """Decode and check stored entries of the log."""
     stored, (labels, numbers) = blocks.decode(columns), model.columns_from(model.settings.topic)
     if (set(stored.labels), set(stored.numbers)) != (labels, numbers | {"status"}):
         raise Unreadable

@@ -11,12 +11,16 @@ from priorflow.stream.models.events import Events
 
 
 class Log:
-    """The entries from `first` up to `size`. An entry names its key and arm by one number."""
+    """The impressions and rewards that a join remembers, in the order in which they were added.
+
+    The entries from `first` up to `size` are in use, and `table` finds an id's last entry. An entry
+    names its key and arm by one number, its pair, which `labels` turns back into text.
+    """
 
     def __init__(self, has_arms: bool, weighted: bool) -> None:
         self.entries = np.zeros(0, matching.ENTRY)
         self.weights = np.zeros(int(weighted))
-        """Empty for a model with no `weight`."""
+        """Each entry's weight. The array is empty for a model with no `weight`."""
         self.table = np.zeros(16, np.int32)
         self.first = self.size = 0
         self._has_arms, self._keys, self._pairs = has_arms, Index(), Index()

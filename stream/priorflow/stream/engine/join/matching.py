@@ -14,7 +14,7 @@ from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints
 
 BUCKETS = 32
-"""In a window. Delays are counted by bucket, and waiting impressions age a bucket at a time."""
+"""The buckets in a window. Delays are counted by bucket, and impressions age a bucket at a time."""
 
 ENTRY = np.dtype(
     [("id", "i8"), ("id2", "i8"), ("time", "i8"), ("pair", "i4"), ("status", "u1"), ("flags", "u1")]
@@ -32,7 +32,7 @@ REPEATS, STRAYS = 0, 1
 
 @kernel
 def arrived(curve: Floats, age: int, window: int) -> float:
-    """The share of rewards that have come by this age. `curve` has it at each bucket's edge."""
+    """Return the share of rewards that come by this age. `curve` has it at each bucket's edge."""
     place = min(max(age, 0), window) * BUCKETS / window
     bucket = min(int(place), BUCKETS - 1)
     return curve[bucket] + (place - bucket) * (curve[bucket + 1] - curve[bucket])  # type: ignore[no-any-return]
@@ -40,7 +40,10 @@ def arrived(curve: Floats, age: int, window: int) -> float:
 
 @kernel
 def _place(log: Array, table: Array, one: int, two: int) -> int:
-    """Where the table has this id, or else where it would go. The first half chose the shard."""
+    """Return the position in `table` that has this id, or else the free one where it would go.
+
+    The id's second half is the hash, since the first half chose the shard.
+    """
     mask = len(table) - 1
     place = two & mask
     while table[place] and (

@@ -31,9 +31,9 @@ class Segment:
     start: int
     stop: int
     since: int
-    """Its first entry's window closes then, or it came then if that was later."""
+    """When its first entries' windows close, or when they arrived if that was later."""
     until: int
-    """The same for its last entry. It is kept for `retain` longer."""
+    """The same time for its last entries. The segment is kept for `retain` longer."""
     oldest: int = NEVER
     """No impression in it from before this time is open."""
     parts: int = 0
@@ -47,17 +47,29 @@ class Segment:
 
 
 class Windows:
+    """Matches one model's impressions with their rewards, for the ids that hash to one shard.
+
+    `add` matches new events against the `Log` of remembered ids. An impression starts as pending,
+    and a reward within its window makes it a success at once. `advance` moves event time on: it
+    closes the windows that have ended, which makes their pending impressions failures, and it
+    weighs those that still wait by their age. Each step yields signed changes to the evidence of a
+    key or arm, which `take_changes` collects.
+
+    The log is divided into segments. `expire` drops the oldest ones once they are `retain` past
+    their windows. Until then a reward that is delivered late can still take a failure back.
+    """
+
     def __init__(self, model: Model, join: JoinSettings, checkpoint: JoinCheckpoint) -> None:
         self.checkpoint, self._half_life = checkpoint, model.half_life
         self.window, self._retain = model.window, round(join.retention * SECOND)
         self.log = Log("arm" in model.LABELS, bool(model.settings.weight))
         self.segments: list[Segment] = []
         self.tally = np.zeros(2, np.int64)
-        """Repeats, and rewards with no impression in their window."""
+        """The counts of repeated ids, and of rewards with no impression in their window."""
         self._changes: list[Array] = []
 
     def add(self, events: Events, status: int, arrived: int) -> None:
-        """Impressions, with the status UNREWARDED, or rewards, with LONE_REWARD."""
+        """Match new events: impressions if `status` is UNREWARDED, rewards if it is LONE_REWARD."""
         log, state = self.log, self.checkpoint
         log.stage(events, status)
         out, start = np.zeros(len(events), matching.CHANGE), log.size
@@ -118,7 +130,10 @@ class Windows:
         return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in names})
 
     def expire(self) -> list[Segment]:
-        """Drop the segments that are past `retain`. Take the changes first, since pairs change."""
+        """Drop and return the segments that are past `retain`.
+
+        Call `take_changes` first, since this may renumber the pairs that the changes refer to.
+        """
         count, log = 0, self.log
         while (
             count < len(self.segments)
@@ -196,6 +211,6 @@ def _open_since(entries: Array) -> Array:
 
 
 def _joined(changes: list[Array]) -> Array:
-    """As raw bytes, since numpy would copy field by field."""
+    """Concatenate arrays of changes as raw bytes, since numpy would copy them field by field."""
     raw = [part.view(f"V{part.itemsize}") for part in changes]
     return np.concatenate(raw).view(matching.CHANGE)
