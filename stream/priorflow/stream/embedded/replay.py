@@ -1,4 +1,4 @@
-"""The models over files."""
+"""Running the models over files."""
 
 import math
 import time
@@ -27,8 +27,11 @@ _LOAD = 8 << 20  # Small enough to stay in the processor's cache.
 
 
 class Replay(Embedded):
-    """Each file is a partition of its topics. `TOPIC=FILE` binds one; a bare one feeds all but
-    those of rewards."""
+    """Runs the models over files, each of which stands for a partition of its topics.
+
+    An argument `TOPIC=FILE` binds a file to one topic. A bare `FILE` feeds every topic but those
+    that hold a join's rewards.
+    """
 
     def __init__(self, config: Config, arguments: Sequence[str], encoding: str = "utf-8") -> None:
         bound = [_bind(config, argument) for argument in arguments]

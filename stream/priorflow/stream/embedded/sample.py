@@ -20,7 +20,10 @@ class Sample(Replay):
         self._matched: set[tuple[str, str]] = set()
 
     def hints(self, name: str) -> Iterator[str]:
-        """After `run`: the model's paths that no row has, and its matches that no row fits."""
+        """Yield a hint for each path that no row has, and each match that no row fits.
+
+        Call it after `run`.
+        """
         model = self._config.models[name]
         for topic, paths in model.paths.items():
             for path in dict.fromkeys(paths):
@@ -55,7 +58,8 @@ class Sample(Replay):
 
 
 def _nearest(path: str, fields: set[str]) -> str:
-    """
+    """Return the end of a hint that suggests the field which `path` may have meant, or "".
+
     >>> _nearest("merged", {"pull.merged", "merger"}), _nearest("clikced", {"id", "clicked"})
     ('; did you mean "pull.merged"?', '; did you mean "clicked"?')
     """

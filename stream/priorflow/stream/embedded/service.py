@@ -28,7 +28,12 @@ class Results(NamedTuple):
 
 
 class Embedded:
-    """`partitions` says how many feeds, such as files, each topic has. The default is 1."""
+    """Runs a worker's sources and a single shard in memory.
+
+    `send` gives events to a source, and `learn` hands the sources' blocks straight to the shard.
+    Nothing is stored. `partitions` says how many feeds, such as files, each topic has. The default
+    is 1.
+    """
 
     def __init__(
         self, config: Config, partitions: Mapping[str, int] | None = None,
@@ -66,7 +71,7 @@ class Embedded:
 
     @property
     def unmatched(self) -> dict[str, list[int]]:
-        """For each join: the repeats, and the rewards with no impression in their window."""
+        """Each join's counts of repeats, and of rewards with no impression in their window."""
         learners = self._shard.learners.items()
         return {name: each.joiner.windows.tally.tolist() for name, each in learners if each.joiner}
 
@@ -76,7 +81,7 @@ class Embedded:
         return sum(source.load for source in self._tasks.sources.values())
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
-        """JSON events, as if they had just come through Kafka."""
+        """Read JSON events as if they had just come through Kafka."""
         place, now = TopicPartition(topic, 0), time.time_ns() // 1000
         start = max(self._tasks.sources[topic].offsets(place))
         offsets = start + np.arange(len(payloads))
@@ -86,7 +91,10 @@ class Embedded:
         self._catch_up([place])
 
     def learn(self, publish: bool = False, room: Room | None = None) -> Results:
-        """Update the posteriors with all that has come. `publish` gives those that changed."""
+        """Apply all the events read so far, and return the alerts and rejections.
+
+        With `publish`, the result also has the posteriors that changed.
+        """
         writes = [write for source in self._tasks.sources.values() for write in source.commit()]
         rejected = [w.records.values for w in writes if w.topic == self._topics.rejected]
         alerts, posteriors = [], []
@@ -100,7 +108,7 @@ class Embedded:
         return Results(alerts, rejected, posteriors)
 
     def finish(self, publish: bool = False) -> Results:
-        """Like `learn`, with event time brought up to the newest that any feed has had."""
+        """Move event time up to the newest that any feed has had, `learn`, and forget idle keys."""
         self._finish_feeds()
         results = self.learn(publish)
         for learner in self._shard.learners.values():
@@ -108,7 +116,7 @@ class Embedded:
         return results
 
     def posteriors(self) -> Iterator[Texts]:
-        """The record of every key, sorted by model and key."""
+        """Yield the record of every key, sorted by model and key."""
         for _, learner in sorted(self._shard.learners.items()):
             table = learner.table
             live = table.live
