@@ -38,7 +38,7 @@ def problems(config: Config) -> list[str]:
 
 
 def newest(config: Config) -> Iterator[Fetch]:
-    """The last events of the input topics. Those behind an open transaction are not waited for."""
+    """Yield the last events of the input topics, without waiting for an open transaction to end."""
     with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
         extents = admin.extents(admin.places(config.inputs))
         reader.read_from({at: max(e.earliest, e.latest - _SAMPLE) for at, e in extents.items()})

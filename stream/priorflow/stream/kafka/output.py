@@ -61,7 +61,7 @@ class Output:
         return {key: record for key, record in found.items() if record is not None}
 
     def changes(self, seconds: float) -> Changes:
-        """What was published since `current` or the last call, waiting up to `seconds` for any."""
+        """Return what was published since `current` or the last call. It waits up to `seconds`."""
         return self._latest(self._reader.poll(seconds))
 
     def rewind(self) -> None:
@@ -73,7 +73,7 @@ class Output:
         return map(self._sift, self._reader.poll(seconds))
 
     def ends(self) -> dict[TopicPartition, int]:
-        """How far `poll` has to come for all that is published by now."""
+        """Return the offsets that `poll` must reach to have read all that is published by now."""
         found = self._admin.topics(self._found)
         # Fetches go by name, so they would read on in a topic that was deleted and made again.
         if [info[:2] for info in found.values()] != [info[:2] for info in self._found.values()]:

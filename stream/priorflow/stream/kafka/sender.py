@@ -17,7 +17,10 @@ _FRAME = 64  # bytes: more than the header of a batch takes, or that of a record
 
 
 class Sender:
-    """Makes the topics that are missing. A write that takes over `wait` seconds is a setback."""
+    """Writes events to input topics, outside transactions, and makes the topics that are missing.
+
+    A write that has no answer after `wait` seconds raises `RetriableError`.
+    """
 
     def __init__(self, config: Config, topics: Iterable[str], wait: float = WAIT_SECONDS) -> None:
         names = set(topics)
@@ -36,11 +39,11 @@ class Sender:
         self._writer = Writer(config.kafka, wait=wait)
 
     def largest(self, topic: str) -> int:
-        """The most bytes of key and payload that the topic takes in one event."""
+        """Return the most bytes of key and payload that the topic takes in one event."""
         return self._rooms[topic] - _FRAME
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
-        """Returns once Kafka has them. An event that has a key is placed by it."""
+        """Write events, and return once Kafka has them. An event with a key is placed by it."""
         # A topic's limit is on whole batches, so small events too could pass it together.
         room = min(self._rooms[topic], BATCH_BYTES)
         if keys is not None and (keyed := ~keys.null).any():

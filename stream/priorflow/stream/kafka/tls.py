@@ -66,7 +66,7 @@ def _blaming(message: str) -> Iterator[None]:
 
 
 def certificate_fault(error: object, server: str, section: str) -> str | None:
-    """What to tell the user, where a handshake failed over either side's certificate."""
+    """Return a message for the user if a handshake failed over a certificate, or else None."""
     text = str(error)
     if "CERTIFICATE_VERIFY_FAILED" in text:
         cause = text.partition("verify failed: ")[2].partition(" (_ssl")[0].rstrip(".")

@@ -1,4 +1,4 @@
-"""Questions and orders to the cluster."""
+"""Administrative requests: topics and their settings, offsets, groups and permissions."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -26,19 +26,22 @@ _SETTINGS_REFUSED = (
 
 class TopicInfo(NamedTuple):
     id: str
-    """It is empty where the cluster gives topics no ids, as with Metadata below version 10."""
+    """The topic's id.
+
+    It is empty where the cluster gives none, as with Metadata below version 10.
+    """
     partitions: int
     denied: frozenset[str]
-    """The cluster says that this client may not do these. Some clusters never say."""
+    """The operations that the cluster says this client may not do. Some clusters never say."""
 
 
 class NewTopic(NamedTuple):
     partitions: int = -1
-    """−1 is the cluster's default."""
+    """The number of partitions, or −1 for the cluster's default."""
     settings: Mapping[str, str] = {}
-    """The topic is made with these, or not at all."""
+    """The settings without which the topic must not be made."""
     tuning: Mapping[str, Sequence[int]] = {}
-    """Each of these gets the first value that the cluster takes, or else is left to it."""
+    """Optional settings. Each gets the first value that the cluster takes, or else its default."""
 
     def offers(self) -> Iterator[dict[str, str]]:
         """Yield the sets of settings to ask for, the best first."""
@@ -52,7 +55,7 @@ class Admin:
         self._client = connect(KafkaAdminClient, settings)
 
     def topics(self, names: Iterable[str]) -> dict[str, TopicInfo]:
-        """Those of the topics that exist."""
+        """Describe those of the named topics that exist."""
         wanted = list(names)
 
         def ask() -> dict[str, TopicInfo]:
@@ -108,7 +111,10 @@ class Admin:
         return made
 
     def ends(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        """High watermarks. The last stable offset would hide commits behind an open transaction."""
+        """Return each partition's high watermark.
+
+        The last stable offset would hide commits behind an open transaction.
+        """
         return self._offsets(places, OffsetSpec.LATEST)
 
     def beginnings(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
@@ -121,7 +127,7 @@ class Admin:
         ]
 
     def extents(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
-        """Those of the partitions that exist."""
+        """Return the offset range of each of these partitions that exists."""
         wanted = list(places)
         topics = self.topics({place.topic for place in wanted})
         wanted = [
@@ -143,7 +149,10 @@ class Admin:
             return False
 
     def may_transact(self, transactional_id: str) -> bool:
-        """Asks to end a transaction that does not exist. Kafka checks permission first."""
+        """Tell whether this client may use a transactional id.
+
+        It asks to end a transaction that does not exist, since Kafka checks permission first.
+        """
         request = EndTxnRequest(
             transactional_id=transactional_id, producer_id=0, producer_epoch=0, committed=False,
             max_version=3,
@@ -157,7 +166,10 @@ class Admin:
         self._client.close()
 
     def _create(self, name: str, topic: NewTopic, only_try: bool) -> dict[str, str] | None:
-        """Offer less and less tuning, since only a refusal tells what a cluster's policy is."""
+        """Create a topic and return its settings, or None if it exists already.
+
+        It offers less and less tuning, since only a refusal tells what a cluster's policy is.
+        """
         create = partial(self._client.create_topics, validate_only=only_try, raise_errors=False)
         for settings in topic.offers():
             wanted = {name: {"num_partitions": topic.partitions, "configs": settings}}

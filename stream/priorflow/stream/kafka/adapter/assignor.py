@@ -14,7 +14,7 @@ from priorflow.stream.engine.checkpoints import TopicPartition
 
 
 def share(partitions: int, owned: Mapping[str, list[int]], first: int = 0) -> dict[str, list[int]]:
-    """Even shares of one topic, moving as few partitions as can be.
+    """Divide one topic's partitions evenly among members, moving as few as possible.
 
     >>> share(4, {"a": [0, 1, 2, 3], "b": []})
     {'a': [0, 1], 'b': [2, 3]}
@@ -36,7 +36,10 @@ def share(partitions: int, owned: Mapping[str, list[int]], first: int = 0) -> di
 
 
 class Assignor(AbstractPartitionAssignor):  # type: ignore[misc]
-    """Sticky, and even within each topic, since an input costs far more than a shard."""
+    """Assigns partitions stickily, and evenly within each topic.
+
+    An even total would not do, since an input partition costs far more than a shard.
+    """
 
     name = "priorflow"
 

@@ -1,4 +1,4 @@
-"""Columns to Kafka's record batches (format 2)."""
+"""Encoding columns as Kafka's record batches (format 2)."""
 
 import zlib
 from collections.abc import Iterator
@@ -21,7 +21,10 @@ _OVERHEAD = 23  # the most that a record's own header takes
 
 
 class _Gzipped(DefaultRecordBatchBuilder):  # type: ignore[misc]
-    """Uses gzip, since some hosted clusters take no other codec. kafka-python's has level 9."""
+    """A batch that is gzipped at level 1, where kafka-python would use level 9.
+
+    The codec is gzip since some hosted clusters take no other.
+    """
 
     __slots__ = ()
 
@@ -34,7 +37,10 @@ class _Gzipped(DefaultRecordBatchBuilder):  # type: ignore[misc]
 def batches(
     records: Records, timestamp: int, room: int = BATCH_BYTES, compress: bool = False
 ) -> Iterator[Any]:
-    """Filled builders. The producer adds its id, a sequence number and the checksum."""
+    """Yield the records as filled batch builders of kafka-python, with up to `room` bytes each.
+
+    The producer adds its id, a sequence number and the checksum.
+    """
     bounds, start = bounds_of(records.keys.sizes + records.values.sizes + _OVERHEAD), 0
     while start < len(records.keys):
         fitting = int(np.searchsorted(bounds, bounds[start] + room, side="right")) - 1
@@ -59,7 +65,7 @@ def batches(
 
 @kernel
 def _width(number: int) -> int:
-    """The bytes that a number from −1 up takes as a zigzag varint."""
+    """Return the bytes that a number from −1 up takes as a zigzag varint."""
     width = 1
     while number >= 64:
         width, number = width + 1, number >> 7
@@ -80,7 +86,11 @@ def _write(
     out: Bytes, keys: Bytes, key_starts: Ints, key_ends: Ints,
     values: Bytes, value_starts: Ints, value_ends: Ints,
 ) -> int:  # fmt: skip
-    """`out` is all zeros, which is right for the attributes, the delay and the header count."""
+    """Write the records after the batch's header, and return where they end.
+
+    `out` must be all zeros, which is right for each record's attributes, timestamp delta and header
+    count.
+    """
     at = HEADER_BYTES
     for i in range(len(key_starts)):
         key, value = max(key_ends[i] - key_starts[i], -1), max(value_ends[i] - value_starts[i], -1)

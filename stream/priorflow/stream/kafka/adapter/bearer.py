@@ -8,7 +8,10 @@ from priorflow.stream.kafka.signin.tokens import TokenOutage, Tokens
 
 
 class Bearer(AbstractTokenProvider):  # type: ignore[misc]
-    """A client calls this on its I/O thread, where only kafka-python's own errors are handled."""
+    """Gives kafka-python the current token, and turns our errors into its own.
+
+    A client calls it on its I/O thread, where no other errors are handled.
+    """
 
     def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
         self._tokens, self._extensions = tokens, extensions

@@ -14,9 +14,10 @@ _READ_BYTES = 64 << 10  # more than a TLS record, so that none stays behind wher
 
 
 class BlockingClient(NetClient):
-    """kafka-python reads 4 KiB a call on a thread of its own, and gives up the GIL for each.
+    """A network client with no I/O thread, which reads each response straight into its buffer.
 
-    Without that thread, the socket's buffer takes the next fetch while this one is decoded.
+    kafka-python reads 4 KiB a call on a thread of its own, and gives up the GIL for each. Without
+    that thread, the socket's buffer takes the next fetch while this one is decoded.
     """
 
     def __init__(self, **configs: Any) -> None:
@@ -34,7 +35,7 @@ class BlockingClient(NetClient):
 
 class _Frame(KafkaBytes):  # type: ignore[misc]
     def read(self, nbytes: int | None = None) -> Any:
-        """The body of a response, without the two copies."""
+        """Read as usual, but return the rest of a response as a view, which saves two copies."""
         return memoryview(self)[self.tell() :] if nbytes is None else super().read(nbytes)
 
 

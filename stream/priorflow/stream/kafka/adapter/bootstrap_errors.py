@@ -36,7 +36,7 @@ class Contact:
         self._manager, self._settings = manager, settings
         self._hang_ups: Counter[str] = Counter()
         self.fault: str | None = None
-        """A cause that trying again will not mend."""
+        """The message for a cause of failure that trying again will not mend, once one is seen."""
         self._connect, manager.get_connection = manager.get_connection, self._watched
 
     def end(self) -> None:
@@ -44,7 +44,10 @@ class Contact:
 
     @property
     def suspicion(self) -> str | None:
-        """A broker hangs up on the wrong protocol, but so does a proxy whose broker is away."""
+        """A hint that `security_protocol` is wrong, once every bootstrap server keeps hanging up.
+
+        It is only a hint, since a proxy whose broker is away hangs up too.
+        """
         brokers = self._manager.cluster.bootstrap_brokers()
         if any(self._hang_ups[broker.node_id] < _ENOUGH for broker in brokers):
             return None
@@ -64,7 +67,10 @@ class Contact:
         return connection
 
     def _closing(self, close: Any, error: Exception | None = None) -> None:
-        """A refused login comes this way, even where the hang-up after it was noticed first."""
+        """Diagnose the error that a connection is closed with, then close it.
+
+        A refused login comes this way, even where the hang-up after it was noticed first.
+        """
         self.fault = self.fault or (self._diagnose(error) if error else None)
         close(error)
 

@@ -25,13 +25,13 @@ REQUEST_SECONDS = 10
 BOOTSTRAP_SECONDS = 4
 _PATIENCE_SECONDS = 15
 
-# At that level they log every request and response, with passwords and payloads.
+# At DEBUG these log every request and response, with passwords and payloads.
 for _logger in ("kafka.protocol.parser", "kafka.net.connection"):
     logging.getLogger(_logger).addFilter(lambda record: record.levelno > logging.DEBUG)
 
 
 class RetriableError(Exception):
-    """Something that a fresh connection and a restore may get past."""
+    """An error that a fresh connection and a restore may get past."""
 
 
 RETRIABLE_ERRORS = (RetriableError, errors.KafkaError)
@@ -49,6 +49,8 @@ _REFUSALS = (
 
 
 class NetClient(KafkaNetClient):  # type: ignore[misc]
+    """kafka-python's network client, with the fixes that every kind of client needs."""
+
     def __init__(self, **configs: Any) -> None:
         super().__init__(**configs)
         # The clients take this option and never pass it on. The broker would then make a missing
@@ -86,7 +88,7 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
 
 
 def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -> T:
-    """A kafka-python client that has reached the cluster."""
+    """Make a kafka-python client of the given class, and return it once it has reached Kafka."""
     made: list[NetClient] = []
     contacts: list[Contact] = []
     options |= _access(settings.client)
@@ -165,7 +167,7 @@ def with_retries(call: Callable[[], T]) -> T:
 
 
 def refusal(error: BaseException) -> Failure | None:
-    """The failure to report, where trying again would not help."""
+    """Return the failure to report if trying again would not help, or else None."""
     # The brokers that the cluster names may have other certificates than the first one.
     if fault := certificate_fault(error, "a Kafka broker", SECTION):
         return Failure(fault)

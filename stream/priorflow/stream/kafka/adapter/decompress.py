@@ -26,7 +26,10 @@ _LONGEST_RECORD = limits.PAYLOAD_BYTES + (1 << 20)  # with its key and headers
 
 
 def expand(number: int, body: bytes, count: int) -> Iterator[tuple[bytes, int]]:
-    """Runs of whole records, each with their count, from a batch of `count` with this codec."""
+    """Decompress a batch of `count` records with codec `number`, and yield runs of whole records.
+
+    Each run comes with its count of records.
+    """
     held: list[bytes] = []
     size = skip = 0
     for chunk in _chunks(number, body):
@@ -91,7 +94,11 @@ _DECOMPRESS = {0: _cut, 1: _gzip, 2: _snappy, 3: _lz4, 4: _zstd}
 
 
 def _stand_in(opening: bytes) -> bytes:
-    """For a record too long to hold: one at its offset whose payload is just past the limit."""
+    """Return a substitute for a record that is too long to hold, given its first bytes.
+
+    It has the same offset and time, and a payload just over the limit, so it is rejected as too
+    long.
+    """
     data, end = view(opening), len(opening)
     first = varint(data, 0, end)[1]
     key = varint(data, varint(data, first + 1, end)[1], end)[1]  # past the time and the offset
@@ -111,7 +118,7 @@ def _encoded(number: int) -> bytes:
 
 @kernel
 def varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """A zigzag number and where it ends: beyond `end` if it is cut off."""
+    """Read a zigzag varint, and return it and where it ends: beyond `end` if it is cut off."""
     bits, shift = np.uint64(0), 0
     while at < end and shift < 64:
         byte = data[np.uint64(at)]
@@ -125,7 +132,7 @@ def varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @kernel
 def _whole_records(data: Bytes, most: int) -> tuple[int, int, int]:
-    """How many records are whole, where they end, and where the next would."""
+    """Return how many records in `data` are whole, where they end, and where the next would."""
     count = end = 0
     while count < most:
         length, at = varint(data, end, len(data))

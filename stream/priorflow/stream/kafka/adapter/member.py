@@ -1,4 +1,4 @@
-"""A place in the consumer group. It fetches nothing, so a rebalance happens only when we ask."""
+"""Membership of the consumer group."""
 
 import contextlib
 import threading
@@ -26,6 +26,14 @@ class Mark(NamedTuple):
 
 
 class Member:
+    """A worker's membership of the consumer group, which decides the partitions that it owns.
+
+    It wraps a `KafkaConsumer` that sends heartbeats and is never polled, so it fetches nothing and
+    never rejoins by itself. The worker watches `stable`, commits what it has when that turns false,
+    and only then calls `join`. Each transaction carries the `identity` of the last join with its
+    offsets, so Kafka refuses the commit of a worker that the group has moved on from.
+    """
+
     def __init__(self, settings: KafkaSettings, group: str, topics: Iterable[str]) -> None:
         self._assignor = Assignor()
         self._consumer = connect(
@@ -45,11 +53,15 @@ class Member:
         self._consumer.subscribe(list(topics))
         self._coordinator = self._consumer._coordinator
         self.identity: Any = None
-        """As of the last join. Kafka fences a stale one, but not the blank one of an evictee."""
+        """The member id and generation as of the last join.
+
+        Kafka fences a stale identity, but not the blank one that kafka-python has after an
+        eviction.
+        """
 
     @property
     def stable(self) -> bool:
-        """False once the group wants a rebalance. Asking tells it that this worker is alive."""
+        """Whether the group needs no rebalance. Reading it also shows that the worker is alive."""
         self._coordinator.poll_heartbeat()
         return not self._coordinator.need_rejoin()
 
@@ -58,7 +70,7 @@ class Member:
         return self._assignor.members == 1
 
     def join(self, check: Callable[[], None]) -> list[TopicPartition]:
-        """Take part in a rebalance. `check` runs while it waits."""
+        """Take part in a rebalance, and return the assigned partitions. `check` runs meanwhile."""
         # One task from start to end: `poll` forgets a join that completes between two calls.
         done, future = threading.Event(), self._consumer._manager.call_soon(self._join)
         future.add_both(lambda _: done.set())
@@ -79,7 +91,7 @@ class Member:
     def committed(
         self, places: Iterable[TopicPartition], check: Callable[[], None]
     ) -> dict[TopicPartition, Mark]:
-        """The group's offsets, once no open transaction holds any of them."""
+        """Return the group's offsets, once no open transaction holds any of them."""
         partitions = [ClientPartition(*place) for place in places]
         deadline = time.monotonic() + _REBALANCE_SECONDS
         self._coordinator._offset_fetch_futures.clear()  # or an earlier call's answer might do

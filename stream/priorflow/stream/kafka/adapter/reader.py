@@ -26,11 +26,11 @@ class Unfetchable(Failure):
     def __init__(self, message: str, place: TopicPartition, stop: float = math.inf) -> None:
         super().__init__(message)
         self.place, self.stop = place, stop
-        """The trouble lies before the offset `stop`."""
+        """The partition that cannot be read, and an offset before which the fault lies."""
 
 
 class _Part(NamedTuple):
-    """Goes through kafka-python's `poll` as if it were one record."""
+    """One partition's raw batches, which pass through kafka-python's `poll` as one record."""
 
     offset: int
     batches: Batches
@@ -62,6 +62,16 @@ class _RawFetcher(Fetcher):  # type: ignore[misc]
 
 
 class Reader:
+    """Reads committed messages as columns, from offsets that the caller chooses.
+
+    It wraps a `KafkaConsumer` that is in no group. kafka-python finds the leaders and sends the
+    fetches, but its parser of records is replaced, so each partition's batches come out as raw
+    bytes. `Batches` checks them, drops aborted transactions and splits the rest in a kernel. Where
+    a partition has more to read, the next fetch is sent before this one is unpacked.
+
+    Call `read_from` to set the partitions and offsets, and then `poll` or `until`.
+    """
+
     def __init__(self, settings: KafkaSettings, max_wait: float = 0.05) -> None:
         self._consumer = connect(
             KafkaConsumer,
@@ -82,7 +92,7 @@ class Reader:
         self._untaken: set[TopicPartition] = set()
         """The partitions whose fetches were dropped, since an error cut the last `poll` short."""
         self.lags: dict[TopicPartition, int] = {}
-        """How many more offsets each partition's last fetch could have had."""
+        """How far each partition's last fetch ended before its last stable offset."""
 
     def read_from(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions and no others."""
@@ -102,7 +112,11 @@ class Reader:
         self._consumer.resume(*paused - held)
 
     def poll(self, seconds: float) -> Iterator[Fetch]:
-        """Each fetch is unpacked only when its turn comes. Take them all, or call `read_from`."""
+        """Wait up to `seconds`, and yield a fetch for each partition that has moved on.
+
+        Each is unpacked only when it is asked for. A caller that does not take them all must call
+        `read_from` before it polls again.
+        """
         if not self.positions:
             time.sleep(seconds)
             return
@@ -136,7 +150,11 @@ class Reader:
             yield Fetch(place, part.offset, stop, *messages)
 
     def _piece(self, place: TopicPartition, part: _Part) -> tuple[int, Messages]:
-        """One piece for each fetch, so that a pause or a commit can come between two."""
+        """Return the next offset and the messages of the next piece of a partition's batches.
+
+        Batches that expand to too much give one piece for each poll, so that a pause or a commit
+        can come between two.
+        """
         offset, pieces = self._unfinished.pop(place, (None, iter(())))
         if offset != part.offset or not (piece := next(pieces, None)):
             pieces = part.batches.pieces(part.offset)

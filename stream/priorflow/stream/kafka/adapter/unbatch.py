@@ -1,4 +1,4 @@
-"""Kafka's record batches (format 2) to columns, a whole fetch at a time."""
+"""Decoding Kafka's record batches (format 2) into columns, a whole fetch at a time."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,10 +24,13 @@ Messages = tuple[Ints, Ints, Records]
 
 
 class Batches:
-    """The whole batches in one partition's part of a fetch response. The last may be cut off."""
+    """The record batches in one partition's part of a fetch response.
+
+    A last one that is cut off is left out.
+    """
 
     def __init__(self, data: bytes, aborted: Sequence[tuple[int, int]]) -> None:
-        """`aborted` holds the first offset and the producer of each aborted transaction."""
+        """Index the batches. `aborted` has each aborted transaction's first offset and producer."""
         self._data, self._aborted = view(data), sorted(aborted, reverse=True)
         self._table = _headers(self._data)
         self.fault = None
@@ -52,7 +55,7 @@ class Batches:
         return int(self._table[-1, _EPOCH])
 
     def pieces(self, start: int) -> Iterator[tuple[int, Messages]]:
-        """The committed messages from `start` on, each time with the next offset to read.
+        """Yield the committed messages from `start` on, each piece with the next offset to read.
 
         They come in one piece, unless compressed batches expand to too much to hold at once.
         """
@@ -95,7 +98,10 @@ class Batches:
 
 
 def _expanded(runs: list[tuple[bytes, int, int]], table: Ints, start: int) -> Messages:
-    """Each run has its records, their count, and its batch's row in the table."""
+    """Return the messages in decompressed runs.
+
+    A run is its records' bytes, their count, and its batch's row in the table.
+    """
     bodies, counts, rows = zip(*runs, strict=True)
     table, bounds = table[list(rows)], bounds_of(np.array(list(map(len, bodies))))
     table[:, _START], table[:, _END], table[:, _COUNT] = bounds[:-1], bounds[1:], counts
@@ -143,7 +149,7 @@ def _headers(data: Bytes) -> Ints:
 
 @kernel
 def _checksum_input(data: Bytes, table: Ints) -> Bytes:
-    """Bytes that leave a CRC register of zero at zero if every batch's checksum is right.
+    """Return bytes that leave a CRC register of zero at zero if every batch's checksum is right.
 
     Producers with no linger make batches of a record or two, and a call for each would cost more
     than parsing it. Flipping a batch's first four bytes stands in for the CRC's start value, and
@@ -164,7 +170,10 @@ def _checksum_input(data: Bytes, table: Ints) -> Bytes:
 
 @kernel
 def _split(data: Bytes, table: Ints, start: int) -> tuple[Ints, bool]:
-    """Rows of offsets, timestamps, and the starts and ends of keys and of values."""
+    """Parse the records from offset `start` on, and return columns and whether all were whole.
+
+    The six columns are the offsets, the timestamps, and the starts and ends of keys and of values.
+    """
     out, size = np.empty((6, table[:, _COUNT].sum()), np.int64), 0
     for batch in range(len(table)):
         at, end = table[batch, _START], table[batch, _END]

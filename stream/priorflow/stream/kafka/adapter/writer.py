@@ -47,13 +47,22 @@ class _CountingClient(NetClient):
 
 
 class Writer:
-    """After any error, close it: the producer would carry old offsets into a new transaction."""
+    """Writes columns of records to Kafka, in transactions if it has a transactional id.
+
+    It wraps a `KafkaProducer` but bypasses its `send`: a kernel builds whole record batches, which
+    go straight into the producer's queue. kafka-python's sender thread still numbers, sends and
+    retries them. `commit` queues a transaction's writes, waits until Kafka has confirmed every
+    batch, adds the offsets, and only then ends the transaction. Without transactions, call `send`
+    and then `flush`.
+
+    Close it after any error, since the producer would carry old offsets into a new transaction.
+    """
 
     def __init__(
         self, settings: KafkaSettings, transactional_id: str | None = None,
         timeout: float = TRANSACTION_SECONDS, wait: float = WAIT_SECONDS,
     ) -> None:  # fmt: skip
-        """Taking up a transactional id aborts the transaction that its last holder left open."""
+        """Connect, and abort any transaction that the id's last holder left open."""
         self._options, self._wait = (settings, transactional_id, timeout), wait
         self._unconfirmed: deque[Any] = deque()
         self._buffered = self._unannounced = 0
@@ -106,9 +115,13 @@ class Writer:
         member: Any,
         token: str = "",
     ) -> None:
-        """One transaction. If this raises, it may or may not have been committed."""
+        """Write records and offsets in one transaction.
+
+        If this raises, it may or may not have been committed.
+        """
         if offsets and member.generation_id < 0:
-            raise RetriableError("this worker is not in its group")  # and Kafka would not fence it
+            # Kafka would accept offsets from a member with no generation, and not fence it.
+            raise RetriableError("this worker is not in its group")
         self._producer.begin_transaction()
         self.written = self._sender._client.throttled = 0
         small: dict[TopicPartition, list[Records]] = defaultdict(list)
@@ -139,7 +152,7 @@ class Writer:
             self._open()
 
     def send(self, write: Write, room: int = BATCH_BYTES, compress: bool = False) -> None:
-        """`room` is the most bytes of records in one batch."""
+        """Queue a write, in batches of at most `room` bytes of records. `flush` confirms it."""
         partitions = len(self._producer.partitions_for(write.topic))
         if write.partition is not None:
             self._enqueue(
@@ -166,7 +179,7 @@ class Writer:
             self._buffered -= size
 
     def close(self) -> None:
-        """Without waiting for anything."""
+        """Stop the producer, without waiting for the writes that are queued."""
         self._producer._closed = True
         self._producer._unregister_cleanup()
         self._sender.force_close()

@@ -69,9 +69,10 @@ class Rest:
         return self._served(self._send(request))
 
     def get_optional(self, request: Request, basic: Request) -> Reply:
-        """Like `get`, for a feature that a registry may lack and answer with 500 or 501.
+        """Return the reply as `get` does, for a feature that a registry may lack.
 
-        Such a reply is returned where it comes twice, and the `basic` request is served in between.
+        Such a registry answers with 500 or 501. That reply is returned if it comes twice, and the
+        `basic` request is served in between.
         """
         reply = self._send(request)
         if reply.status in (500, 501):

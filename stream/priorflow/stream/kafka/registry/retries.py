@@ -48,9 +48,8 @@ class RetryingCache(Generic[K, V]):
             threading.Thread(
                 target=self._retry, args=(key, future), name="registry-retry", daemon=True
             ).start()
-        raise copy.copy(
-            self._errors[key]
-        )  # An error's traceback grows each time that it is raised.
+        # Raise a copy, since an error's traceback grows each time that it is raised.
+        raise copy.copy(self._errors[key])
 
     def _retry(self, key: K, future: Future[V | None]) -> None:
         try:

@@ -21,7 +21,7 @@ _RETRY_SECONDS = 2.0
 class Token(NamedTuple):
     value: SecretStr
     seconds: float
-    """It is valid this long."""
+    """How long the token is valid."""
 
 
 class TokenOutage(Exception):
@@ -37,7 +37,7 @@ class Tokens:
     """
 
     def __init__(self, fetch: Callable[[], Token], clock: Callable[[], float] = time.time) -> None:
-        """The default clock, unlike the monotonic one, runs on while a machine is suspended."""
+        """Use the wall clock by default, since the monotonic one stops while a machine sleeps."""
         self._fetch, self._clock, self._lock = fetch, clock, threading.Lock()
         self._value = SecretStr("")
         self._renew_at = self._discard_at = 0.0

@@ -20,7 +20,11 @@ from priorflow.stream.models import Model
 
 
 def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
-    """The state first, then the sources' checkpoints, then the blocks that lie between the two."""
+    """Yield the export as runs of JSON lines.
+
+    It reads the shards' state first, then the sources' checkpoints, and then applies the blocks
+    that lie between the two. So the keys hold exactly the events before the exported offsets.
+    """
     with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
         places = admin.places([config.topics.shuffle])
         if not places:
@@ -50,13 +54,13 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
 
 
 def _joined(shards: list[Shard], model: str, sender: int, receiver: int) -> int:
-    """How many blocks one shard's join has sent to another shard."""
+    """Return how many blocks one shard's join has sent to another shard."""
     intake = shards[sender].checkpoint.models.get(model)
     return intake.join.sent[receiver] if intake and intake.join else 0
 
 
 def _agree(shards: list[Shard]) -> bool:
-    """Whether no shard has had more from a join than that join's state knows of."""
+    """Tell whether every block that a shard has had from a join is in the sender's checkpoint."""
     had = [
         (model, sender, shard.number, sequence)
         for shard in shards
@@ -72,7 +76,7 @@ def _agree(shards: list[Shard]) -> bool:
 
 
 def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:
-    """Without the blocks of later commits than `control` and the shards know."""
+    """Return the fetch without the blocks of commits later than `control` and the shards know."""
 
     def sent(block: Block) -> bool:
         stamp, shard = block.stamps[0], fetch.place.partition

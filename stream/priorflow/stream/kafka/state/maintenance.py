@@ -41,7 +41,10 @@ class Sequel(Enum):
 
 
 def reset_model(config: Config, name: str) -> None:
-    """Works for a model whose settings have changed, or that the config lacks."""
+    """Delete a model's state, posteriors and checkpoints, so that it starts afresh.
+
+    It also works for a model whose settings have changed, or that the config lacks.
+    """
     prefix, topics = key_prefix(name), config.topics
     # With no model known, draining parks every block, and no setting can disagree.
     with _exclusive(config, {}) as session:
@@ -70,7 +73,7 @@ def reset_model(config: Config, name: str) -> None:
 
 
 def reset_key(config: Config, model: Model, key: bytes) -> int:
-    """Its past events are not read again."""
+    """Forget one key, and return 1 if it existed or else 0. Its past events are not read again."""
     with _exclusive(config, {model.name: model}) as session:
         count = 0
         for shard in session.tasks.shards.values():
@@ -131,7 +134,10 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
 
 
 def _reopen(session: Session, control: Control, exported: Exported) -> None:
-    """The windows come back first, and report anew what is pending."""
+    """Load a join's exported windows.
+
+    The keys' pending counts are cleared, since the windows report them anew.
+    """
     model, shards = exported.model, session.tasks.shards
     if control.current(model):
         raise Failure(
@@ -159,7 +165,7 @@ def _replace(shard: Shard, model: Model, records: Records) -> None:
 
 @contextmanager
 def _exclusive(config: Config, models: dict[str, Model]) -> Iterator[Session]:
-    """A session that owns every shard, with the shuffle drained."""
+    """Yield a session that owns every shard, with the shuffle drained."""
     running = Failure(
         f"workers of {config.name} are running. Stop them first; one that was killed counts as "
         f"running for {SESSION_SECONDS} s."

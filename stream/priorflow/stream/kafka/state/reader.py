@@ -11,7 +11,7 @@ from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 
 OnProgress = Callable[[float], None]
-"""Is told the share of the offsets that have been read."""
+"""A callback that is given the share of the offsets that have been read."""
 
 
 def unwatched(_: float) -> None:
@@ -19,7 +19,10 @@ def unwatched(_: float) -> None:
 
 
 class StateReader:
-    """The service's compacted topics. `check` runs while it reads, and may raise to stop it."""
+    """Reads checkpoints and state from the service's compacted topics.
+
+    `check` is called while it reads, and may raise to stop it.
+    """
 
     def __init__(
         self, config: Config, admin: Admin, reader: Reader,
@@ -31,7 +34,7 @@ class StateReader:
     def scan(
         self, places: list[TopicPartition], progress: OnProgress = unwatched
     ) -> Iterator[Fetch]:
-        """All that these partitions hold now."""
+        """Yield all that these partitions hold now, from their beginnings."""
         starts = self._admin.beginnings(places)
         self._reader.read_from(starts)
         ends = self._admin.ends(places)
@@ -49,9 +52,9 @@ class StateReader:
         return control
 
     def restore(self, shards: list[Shard], agree: Callable[[], bool] = lambda: True) -> None:
-        """Each shard ends at a commit, even while its owner goes on writing.
+        """Restore each shard up to the end of a commit, even while its owner goes on writing.
 
-        It reads on until `agree` holds too, or there is no more.
+        It reads on until `agree` returns true as well, or there is no more.
         """
         places = {TopicPartition(self._topics.state, shard.number): shard for shard in shards}
         for fetch in self.scan(list(places), self._restoring):

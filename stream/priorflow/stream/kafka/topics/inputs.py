@@ -14,11 +14,11 @@ from priorflow.stream.kafka.adapter.reader import Reader
 
 
 class Inputs(NamedTuple):
-    """A topic that is in neither map does not exist."""
+    """The input topics that can be read, and those that may not. One in neither does not exist."""
 
     readable: dict[str, TopicInfo]
     barred: dict[str, str]
-    """The permission that each of the others lacks."""
+    """A message for each topic that may not be read, which names the missing permission."""
 
     @property
     def places(self) -> list[TopicPartition]:

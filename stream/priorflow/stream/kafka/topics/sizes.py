@@ -33,7 +33,7 @@ for a pause (700), or its topics' names, its totals and a join's delays (1,500).
 class Need(NamedTuple):
     size: int
     remedy: str = ""
-    """It tells the user what would make the size smaller."""
+    """Advice to the user on what would make the size smaller."""
 
 
 def needs(config: Config, partitions: Mapping[str, int], control: Control) -> dict[str, Need]:

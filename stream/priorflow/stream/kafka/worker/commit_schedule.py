@@ -9,10 +9,11 @@ _STAGGER = 0.4  # of an interval: time enough for the sources' blocks to come ba
 
 
 class CommitSchedule:
-    """When caught up, sources and shards each commit once an interval, the shards a little later.
+    """Decides when the next commit is due, and whether it is for sources, shards or both.
 
-    A block then waits a part of an interval to be published, and not a whole one. A backlog
-    commits less often, since each commit publishes every key that changed.
+    When caught up, sources and shards each commit once an interval, the shards a little later. A
+    block then waits a part of an interval to be published, and not a whole one. A backlog commits
+    less often, since each commit publishes every key that changed.
     """
 
     def __init__(self, settings: KafkaSettings) -> None:

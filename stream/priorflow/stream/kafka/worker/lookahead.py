@@ -18,7 +18,7 @@ from priorflow.stream.kafka.worker.clock import GRACE, clock
 log = logging.getLogger(__name__)
 
 Outlooks = dict[tuple[TopicPartition, str], Outlook]
-"""By partition and model. A worker keeps them through errors, so that no scan starts again."""
+"""The scans by partition and model. A worker keeps them through errors, so none starts again."""
 
 _PATIENCE = 2 * SECOND
 _SHARDS_A_SECOND = 12
@@ -49,7 +49,7 @@ class Lookahead:
         return set() if stalled else {name for _, name in self._goals}
 
     def plan(self, extents: Mapping[TopicPartition, OffsetRange], asked: int) -> None:
-        """Begin to scan the backlogs in these partitions, which stood so at the time `asked`."""
+        """Begin to scan the backlogs in `extents`, the offset ranges as of the time `asked`."""
         self._goals, self._planned, self._heard = {}, asked - GRACE, clock()
         for source in self._tasks.sources.values():
             timed = [model for model in source.models if model.needs_watermarks]

@@ -31,6 +31,19 @@ _PURGE_SECONDS = 60
 
 
 class Loop:
+    """Fetches and commits in one thread, for as long as a `Session` lasts.
+
+    Each round first rebalances, if the group or the input topics have changed: it commits what is
+    in hand, joins the group, restores the shards that are new to it, and adopts its input
+    partitions. It then points the readers at the tasks' offsets and takes what has come. One reader
+    follows the shuffle and the models that are furthest on, and a second reads history for those
+    that are behind. The round ends with a commit if `CommitSchedule` says that one is due, or if
+    the tasks are full.
+
+    An input that cannot be fetched or decoded pauses its models. Other errors go up to the
+    `Worker`.
+    """
+
     def __init__(
         self, session: Session, stats: WorkerStats, stop: threading.Event, accept_loss: bool,
         size: CommitSize, outlooks: Outlooks,
@@ -49,7 +62,7 @@ class Loop:
         self._purgeable: dict[TopicPartition, int] = {}
 
     def run(self, ends: dict[TopicPartition, int] | None) -> None:
-        """Until a stop, or with `ends` until the inputs are published that far."""
+        """Run until a stop or, given `ends`, until the inputs are published that far."""
         session, finish = self._session, None if ends is None else Finish(self._session, ends)
         while not self._stop.is_set():
             try:
@@ -106,7 +119,10 @@ class Loop:
         self._history.merger.expect((at for at in offsets if len({*offsets[at]}) > 1), clock())
 
     def _step(self) -> bool:
-        """Whether it has just committed, or has nothing to."""
+        """Fetch once and commit if it is due.
+
+        Tell whether it committed, or had nothing to commit.
+        """
         tasks, live, history = self._tasks, self._live, self._history
         tasks.commit_size = self._size.bytes
         scanning, lagging = self._lookahead.step(), self._follow()
@@ -194,7 +210,10 @@ class Loop:
             self._flushed = began
 
     def _purge(self) -> None:
-        """Delete the shuffle's records a round after they are committed, for an export's sake."""
+        """Delete the shuffle's records that were committed by the previous purge.
+
+        The delay leaves an export that is under way the blocks that it still has to read.
+        """
         if time.monotonic() - self._purged < _PURGE_SECONDS:
             return
         session, old, self._purged = self._session, self._purgeable, time.monotonic()

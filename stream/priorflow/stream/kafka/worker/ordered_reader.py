@@ -9,6 +9,8 @@ from priorflow.stream.kafka.adapter.reader import Reader
 
 
 class OrderedReader:
+    """Feeds the tasks from a `Reader`: blocks at once, and input events through a `Merger`."""
+
     def __init__(self, reader: Reader, tasks: Tasks) -> None:
         self.reader, self.merger, self._tasks = reader, Merger(tasks), tasks
 

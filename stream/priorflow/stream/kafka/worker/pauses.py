@@ -13,7 +13,10 @@ _RETRY_SECONDS = 1
 
 
 class Pauses:
-    """Handles the troubles that only reading shows. A rebalance finds the others."""
+    """Pauses the models whose input cannot be fetched or decoded, and retries missing schemas.
+
+    Other reasons to pause, such as lost input, are found at a rebalance.
+    """
 
     def __init__(self, tasks: Tasks) -> None:
         self._tasks = tasks
@@ -22,13 +25,16 @@ class Pauses:
         self._tried = 0.0
 
     def begin(self, trouble: Undecodable | Unfetchable) -> None:
-        """Pause the models that have the trouble before them. Raise it if it is not in an input."""
+        """Pause the models that have yet to read the failed offsets.
+
+        If they are not in an input topic, raise the error.
+        """
         where = trouble.fetch if isinstance(trouble, Undecodable) else trouble
         if (source := self._tasks.sources.get(where.place.topic)) is None:
             raise trouble
         names = [model.name for model in source.models]
         offsets = zip(names, source.offsets(where.place), strict=True)
-        # Where all have passed it, a reader still holds it, and lets go only at a pause.
+        # If every model is past the fetch, pause them all: only that makes a reader drop it.
         names = [name for name, offset in offsets if offset < where.stop] or names
         if isinstance(trouble, Undecodable):
             self._stuck.append((trouble.fetch, names))

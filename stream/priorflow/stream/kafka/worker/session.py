@@ -40,7 +40,19 @@ def new_transactional_id(config: Config) -> str:
 
 
 class Session:
-    """Nothing in it is reused after an error. Start-up and recovery both make a new one."""
+    """A worker's Kafka clients and its tasks, which are made together and dropped together.
+
+    Making one creates and checks the service's topics, takes up the transactional id, and checks
+    the config against the stored checkpoints, all before it joins the group. `join` then takes part
+    in a rebalance, `restore_shards` reads the state of new shards, and `commit` writes a
+    transaction.
+
+    Each commit stores a random token with its offsets. If the group still has that token for a
+    shard after a rebalance, nobody else has committed to the shard, and it stays in memory with no
+    restore.
+
+    Nothing in a session is reused after an error. Start-up and recovery both make a new one.
+    """
 
     def __init__(
         self, tasks: Tasks, transactional_id: str, timeout: float, stop: threading.Event,
@@ -113,7 +125,10 @@ class Session:
         return places
 
     def restore_shards(self, places: Iterable[TopicPartition]) -> None:
-        """Only those that are not in memory. An unfinished restore is thrown away."""
+        """Restore the shards among `places` that are not in memory.
+
+        An unfinished restore is thrown away.
+        """
         numbers = [
             place.partition
             for place in places
@@ -142,6 +157,7 @@ class Session:
             self._own.output_lost = False  # Their checkpoints now say what is left to publish.
 
     def check(self) -> None:
+        """Raise if the worker was stopped or the group is rebalancing. Long waits call this."""
         self._awake()
         if not self.member.stable:
             raise Rebalancing("the group is rebalancing")

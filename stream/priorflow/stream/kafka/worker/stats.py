@@ -1,4 +1,4 @@
-"""What a worker tells of itself. Its thread writes once a commit, and others read under `lock`.
+"""A worker's metrics and health. Its thread writes once a commit, and others read under `lock`.
 
 It imports no engine, so that the probes can answer while the worker is still loading.
 """
@@ -59,7 +59,10 @@ class WorkerStats:
         self.paused: dict[str, str] = dict.fromkeys(models, "")
         """Why each model reads nothing. It is empty for one that reads."""
         self.census_wanted = False
-        """Counting keys takes a pass over them all, so it is done only for a watcher."""
+        """Whether `census` should count keys.
+
+        That takes a pass over them all, so it is on request.
+        """
         self.positions: dict[TopicPartition, int] = {}
         """The committed offset of each partition that the worker owns."""
         self._lags: dict[TopicPartition, int] = {}
@@ -68,13 +71,13 @@ class WorkerStats:
         self._written: list[_Alert] = []
 
     def problem(self) -> str | None:
-        """Why the worker is not learning now."""
+        """Return why the worker is not learning now, or None if it is."""
         if self._away and self._delay != "starting":
             return f"no answer from Kafka for {time.monotonic() - self._answered:.0f} s"
         return self.stuck() or self._delay
 
     def stuck(self) -> str | None:
-        """A fault that a restart might mend, which an outage is not."""
+        """Return a message if the worker is stuck while Kafka answers. A restart may help."""
         silence = time.monotonic() - self._beat
         if silence > _STUCK_SECONDS and not self._away:
             return f"the worker has been stuck for {silence:.0f} s"
@@ -82,12 +85,15 @@ class WorkerStats:
 
     @property
     def lags(self) -> "dict[TopicPartition, int]":
-        """Empty while Kafka is away, since old figures would look healthy."""
+        """Each owned partition's consumer lag.
+
+        It is empty while Kafka is away, since old figures would look healthy.
+        """
         known = {} if self._away else self._lags
         return {place: lag for place, lag in known.items() if place in self.positions}
 
     def doing(self, delay: str | None) -> None:
-        """A sign of life, with what keeps the worker from learning, if anything."""
+        """Record that the worker is alive, and what keeps it from learning, if anything."""
         self._delay, self._beat = delay, time.monotonic()
 
     def restoring(self, share: float) -> None:
@@ -102,7 +108,7 @@ class WorkerStats:
             self.keys, self.pending = dict.fromkeys(self.keys, 0), dict.fromkeys(self.pending, 0)
 
     def owning(self, tasks: "Tasks") -> None:
-        """Call it with nothing left to commit."""
+        """Record the partitions that the worker owns. Call it with nothing left to commit."""
         with self.lock:
             self.positions = tasks.committed()
             self.shards = len(tasks.shards)
@@ -120,7 +126,7 @@ class WorkerStats:
             self.pending = {name: tasks.pending(name) for name in self.pending}
 
     def measured(self, ends: "dict[TopicPartition, int]") -> None:
-        """Kafka has just said where these partitions end."""
+        """Update the lags from the end offsets that Kafka has just given."""
         with self.lock:
             owned = ends.keys() & self.positions.keys()
             self._lags = {at: max(ends[at] - self.positions[at], 0) for at in owned}
@@ -137,7 +143,10 @@ class WorkerStats:
     def committed(
         self, tasks: "Tasks", offsets: "dict[TopicPartition, int]", seconds: float
     ) -> None:
-        """Only now does anything count. What a failed commit held is read, and tallied, again."""
+        """Add a successful commit, with its events and alerts, to the counters.
+
+        Nothing is counted earlier, since the events of a failed commit are read again.
+        """
         with self.lock:
             self.positions.update(offsets)
             self.commits[bisect_left(COMMIT_BUCKETS, seconds)] += 1

@@ -57,6 +57,8 @@ class OwnTopics:
 
 
 class TopicWatch:
+    """Looks for changes to the input topics and the service's own while a worker runs."""
+
     def __init__(self, config: Config, admin: Admin, own: OwnTopics, inputs: Inputs) -> None:
         self._names, self._admin, self._own = config.inputs, admin, own
         self._barred, self.inputs = inputs.barred.keys(), inputs
@@ -75,9 +77,8 @@ class TopicWatch:
         self._own.check(self._admin)
         self.inputs = survey(self._admin, self._names)
         if self.inputs.barred.keys() != self._barred:
-            raise RetriableError(
-                "the permissions on the input topics have changed"
-            )  # and so must the group
+            # The group's subscription has to change too, which takes a new session.
+            raise RetriableError("the permissions on the input topics have changed")
         return self.inputs
 
     def confirm(self, topics: Iterable[str]) -> None:

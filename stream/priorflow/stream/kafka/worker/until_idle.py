@@ -11,8 +11,12 @@ _STANDING = 10 * SECOND  # Another worker's pause may be left from an earlier ru
 
 
 class Finish:
-    """First the sources' checkpoints pass the inputs' ends. Then the shards pass the shuffle's,
-    and once more for what a join sends on. Paused models are left out, and reported at the end."""
+    """Tells when the input up to `ends` is published, by this worker or any other.
+
+    First the sources' checkpoints must pass the inputs' ends. Then the shards' offsets must pass
+    the ends that the shuffle has by then. With a join that is repeated once, for the blocks that it
+    sends on. Paused models are left out, and reported at the end.
+    """
 
     def __init__(self, session: Session, ends: dict[TopicPartition, int]) -> None:
         self._session, self._config, self._ends = session, session.config, ends

@@ -1,4 +1,4 @@
-"""A worker: one session after another, until it is stopped or finished."""
+"""A worker: one `Session` after another, until it is stopped or finished."""
 
 import gc
 import logging
@@ -28,7 +28,16 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """`run` blocks until another thread, or a signal handler, calls `stop`."""
+    """Runs the service's models on this process's share of the partitions.
+
+    `run` compiles the models' kernels, opens a `Session` and runs a `Loop` in it. After an error
+    that may pass, it drops the session with all state in memory, waits up to 3 s, and opens a new
+    one, which restores from the last commit. An error that trying again cannot mend is raised as a
+    `Failure`.
+
+    `run` blocks until another thread or a signal handler calls `stop`. With `until_idle`, it also
+    returns once the input that was there at the start is published.
+    """
 
     def __init__(
         self, config: Config, until_idle: bool = False, accept_loss: bool = False,
@@ -66,12 +75,15 @@ class Worker:
                     raise failure from None
                 log.warning("%s; starting again from the last commit", describe(error))
                 self._stats.recovering(describe(error))
-            gc.collect()  # The old state, before the new is restored.
+            gc.collect()  # Free the old state before the new is restored.
             pause = 0.1 if time.monotonic() - began > 10 else min(2 * pause, 3)
             self._stop.wait(pause)
 
     def _survey(self) -> dict[TopicPartition, int] | None:
-        """Only this first contact fails where Kafka is away. Later outages are waited out."""
+        """Note the input topics that are missing, and with `until_idle` return the inputs' ends.
+
+        Only this first contact fails if Kafka is away. Later outages are waited out.
+        """
         with reported(), closing(Admin(self._config.kafka)) as admin:
             found = survey(admin, self._config.inputs)
             self._awaited = set(self._config.inputs) - found.readable.keys() - found.barred.keys()
