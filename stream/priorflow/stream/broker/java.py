@@ -30,7 +30,7 @@ class MissingTool(Failure):
 
 @functools.cache
 def java() -> str:
-    """The path of a recent enough `java`: that of JAVA_HOME, or else the one on PATH."""
+    """Return the path of a recent enough `java`: that of JAVA_HOME, or else the one on PATH."""
     home = os.environ.get("JAVA_HOME")
     path = (home and shutil.which("java", path=Path(home, "bin"))) or shutil.which("java")
     found = "none was found"
@@ -56,7 +56,7 @@ def cache_folder() -> Path:
 
 
 def jars(pom: Path) -> Path:
-    """A cached folder of the jars that `pom` depends on, fetched on first use."""
+    """Return a cached folder of the jars that `pom` depends on, fetched on first use."""
     digest = hashlib.sha256(pom.read_bytes()).hexdigest()[:12]
     folder = cache_folder() / f"{pom.parent.name}-{digest}"
     try:

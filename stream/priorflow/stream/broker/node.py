@@ -101,7 +101,7 @@ class Node:
         self._process = self._guard = None
 
     def failure(self, what: str) -> Failure:
-        """An error that quotes the likeliest cause from the log."""
+        """Return an error that quotes the likeliest cause from the log."""
         output = self._output()
         causes = re.findall(r"(?:Exception|Error): (.+)", output) or output.splitlines()[-1:]
         cause = f": {causes[0][:300]}" if causes else "."
