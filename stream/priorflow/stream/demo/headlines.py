@@ -40,7 +40,7 @@ class Headlines:
                 self._shares = shares if shares.any() else self._shares
 
     def traffic(self, count: int) -> Iterator[tuple[str, Texts]]:
-        """This many impressions, and the clicks that are due by now."""
+        """Yield `count` impressions, then the clicks that are due, each with its topic."""
         now, random = time.time(), self._random
         arms = random.choice(list(RATES), count, p=self._shares / self._shares.sum()).tolist()
         shown = [{"id": uuid.uuid4(), "story": STORY, "headline": arm, "ts": now} for arm in arms]

@@ -21,7 +21,7 @@ _RATES = (0.02, 0.15)
 
 
 class Payments:
-    """The rate switches after every `spell` calls of `traffic`."""
+    """Makes payments whose error rate switches after every `spell` calls of `traffic`."""
 
     def __init__(self, spell: int, seed: int | None = None) -> None:
         self._spell, self._calls, self._random = spell, 0, np.random.default_rng(seed)
@@ -35,7 +35,7 @@ class Payments:
 
 
 def describe(alerts: Iterable[bytes]) -> str:
-    """A line for each change of a rate among these alerts."""
+    """Return a line for each change of a rate among these alerts."""
     return "".join(
         f"\nalert: {alert['model']} {alert['key']} went {alert['direction']} "
         f"from {alert['before']:.4f} to {alert['after']:.4f}, found at n = {alert['n']:,}"

@@ -11,10 +11,10 @@ class Service(Protocol):
     def send(self, topic: str, payloads: Texts) -> None: ...
 
     def posteriors(self) -> list[bytes]:
-        """The records so far, sorted by model and key."""
+        """Return the records so far, sorted by model and key."""
 
     def alerts(self) -> list[bytes]:
-        """The alerts so far."""
+        """Return the alerts so far."""
 
     def finish(self) -> None:
         """Wait until all that was sent is published."""

@@ -29,7 +29,7 @@ class Shop:
         self._random = np.random.default_rng(seed)
 
     def traffic(self, count: int) -> Iterator[tuple[str, Texts]]:
-        """This many events for each topic."""
+        """Yield each topic with about `count` new events for it."""
         items = self._random.choice(list(CLICK_RATES), count).tolist()
         clicks = (self._random.random(count) < [CLICK_RATES[item] for item in items]).tolist()
         pairs = zip(items, clicks, strict=True)
