@@ -1,4 +1,4 @@
-"""river's ThompsonSampling behind the same framework, route class and guard as `priorflow serve`.
+"""river's ThompsonSampling behind the same framework, kind of route and guard as `priorflow serve`.
 
 It logs nothing and gives no propensity. The argument is JSON: successes and trials, by arm.
 """
@@ -14,7 +14,7 @@ from river import bandit, proba
 from priorflow.stream.cli import heap
 from priorflow.stream.serve.api.responses import answer
 from priorflow.stream.serve.api.schemas import ChoiceRequest
-from priorflow.stream.serve.http.requests import Posted, new_app
+from priorflow.stream.serve.http.requests import new_app, plain_post
 from priorflow.stream.serve.http.server import listening
 
 
@@ -23,13 +23,11 @@ def main(counts: dict[str, list[int]]) -> None:
     for arm, (successes, trials) in counts.items():
         for trial in range(trials):
             policy.update(arm, trial < successes)
-    app.router.route_class = Posted
 
-    @app.post("/v1/models/{model}/choose")
     async def choose(model: str, body: ChoiceRequest) -> Response:
         return answer({"arm": policy.pull(arms), "id": secrets.token_hex(16)})
 
-    app.router.routes.reverse()  # before FastAPI's own pages, as in priorflow
+    app.router.routes.insert(0, plain_post("/v1/models/{model}/choose", choose))
     heap.tune()
     with listening(app, "127.0.0.1", 0) as url:
         print(f"serving at {url}", flush=True)

@@ -103,7 +103,8 @@ def test_answers_are_as_the_openapi_document_describes_them(api):
     assert answers[5][1].json()["n"] == 1
     assert api.get("/v1/alerts?model=ctr&key=x").json()["alerts"] == []
     paths = api.get("/openapi.json").json()["paths"]
-    for operation in (paths["/v1/events/{topic}"]["post"], paths["/v1/alerts"]["get"]):
+    posts = "/v1/events/{topic}", "/v1/models/{model}/choose", "/v1/models/{model}/reward"
+    for operation in (*(paths[path]["post"] for path in posts), paths["/v1/alerts"]["get"]):
         assert operation["responses"].keys() == {"200", "4XX", "503"}
 
 

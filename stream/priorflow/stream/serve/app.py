@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.utils import get_openapi
 from fastapi.responses import FileResponse
 from fastapi.routing import APIRoute
 from fastapi.staticfiles import StaticFiles
@@ -54,14 +55,21 @@ def create_app(backend: Backend) -> FastAPI:
         return next(filter(None, map(unready, awaited)), None)
 
     # Routes are tried in turn, so those that applications wait for come first.
-    add_writes(app, backend, choices, written)
     app.router.route_class = Queried
+    plain_routes = add_writes(app, backend, choices, written)
     add_reads(app, backend)
     app.router.route_class = APIRoute
     app.include_router(probes(problem, lambda: _metrics(backend, choices, written, refusals)))
     _add_pages(app)
-    app.openapi().update(security=[{}, {"token": []}])
-    app.openapi()["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    document = get_openapi(
+        title=app.title,
+        version=app.version,
+        summary=app.summary,
+        routes=[*plain_routes, *app.routes],
+    )
+    document["security"] = [{}, {"token": []}]
+    document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+    app.openapi = lambda: document  # type: ignore[method-assign]
     return app
 
 

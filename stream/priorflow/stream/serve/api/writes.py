@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import FastAPI, Query, Request, Response
+from fastapi.routing import APIRoute
 
 from priorflow.stream import limits
 from priorflow.stream.live.parameters import BadArgument, text
@@ -15,8 +16,12 @@ from priorflow.stream.serve.api.event_builder import EventBuilder
 from priorflow.stream.serve.api.responses import age, answer
 from priorflow.stream.serve.backends.backend import Backend, Message, Oversize
 from priorflow.stream.serve.http.refusal import Refusal, invalid
-from priorflow.stream.serve.http.requests import Posted, body_of
+from priorflow.stream.serve.http.requests import body_of, plain_post
 
+_DESCRIPTION: dict[str, Any] = {
+    "tags": ["write"],
+    "responses": {"4XX": {"model": schemas.Error}, 503: {"model": schemas.Unwritten}},
+}
 _EVENTS = {
     "required": True,
     "content": {
@@ -31,17 +36,24 @@ _EVENTS = {
 
 def add_writes(
     app: FastAPI, backend: Backend, choices: Counter[str], written: Counter[str]
-) -> None:
-    """The counters go by model, and by topic."""
+) -> list[APIRoute]:
+    """Add the routes, which count `choices` by model and `written` events by topic.
+
+    `choose` and `reward` are plain Starlette routes, so FastAPI neither runs dependencies for them
+    nor describes them. Their descriptions are returned, for the OpenAPI document alone.
+    """
     view, inputs = backend.view, backend.view.config.inputs
     logbooks = {name: EventBuilder(each) for name, each in view.config.models.items() if each.join}
+    described: list[APIRoute] = []
 
-    def post(path: str, model: type, **options: Any) -> Callable[[Any], None]:
-        return lambda endpoint: app.router.add_api_route(
-            path, endpoint, methods=["POST"], response_model=model, route_class_override=Posted,
-            responses={"4XX": {"model": schemas.Error}, 503: {"model": schemas.Unwritten}},
-            tags=["write"], **options,
-        )  # fmt: skip
+    def plain(path: str, model: type) -> Callable[[Any], None]:
+        def add(endpoint: Any) -> None:
+            app.router.routes.append(plain_post(path, endpoint))
+            described.append(
+                APIRoute(path, endpoint, methods=["POST"], response_model=model, **_DESCRIPTION)
+            )
+
+        return add
 
     async def publish(topic: str, messages: Sequence[Message], field: str) -> None:
         _check_sizes(messages, limits.POSTED_EVENT_BYTES, field)
@@ -53,7 +65,7 @@ def add_writes(
             raise
         written[topic] += len(messages)
 
-    @post("/v1/models/{model}/choose", schemas.Chosen)
+    @plain("/v1/models/{model}/choose", schemas.Chosen)
     async def choose(model: str, body: schemas.ChoiceRequest) -> Response:
         """Draw an arm by the key's shares. With a join, log the impression, and then answer."""
         view.catalog(model)
@@ -66,7 +78,7 @@ def add_writes(
         choices[model] += 1
         return answer({"arm": choice.arm, "propensity": choice.propensity, "id": id}, staleness)
 
-    @post("/v1/models/{model}/reward", schemas.Accepted)
+    @plain("/v1/models/{model}/reward", schemas.Accepted)
     async def reward(model: str, body: schemas.RewardRequest) -> Response:
         """Count an impression as a success. A repeat counts once."""
         settings = view.catalog(model).model.settings
@@ -76,7 +88,12 @@ def add_writes(
         await publish(logbook.rewards, [logbook.reward(text(body.id, "id"))], "id")
         return answer({"accepted": 1})
 
-    @post("/v1/events/{topic}", schemas.Accepted, openapi_extra={"requestBody": _EVENTS})
+    @app.post(
+        "/v1/events/{topic}",
+        response_model=schemas.Accepted,
+        openapi_extra={"requestBody": _EVENTS},
+        **_DESCRIPTION,
+    )
     async def events(
         topic: str,
         request: Request,
@@ -92,6 +109,8 @@ def add_writes(
             raise Refusal(413, f"key: once for each event, it takes at most {limit} in all", "key")
         await publish(topic, messages, "body")
         return answer({"accepted": len(messages)})
+
+    return described
 
 
 def _check_sizes(messages: Sequence[Message], limit: int, field: str, why: str = "") -> None:

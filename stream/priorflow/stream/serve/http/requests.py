@@ -1,11 +1,13 @@
 """How a request's query and body are read and checked."""
 
 import codecs
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from priorflow.stream import limits
@@ -27,41 +29,42 @@ def new_app(**options: Any) -> FastAPI:
 
 
 class Queried(APIRoute):
-    """Refuses a query parameter that it does not know. A mistyped `sort` would go unnoticed."""
+    """This route refuses unknown query parameters, or a mistyped `sort` would go unnoticed."""
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._check_query(scope)
+        _check_query(scope, (field.alias for field in self.dependant.query_params))
         await super().handle(scope, receive, send)
 
-    def _check_query(self, scope: Scope) -> None:
-        if scope["query_string"]:
-            names = [field.alias for field in self.dependant.query_params]
-            for name in Request(scope).query_params:
-                if name not in names:
-                    raise unknown(name, names)
 
+def plain_post(path: str, endpoint: Callable[..., Awaitable[Response]]) -> Route:
+    """Return a plain Starlette route, on which FastAPI's dependencies do not run.
 
-class Posted(Queried):
-    """A short way for endpoints that take only their path's parameters and a pydantic `body`.
-
-    FastAPI's own way, which resolves dependencies, takes many times as long as choosing an arm.
+    Resolving them takes many times as long as choosing an arm. A check that must cover every
+    request therefore belongs in `Guard`, which wraps the whole application. The endpoint gets the
+    path's parameters and a `body`, which is read as the pydantic model that it is annotated with.
     """
+    schema: type[BaseModel] = endpoint.__annotations__["body"]
 
-    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        schema: type[BaseModel] | None = self.endpoint.__annotations__.get("body")
-        if schema is None or scope["method"] != "POST":
-            await super().handle(scope, receive, send)
-            return
-        self._check_query(scope)
+    async def handle(request: Request) -> Response:
+        _check_query(request.scope, ())
         try:
-            body = schema.model_validate_json(await body_of(Request(scope, receive), _FORM_BYTES))
+            body = schema.model_validate_json(await body_of(request, _FORM_BYTES))
         except ValidationError as error:
             first = error.errors(include_input=False)[0]
             if first["type"] == "extra_forbidden":
                 raise unknown(str(first["loc"][0]), schema.model_fields) from None
             raise invalid(first["loc"], first["msg"]) from None
-        response = await self.endpoint(**scope["path_params"], body=body)
-        await response(scope, receive, send)
+        return await endpoint(**request.path_params, body=body)
+
+    return Route(path, handle, methods=["POST"], name=endpoint.__name__)
+
+
+def _check_query(scope: Scope, known: Iterable[str]) -> None:
+    if scope["query_string"]:
+        names = list(known)
+        for name in Request(scope).query_params:
+            if name not in names:
+                raise unknown(name, names)
 
 
 async def body_of(request: Request, limit: int = limits.BODY_BYTES) -> bytes:
