@@ -32,7 +32,9 @@ class Connection(HttpToolsProtocol):
             self._allow(_LAST_SECONDS)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        if self.timeout_keep_alive_task:
+            self.timeout_keep_alive_task.cancel()
+            self.timeout_keep_alive_task = None
         self._arriving = True
         self._head += len(data)
         try:
@@ -47,7 +49,8 @@ class Connection(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head = 0
-        super().on_headers_complete()
+        if not self.parser.should_upgrade():  # `_parse` reads such a request again.
+            super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._head = 0
@@ -57,10 +60,8 @@ class Connection(HttpToolsProtocol):
         self._arriving = False
         if self._clock:
             self._allow(None)
-        super().on_message_complete()
-
-    def _should_upgrade(self) -> bool:
-        return True  # so that uvicorn leaves a request that offers an upgrade to `_parse`
+        if not self.parser.should_upgrade():
+            super().on_message_complete()
 
     def _parse(self, data: bytes) -> None:
         """httptools skips the body of a request that offers an upgrade, so read it again without.
