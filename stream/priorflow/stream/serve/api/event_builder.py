@@ -8,6 +8,7 @@ import msgspec
 
 from priorflow.stream.config.models import MESSAGE_KEY, BanditSettings, ModelSettings
 from priorflow.stream.events.batch import Column
+from priorflow.stream.events.framed.schemas import descend
 from priorflow.stream.events.values import matches
 from priorflow.stream.live.choice import Choice
 from priorflow.stream.live.parameters import BadArgument, Key, text
@@ -72,12 +73,13 @@ def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
     return Message(message_key, msgspec.json.encode(event))
 
 
-def _found(event: Any, path: str) -> Any:
-    if event and event.get(path) is not None:
-        return event[path]
-    for name in path.split("."):
-        event = event.get(name) if isinstance(event, dict) else None
-    return event
+def _found(event: dict[str, Any] | None, path: str) -> Any:
+    """Return the value at a path. As in a payload, a field with the whole dotted name comes first.
+
+    `JsonDecoder` is made for batches, and would take over 25 times as long on one event.
+    """
+    whole = event.get(path) if event else None
+    return descend([event], path.split("."))[0] if whole is None else whole
 
 
 def _fitting(match: Any) -> Any:
