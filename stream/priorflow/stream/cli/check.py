@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 
 from priorflow.stream.cli.progress import progress_bar
 from priorflow.stream.cli.replay import counts, refuse_if_most_rejected
-from priorflow.stream.cli.table import printable
+from priorflow.stream.cli.terminal import printable
 from priorflow.stream.config import Config, load
 from priorflow.stream.embedded.sample import Sample
 from priorflow.stream.embedded.service import Embedded

@@ -13,7 +13,8 @@ import numpy as np
 from priorflow.estimators.bandit.off_policy import MIN_PROPENSITY, Evaluation, evaluate_policy
 from priorflow.stream import limits
 from priorflow.stream.cli.numeric_rows import read_rows
-from priorflow.stream.cli.table import columns, printable
+from priorflow.stream.cli.table import columns
+from priorflow.stream.cli.terminal import printable
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.index import Index
 from priorflow.stream.errors import UsageError

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from priorflow.stream.cli.table import printable
+from priorflow.stream.cli.terminal import printable
 from priorflow.stream.columns import Array
 from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.events.files import EventFile

@@ -10,7 +10,8 @@ from typing import BinaryIO
 
 from priorflow.stream.cli import heap
 from priorflow.stream.cli.progress import progress_bar
-from priorflow.stream.cli.table import printable, table
+from priorflow.stream.cli.table import table
+from priorflow.stream.cli.terminal import printable
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import load
 from priorflow.stream.embedded.replay import Replay

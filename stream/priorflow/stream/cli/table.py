@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 from rich.cells import cell_len
 
+from priorflow.stream.cli.terminal import printable
+
 Truth = Callable[[str, str, str | None], float | None]
 _WIDEST = 48
 
@@ -52,17 +54,6 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
     roomy = sum(widths) + 2 * len(widths)
     gap = " " if sys.stdout.isatty() and shutil.get_terminal_size().columns < roomy else "  "
     return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in cells)
-
-
-def printable(text: str) -> str:
-    r"""Users' text stays text on a terminal.
-
-    >>> print(printable("é\x1b[2J\n"))
-    é\x1b[2J\n
-    """
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def shorten(text: str) -> str:

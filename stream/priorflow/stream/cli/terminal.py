@@ -18,7 +18,16 @@ def inert_json(text: bytes) -> bytes:
     return _CONTROLS.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
 
 
-def inert_lines(text: str) -> str:
-    from priorflow.stream.cli.table import printable  # Every command would wait for its imports.
+def printable(text: str) -> str:
+    r"""Users' text stays text on a terminal.
 
+    >>> print(printable("é\x1b[2J\n"))
+    é\x1b[2J\n
+    """
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def inert_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
