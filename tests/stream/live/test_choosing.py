@@ -24,17 +24,17 @@ class Chooser:
     def __init__(self, shares=None, **settings):
         model = {"kind": "bandit", "topic": "t", "key": "k", "arm": "a", "value": "v"} | settings
         config = parse({"name": "t", "models": {"headline": model}})
-        self.catalog, self.random = ModelView(models_of(config)["headline"]), random.Random(0)
+        self.model_view, self.random = ModelView(models_of(config)["headline"]), random.Random(0)
         if shares:
             self.publish(shares)
 
     def publish(self, shares, key="x"):
         record = shares and json.dumps({"arms": {a: {"share": s} for a, s in shares.items()}})
-        self.catalog.shelf.put(Records.of(message_key(key), record and record.encode()))
+        self.model_view.store.put(Records.of(message_key(key), record and record.encode()))
         return self
 
     def __call__(self, key="x", arms=None, unit=None):
-        return self.catalog.choose(key, arms, unit, self.random)
+        return self.model_view.choose(key, arms, unit, self.random)
 
     def chances(self, key="x", arms=None):
         return dict(self(key, arms) for _ in range(300))
@@ -110,7 +110,7 @@ def test_a_choice_can_be_limited_and_can_bring_in_new_arms():
 def test_a_key_not_yet_seen_has_the_prior_and_even_chances():
     choose = Chooser(arms=["[]", "b", "old"], retired=["old"], prior=[2, 8])
     assert choose.chances() == pytest.approx({"[]": 0.5, "b": 0.5})
-    record = json.loads(choose.catalog.record("é"))
+    record = json.loads(choose.model_view.record("é"))
     assert (record["key"], record["n"], record["arms"]["[]"]["probability"]) == ("é", 0, 0.2)
     assert Chooser().chances(arms=["p", "q"]) == {"p": 0.5, "q": 0.5}
 

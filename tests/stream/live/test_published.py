@@ -75,12 +75,12 @@ def test_the_parts_of_a_record_are_checked_too(published, model, field, value):
 def test_each_foreign_message_is_told_from_the_one_that_it_resembles():
     assert sound(foreign.KEY, foreign.spelt(foreign.POSTERIOR))
     assert [pair for pair in foreign.POSTERIORS if sound(*pair)] == []
-    news = RecentActivity(CONFIG)
+    activity = RecentActivity(CONFIG)
     for add, ours, others in [
-        (news.add_alerts, foreign.ALERT, foreign.ALERTS),
-        (news.add_alerts, foreign.HEAD | {"type": "of a later release"}, []),
-        (news.add_rejections, foreign.REJECTION, foreign.REJECTIONS),
+        (activity.add_alerts, foreign.ALERT, foreign.ALERTS),
+        (activity.add_alerts, foreign.HEAD | {"type": "of a later release"}, []),
+        (activity.add_rejections, foreign.REJECTION, foreign.REJECTIONS),
     ]:
         messages = [foreign.spelt(ours), *(each or b"" for each in others)]
         assert add(messages).tolist() == [False] + [True] * len(others)
-    assert (len(news.alerts()), news.reasons("rate", []).total()) == (2, 1)
+    assert (len(activity.alerts()), activity.reasons("rate", []).total()) == (2, 1)

@@ -35,15 +35,15 @@ def spelt(value):
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False).encode()
 
 
-def put(shelf, records):
+def put(store, records):
     """Each is a key and its record, or None to forget it."""
     keys = Texts.of([spelt(["m", key]) for key, _ in records])
-    shelf.put(Records(keys, Texts.of([spelt(each) if each else b"" for _, each in records])))
+    store.put(Records(keys, Texts.of([spelt(each) if each else b"" for _, each in records])))
 
 
 @pytest.mark.parametrize("parts", [1, 2])
 def test_any_page_is_that_slice_of_the_sorted_matches(parts):
-    rng, shelf, held = random.Random(parts), listing("k" if parts == 1 else ["j", "k"]), {}
+    rng, store, held = random.Random(parts), listing("k" if parts == 1 else ["j", "k"]), {}
 
     def new_key():
         texts = ["".join(rng.choices(LETTERS, k=rng.randint(1, 5 // parts))) for _ in range(parts)]
@@ -58,7 +58,7 @@ def test_any_page_is_that_slice_of_the_sorted_matches(parts):
             for key in keys
         ]
         changes = [(key, each if rng.random() < kept else None) for key, each in changes]
-        put(shelf, changes)
+        put(store, changes)
         held = {k: v for k, v in (held | {spelt(k): v for k, v in changes}).items() if v}
         for sort, figure in FIGURES.items():
             search, descending = (
@@ -73,42 +73,42 @@ def test_any_page_is_that_slice_of_the_sorted_matches(parts):
             ]
             shown.sort(key=figure, reverse=descending)
             offset, limit = rng.randrange(len(shown) + 3), rng.choice([1, 50, 1000])
-            total, page = shelf.page(sort, descending, search, offset, limit)
+            total, page = store.page(sort, descending, search, offset, limit)
             assert total == len(shown)
             assert list(map(json.loads, page)) == shown[offset : offset + limit]
-    assert shelf._keys.size < 4096
+    assert store._keys.size < 4096
 
 
 def test_a_page_of_wide_records_is_cut_short_but_never_empty():
-    shelf = listing()
+    store = listing()
     put(
-        shelf,
+        store,
         [
             (key, record(key, filler="1" * size))
             for key, size in zip("abcd", [9 << 20, 3 << 20] * 2, strict=True)
         ],
     )
-    pages = [[json.loads(r)["key"] for r in shelf.page(offset=n).records] for n in range(4)]
+    pages = [[json.loads(r)["key"] for r in store.page(offset=n).records] for n in range(4)]
     assert pages == [["a"], ["b"], ["c"], ["d"]]
 
 
 def test_a_course_is_spaced_and_ends_at_the_current_record():
-    shelf = listing()
-    put(shelf, [(key, record(key, n, 1e9 + n / 8)) for n in range(8) for key in "ab"])
-    assert shelf.course(b'"a"')["n"].tolist() == [0, 2, 4, 6, 7]
-    put(shelf, [("a", None)])
-    assert not len(shelf.course(b'"a"'))
-    put(shelf, [("a", record("a", 1, 1e9 + 9)), ("timeless", record("timeless"))])
-    assert shelf.course(b'"a"').tolist() == [(1e9 + 9, 1, 0.5, 0.25, 0.5)]
-    assert not len(shelf.course(b'"timeless"'))
+    store = listing()
+    put(store, [(key, record(key, n, 1e9 + n / 8)) for n in range(8) for key in "ab"])
+    assert store.course(b'"a"')["n"].tolist() == [0, 2, 4, 6, 7]
+    put(store, [("a", None)])
+    assert not len(store.course(b'"a"'))
+    put(store, [("a", record("a", 1, 1e9 + 9)), ("timeless", record("timeless"))])
+    assert store.course(b'"a"').tolist() == [(1e9 + 9, 1, 0.5, 0.25, 0.5)]
+    assert not len(store.course(b'"timeless"'))
 
 
 def test_courses_keep_their_keys_as_the_ring_turns_and_others_are_forgotten(monkeypatch):
     monkeypatch.setattr(courses, "_ROOM", 5020)
-    shelf, others = listing(), [str(n) for n in range(5000)]
-    put(shelf, [(key, record(key, 99, 1e9)) for key in others])
+    store, others = listing(), [str(n) for n in range(5000)]
+    put(store, [(key, record(key, 99, 1e9)) for key in others])
     for n in range(20):
-        put(shelf, [(key, record(key, n + ord(key), 1e9 + 60 * n)) for key in "ab"])
-    put(shelf, [(key, None) for key in others])
-    assert shelf._keys.size == 2
-    assert shelf.course(b'"b"')["n"].tolist() == [n + ord("b") for n in range(20)]
+        put(store, [(key, record(key, n + ord(key), 1e9 + 60 * n)) for key in "ab"])
+    put(store, [(key, None) for key in others])
+    assert store._keys.size == 2
+    assert store.course(b'"b"')["n"].tolist() == [n + ord("b") for n in range(20)]

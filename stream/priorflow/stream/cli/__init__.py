@@ -1,4 +1,4 @@
-"""The `priorflow` command. Each subcommand is a module here, imported only when it is called."""
+"""This is the `priorflow` command. Each subcommand is a module, imported only when it is called."""
 
 import importlib
 import io

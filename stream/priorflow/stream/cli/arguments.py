@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""This module reads the arguments that several commands take."""
 
 import msgspec
 
@@ -14,7 +14,7 @@ def model_named(config: Config, name: str) -> Model:
 
 
 def key_of(model: Model, parts: list[str]) -> bytes:
-    """A key as JSON, from one argument for each of the model's key paths."""
+    """Return a key as JSON, from one argument for each of the model's key paths."""
     paths = model.settings.key_paths
     if len(parts) != len(paths):
         wanted = f"one value for each of {', '.join(paths)}" if paths else "no key"

@@ -1,4 +1,4 @@
-"""`priorflow broker`: a one-node Apache Kafka in the foreground."""
+"""`priorflow broker` runs a one-node Apache Kafka in the foreground."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""`priorflow check`"""
+"""`priorflow check` tries a config on files, or on the cluster and its newest events."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterable

@@ -1,4 +1,7 @@
-"""`priorflow demo`. Kafka's client and the web server are imported only where they are used."""
+"""`priorflow demo` runs models on made-up traffic.
+
+Kafka's client and the web server are imported only where they are used.
+"""
 
 import math
 import sys
@@ -38,7 +41,10 @@ class _Traffic:
         on_stop(self._stop.set)
 
     def ticks(self, send: Callable[[str, Texts], None]) -> Iterator[None]:
-        """Counts ticks, not the clock, so that compiling takes no traffic away."""
+        """Send a tick's traffic, and yield, until the time is up.
+
+        Time is counted in ticks and not by the clock, so that compiling takes no traffic away.
+        """
         visits, ticks = shop.Shop(), 0
         while ticks * _TICK < self._seconds and not self._stop.is_set():
             began = time.monotonic()
@@ -83,7 +89,7 @@ def main(args: Namespace) -> None:
 
 
 def _start(args: Namespace, config: Config, stack: ExitStack) -> tuple[Service, Callable[[], None]]:
-    """The service, and a call that opens its dashboard, if it has one."""
+    """Return the service, and a function that opens its dashboard, if it has one."""
     if not args.dashboard:
         return _on_kafka(config, stack)[0] if args.kafka else InMemory(config), lambda: None
     from priorflow.stream.serve.app import create_app

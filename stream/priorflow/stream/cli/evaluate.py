@@ -1,4 +1,4 @@
-"""`priorflow evaluate`"""
+"""`priorflow evaluate` estimates from a log of choices what another policy would have earned."""
 
 import json
 import sys
@@ -52,12 +52,15 @@ def main(args: Namespace) -> None:
 
 
 def _own_rewards(args: Namespace, arms: Index) -> list[Array]:
-    """Each row's arm, propensity and reward."""
+    """Return each row's arm, propensity and reward."""
     return _read_log(args, arms, args.reward, lambda reading: reading.outcomes(args.reward))
 
 
 def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
-    """The same for each id's first row, which is rewarded if the rewards file has that id."""
+    """Return the arm, propensity and reward of each id's first row.
+
+    A row is rewarded if the rewards file has its id.
+    """
     if str(args.file) == str(args.rewards) == "-":
         raise UsageError("only one of the two files can be standard input")
     ids = Index()
@@ -85,7 +88,7 @@ def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
 def _read_log(
     args: Namespace, arms: Index, path: str, column: Callable[[Reading], Array]
 ) -> list[Array]:
-    """Each row's arm, its propensity, and what `column` reads at `path`."""
+    """Return each row's arm, its propensity, and what `column` reads at `path`."""
 
     def read(reading: Reading) -> list[Array]:
         names, codes = reading.labels(args.arm, limits.CATEGORY_BYTES)
@@ -98,7 +101,7 @@ def _read_log(
 
 
 def _policy(text: str) -> dict[str, float] | None:
-    """The share of each arm that has one. None is uniform."""
+    """Return the share of each arm that has one, or None for the uniform policy."""
     if text == "uniform":
         return None
     if text.startswith("arm:"):

@@ -1,4 +1,4 @@
-"""`priorflow fit-prior`"""
+"""`priorflow fit-prior` fits a Beta prior to a file of successes and trials."""
 
 import json
 import sys

@@ -1,4 +1,7 @@
-"""Settings for a process that makes and drops arrays of megabytes all the time."""
+"""This module tunes a process that makes and drops arrays of megabytes all the time.
+
+glibc's `MALLOC_` variables cannot replace it, as they are read only before Python starts.
+"""
 
 import ctypes
 import gc
@@ -10,7 +13,7 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
 
 
 def tune() -> None:
-    """Call it once the imports are done."""
+    """Tune the collector and the allocator. Call this once the imports are done."""
     gc.freeze()  # The collector need not walk the libraries' own objects again and again.
     if platform.libc_ver()[0] == "glibc":
         # By default glibc hands such blocks back to the kernel, which must clear them anew.

@@ -1,4 +1,4 @@
-"""What a command says on standard error: plain lines, or one JSON object a line."""
+"""A command logs to standard error, in plain lines or in one JSON object a line."""
 
 import json
 import logging
@@ -21,7 +21,7 @@ class PlainFormat(logging.Formatter):
 
 
 class JsonFormat(logging.Formatter):
-    """All ASCII, so that no character can end the line or reach a terminal as a control."""
+    """Each entry is all ASCII, so that no character can end the line or control a terminal."""
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")

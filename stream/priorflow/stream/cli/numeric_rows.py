@@ -1,4 +1,4 @@
-"""Reading some columns of one file, for the commands that take no config."""
+"""Commands that take no config read some columns of one file here."""
 
 import sys
 from argparse import Namespace
@@ -19,7 +19,7 @@ def read_rows(
     read: Callable[[Reading], Sequence[Array]],
     extra: str | None = None,
 ) -> list[Array]:
-    """The columns that `read` makes, without the rows that it refuses. Those are reported.
+    """Return the columns that `read` makes, and report and leave out the rows that it refuses.
 
     `extra` is a file to read in place of the command's own. It may be empty, and then gives [].
     """

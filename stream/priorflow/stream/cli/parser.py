@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""This module declares the commands and their options."""
 
 import argparse
 import math
@@ -102,7 +102,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _add_log_options(under: argparse.ArgumentParser) -> None:
-    """They may stand before the command or after it."""
+    """Add the options for logging, which may stand before the command or after it."""
     under.add_argument(
         "--log-format", type=_log_format, default=argparse.SUPPRESS, metavar="plain|json",
         help="default: PRIORFLOW_LOG_FORMAT, or else plain",

@@ -1,4 +1,4 @@
-"""A progress bar for files, on standard error and only where that is a terminal."""
+"""A progress bar follows the reading of files, on standard error if that is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -9,7 +9,7 @@ from priorflow.stream.events.files import EventFile
 
 @contextmanager
 def progress_bar(files: Sequence[EventFile]) -> Iterator[Callable[[], None]]:
-    """Gives a function that brings the bar up to date."""
+    """Show the bar, and yield a function that brings it up to date."""
     if not sys.stderr.isatty():
         yield lambda: None
         return

@@ -1,4 +1,4 @@
-"""`priorflow replay`"""
+"""`priorflow replay` runs the models over files, with no Kafka, and writes the results."""
 
 import sys
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`priorflow run`"""
+"""`priorflow run` runs a worker."""
 
 import logging
 from argparse import Namespace

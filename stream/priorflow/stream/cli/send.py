@@ -1,4 +1,4 @@
-"""`priorflow send`"""
+"""`priorflow send` puts a file's events on an input topic."""
 
 import sys
 from argparse import Namespace

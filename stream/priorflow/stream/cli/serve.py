@@ -1,4 +1,4 @@
-"""`priorflow serve`"""
+"""`priorflow serve` runs the HTTP API and the dashboard."""
 
 import threading
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""`priorflow show`"""
+"""`priorflow show` prints the published posteriors, and can follow their changes."""
 
 import sys
 import threading

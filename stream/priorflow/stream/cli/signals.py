@@ -1,4 +1,4 @@
-"""Stopping cleanly."""
+"""Commands stop cleanly on a signal."""
 
 import signal
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""`priorflow state`"""
+"""`priorflow state` exports, imports and resets what the models have learnt."""
 
 import sys
 from argparse import Namespace

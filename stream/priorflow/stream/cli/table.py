@@ -1,4 +1,4 @@
-"""Posteriors as a table for people."""
+"""This module lays out posteriors as a table for people."""
 
 import shutil
 import sys
@@ -15,7 +15,10 @@ _WIDEST = 48
 
 
 def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
-    """A row for each rate, category and arm. `truth` adds true rates, and leaves `unseen` out."""
+    """Return a table with a row for each rate, category and arm.
+
+    `truth` adds a column of true rates, and leaves `unseen` out.
+    """
     decoded = list(map(msgspec.json.decode, records))
     bandits = any(record["kind"] == "bandit" for record in decoded)
     rows = [
@@ -44,6 +47,10 @@ def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
 
 
 def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
+    """Align the cells, to the right in the columns that `right` lists.
+
+    rich's `Table` takes 100 times as long, which is half a second for 1,000 rows.
+    """
     cells = [[shorten(printable(cell)) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
 

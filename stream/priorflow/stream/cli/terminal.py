@@ -8,7 +8,7 @@ _CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6
 
 
 def inert_json(text: bytes) -> bytes:
-    r"""The same JSON value, with nothing in it that a terminal would act on.
+    r"""Return the same JSON value, with nothing in it that a terminal would act on.
 
     >>> print(inert_json('"é\x9b2J"'.encode()).decode())
     "é\u009b2J"
@@ -19,7 +19,7 @@ def inert_json(text: bytes) -> bytes:
 
 
 def printable(text: str) -> str:
-    r"""Users' text stays text on a terminal.
+    r"""Escape every character that a terminal would not show as text.
 
     >>> print(printable("é\x1b[2J\n"))
     é\x1b[2J\n

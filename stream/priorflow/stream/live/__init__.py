@@ -1,1 +1,1 @@
-"""The published posteriors inside an application: looking one up, and choosing an arm."""
+"""This package holds the published posteriors inside an application, for look-ups and choices."""

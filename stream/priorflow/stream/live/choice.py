@@ -1,4 +1,4 @@
-"""The rule by which an arm is chosen. docs/bandits.md states it for other languages."""
+"""This is the rule by which an arm is chosen. docs/bandits.md states it for other languages."""
 
 import math
 from bisect import bisect
@@ -18,7 +18,7 @@ from priorflow.stream.columns import Floats
 class Choice(NamedTuple):
     arm: str
     propensity: float
-    """The probability with which this arm was chosen. Log it, for `priorflow evaluate`."""
+    """The arm was chosen with this probability. Log it, for `priorflow evaluate`."""
 
 
 def propensities(shares: Mapping[str, float], offered: Sequence[str]) -> dict[str, float]:
@@ -34,7 +34,7 @@ def propensities(shares: Mapping[str, float], offered: Sequence[str]) -> dict[st
 
 
 class Lottery:
-    """A draw among arms with these probabilities."""
+    """A lottery draws among arms with the given probabilities, at random or by a unit's hash."""
 
     def __init__(self, chances: Mapping[str, float]) -> None:
         self._choices = [Choice(*item) for item in sorted(chances.items()) if item[1] > 0]

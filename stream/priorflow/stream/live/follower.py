@@ -1,4 +1,4 @@
-"""A thread that reads from Kafka until it is closed, and starts again after any error."""
+"""A follower is a thread that reads from Kafka until it is closed, and retries after any error."""
 
 import logging
 import threading
@@ -14,7 +14,11 @@ _RETRY_SECONDS = 1.0
 
 
 class Follower(threading.Thread):
-    """`work` returns once `stopping` is set, and calls `fine` while all is well."""
+    """A follower calls `work` in a thread, and calls it again a second after any error.
+
+    `work` must return once `stopping` is set, and call `fine` while all is well. From an error
+    until that call, `problem` says what went wrong. The same error is logged only once in a row.
+    """
 
     def __init__(self, name: str, work: Callable[[], None]) -> None:
         super().__init__(name=name, daemon=True)
@@ -35,7 +39,7 @@ class Follower(threading.Thread):
                 self.stopping.wait(_RETRY_SECONDS)
 
     def rounds(self, seconds: float) -> Iterator[float]:
-        """Yield the time once in so many seconds, until it is closed. A whole round is `fine`."""
+        """Yield the time at this interval until closed, and call `fine` after each whole round."""
         while not self.stopping.is_set():
             began = time.monotonic()
             yield began

@@ -1,4 +1,4 @@
-"""Answers from the records in hand. Nothing here touches the network."""
+"""A model's view answers from the records in memory. Nothing here touches the network."""
 
 import random
 from collections.abc import Callable, Iterable
@@ -33,7 +33,7 @@ _SHARES = msgspec.json.Decoder(_Shares)
 
 @dataclass(slots=True)
 class _Ready:
-    """A lottery, and what it was made from."""
+    """This holds a cached lottery, with the store's version and the hash of its record."""
 
     version: int
     digest: int
@@ -42,10 +42,19 @@ class _Ready:
 
 
 class ModelView:
-    """One model's records. One thread puts, and any number ask."""
+    """A model's view looks up its records and chooses its arms.
 
-    def __init__(self, model: Model, shelf: Callable[[Model], RecordStore] = RecordStore) -> None:
-        self.model, self.shelf = model, shelf(model)
+    One thread puts records in `store`, and any number of threads ask. A key with no record gets the
+    prior's, which is rendered once around a placeholder key. `choose` caches a lottery for each key
+    and list of offered arms. When the store's version has moved, it reads the key's record again,
+    and builds a new lottery only if that record has changed. The cache is emptied when it holds too
+    many arms.
+    """
+
+    def __init__(
+        self, model: Model, new_store: Callable[[Model], RecordStore] = RecordStore
+    ) -> None:
+        self.model, self.store = model, new_store(model)
         table = model.table()
         slots = table.slots(Texts.of([_PLACEHOLDER]))
         model.prepare(table, slots)
@@ -67,7 +76,7 @@ class ModelView:
             ready = self._ready.get((key, offered))  # type: ignore[arg-type]
         except TypeError:
             ready = None
-        if ready is None or ready.version != self.shelf.version:
+        if ready is None or ready.version != self.store.version:
             ready = self._prepare(parameters.plain_key(self.model, key), offered)
         if unit is None:
             return ready.lottery.at(rng.random())
@@ -84,7 +93,7 @@ class ModelView:
         if not isinstance(settings, BanditSettings):
             raise BadArgument("model", f"model {self.model.name!r} is no bandit, so it has no arms")
         offered = arms and parameters.arm_names(arms)
-        ready, version = self._ready.get((key, offered)), self.shelf.version
+        ready, version = self._ready.get((key, offered)), self.store.version
         if ready and ready.version == version:
             return ready
         encoded = msgspec.json.encode(key)
@@ -109,5 +118,5 @@ class ModelView:
         return ready
 
     def _record(self, key: bytes) -> bytes:
-        found = self.shelf.get(Texts.cut(key, np.array([0, len(key)])))
+        found = self.store.get(Texts.cut(key, np.array([0, len(key)])))
         return found.data.tobytes() or self._before + key + self._after

@@ -1,4 +1,4 @@
-"""Keys, arms and ids as callers give them, read as an event's would be."""
+"""Callers' keys, arms and ids are read here by the same rules as an event's."""
 
 import math
 from collections.abc import Sequence
@@ -49,7 +49,10 @@ def arm_names(arms: tuple[Label, ...]) -> tuple[str, ...]:
 
 
 def text(value: Any, name: str, what: str | None = None, limit: int = limits.KEY_BYTES) -> str:
-    """7, 7.0 and "7" are all "7". An error calls the value `what`, or else by its `name`."""
+    """Return a label as text, so that 7, 7.0 and "7" are all "7".
+
+    An error calls the value `what`, or else by its `name`.
+    """
     value = value.item() if isinstance(value, np.generic) else value
     usable = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
     if not usable or value == "":

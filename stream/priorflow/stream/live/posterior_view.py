@@ -1,4 +1,4 @@
-"""What can be asked of a service's posteriors, wherever they come from."""
+"""A posterior view answers questions about a service's posteriors, wherever they come from."""
 
 import random
 from collections.abc import Callable, Iterable, Iterator
@@ -15,34 +15,38 @@ from priorflow.stream.models import Model, models_of
 
 
 class PosteriorView:
-    """Threads may share it. `shelf` makes what holds a model's records."""
+    """A posterior view passes each look-up or choice to the `ModelView` of the model named.
+
+    It reads nothing itself: `LiveView` fills its stores from Kafka, and the demo fills them from
+    memory. `new_store` makes the store for each model's records. Threads may share the view.
+    """
 
     def __init__(
         self, config: Config, models: Iterable[str] | None = None, seed: int | None = None,
-        shelf: Callable[[Model], RecordStore] = RecordStore,
+        new_store: Callable[[Model], RecordStore] = RecordStore,
     ) -> None:  # fmt: skip
-        self.config, self._shelf, self._random = config, shelf, random.Random(seed)
-        self._catalogs = self._empty(models_of(config).values())
+        self.config, self._new_store, self._random = config, new_store, random.Random(seed)
+        self._model_views = self._empty(models_of(config).values())
         if models is not None:
-            self._catalogs = {name: self.catalog(name) for name in models}
-        for catalog in self._catalogs.values():
-            catalog.warm_up()
+            self._model_views = {name: self.model_view(name) for name in models}
+        for model_view in self._model_views.values():
+            model_view.warm_up()
 
     def posterior(self, model: str, key: Key = None) -> dict[str, Any]:
-        """The key's record. A key not yet seen gets the prior, with `n` 0."""
+        """Return the key's record. A key not yet seen gets the prior, with `n` 0."""
         return msgspec.json.decode(self.record(model, key), type=dict[str, Any])
 
     def record(self, model: str, key: Key = None) -> bytes:
-        """The same as JSON, byte for byte as it was published."""
-        return self.catalog(model).record(key)
+        """Return the key's record as JSON, byte for byte as it was published."""
+        return self.model_view(model).record(key)
 
     def records(self, model: str) -> Iterator[bytes]:
-        """The JSON of all the model's keys at one moment, in no particular order."""
-        return (record for chunk in self.catalog(model).shelf for record in chunk)
+        """Return the JSON of all the model's keys at one moment, in no particular order."""
+        return (record for chunk in self.model_view(model).store for record in chunk)
 
     def count(self, model: str) -> int:
-        """How many keys the model has."""
-        return self.catalog(model).shelf.count
+        """Return how many keys the model has."""
+        return self.model_view(model).store.count
 
     def choose(
         self,
@@ -52,19 +56,19 @@ class PosteriorView:
         arms: Iterable[Label] | None = None,
         unit: Label | None = None,
     ) -> Choice:
-        """An arm, drawn by the key's shares, and the exact probability of that draw.
+        """Draw an arm by the key's shares, and return it with the exact probability of that draw.
 
         `arms` limits the choice, and may name arms that the key has not had yet. A `unit`, such as
         a user's id, gets the same arm in every process for as long as the shares stand.
         """
-        return self.catalog(model).choose(key, arms, unit, self._random)
+        return self.model_view(model).choose(key, arms, unit, self._random)
 
-    def catalog(self, model: str) -> ModelView:
+    def model_view(self, model: str) -> ModelView:
         try:
-            return self._catalogs[model]
+            return self._model_views[model]
         except KeyError:
-            known = ", ".join(self._catalogs)
+            known = ", ".join(self._model_views)
             raise BadArgument("model", f"no model {model!r}; there are {known}") from None
 
     def _empty(self, models: Iterable[Model]) -> dict[str, ModelView]:
-        return {model.name: ModelView(model, self._shelf) for model in models}
+        return {model.name: ModelView(model, self._new_store) for model in models}

@@ -1,4 +1,4 @@
-"""The newest record of each of a model's keys, with no Python object for any of them."""
+"""A store holds the newest record of each of a model's keys, with no Python object for any."""
 
 import threading
 from collections.abc import Iterator
@@ -26,11 +26,17 @@ _SLACK = 1 << 20  # bytes
 
 
 class RecordStore:
-    """One thread puts, and any number get. Keys are JSON, as in the records."""
+    """A store maps keys, spelled as JSON, to their records. One thread puts, and any number get.
+
+    A hash index gives each key a slot, and the slot gives a span of one buffer of packed records. A
+    new record is appended and its slot is pointed at it, so a reader holds the lock only to find
+    spans, and unpacks them outside it. A tombstone removes its key. When superseded records or
+    removed keys take too much room, the live records are copied to a new buffer.
+    """
 
     def __init__(self, model: Model) -> None:
         self.version = 0
-        """Changes whenever a record has."""
+        """The version changes whenever a record does."""
         self.count = 0
         self._prefix = model.prefix
         self._packing = Packing([*_WORDS, b'{"model":%b"key":' % model.prefix[1:]])
@@ -42,7 +48,7 @@ class RecordStore:
         self._used = self._held = 0
 
     def put(self, records: Records) -> None:
-        """Take the model's own of these messages."""
+        """Store the messages that belong to this model, and pass over the others."""
         keys, values = records.take(records.keys.starts_with(self._prefix))
         if len(keys):
             self._store(Records(keys.trim(len(self._prefix), 1), values))
@@ -50,10 +56,10 @@ class RecordStore:
             self._compact(self._live())
 
     def settle(self) -> None:
-        """Called between bursts of `put`, for work that is best done in bulk."""
+        """Do any work that is best done in bulk. The writer calls this between bursts of `put`."""
 
     def get(self, keys: Texts) -> Texts:
-        """Each key's record. A key with none is left out."""
+        """Return each key's record. A key with none is left out."""
         with self._lock:
             slots = self._keys.find(keys)
             slots = slots[slots != ABSENT]
@@ -61,7 +67,7 @@ class RecordStore:
         return self._packing.unpack(packed)
 
     def __iter__(self) -> Iterator[Texts]:
-        """The records as they are now, some thousands at a time."""
+        """Yield the records as they are now, some thousands at a time."""
         with self._lock:
             packed = Texts(self._data, self._starts, self._ends).take(self._live())
         for start in range(0, len(packed), _CHUNK):

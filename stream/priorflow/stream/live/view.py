@@ -1,4 +1,4 @@
-"""A live copy of the output topic, kept by a thread."""
+"""A live view is a copy of the output topic, which a thread keeps up to date."""
 
 import math
 import os
@@ -20,12 +20,16 @@ _PROBE_SECONDS = 0.5
 
 
 class LiveView(PosteriorView):
-    """The posteriors of a service, looked up with no network call. Threads may share it.
+    """A live view looks up a service's posteriors with no network call. Threads may share it.
 
     It waits up to `wait` seconds for all that is published, and raises `Failure` if that does not
-    come. With `wait=0` it returns at once, and every key counts as unseen until `caught_up`.
-    From then on it answers through any outage, with what it last knew. `models` limits it to some
-    of the config's, and `seed` makes the choices that have no unit repeatable.
+    come. With `wait=0` it returns at once, and every key counts as unseen until `caught_up`. From
+    then on it answers through any outage, with what it last knew. `models` limits it to some of the
+    config's, and `seed` makes the choices that have no unit repeatable.
+
+    A thread reads the posteriors topic into each model's store, and asks twice a second where the
+    topic ends. Once it has read that far, the view is current as of the time of asking, and
+    `staleness` counts from then.
     """
 
     def __init__(
@@ -35,10 +39,10 @@ class LiveView(PosteriorView):
         models: Iterable[str] | None = None,
         wait: float = 60,
         seed: int | None = None,
-        shelf: Callable[[Model], RecordStore] = RecordStore,
+        new_store: Callable[[Model], RecordStore] = RecordStore,
     ) -> None:
         config = config if isinstance(config, Config) else load(Path(config))
-        super().__init__(config, models, seed, shelf)
+        super().__init__(config, models, seed, new_store)
         self._as_of, self._progress = -math.inf, threading.Condition()
         self._follower = Follower("the live view", self._follow)
         self._follower.start()
@@ -55,26 +59,26 @@ class LiveView(PosteriorView):
         self.close()
 
     def close(self, timeout: float = 5) -> None:
-        """Waits up to `timeout` seconds for its thread, which an outage can hold up."""
+        """Stop the thread, and wait up to `timeout` seconds for it, as an outage can hold it up."""
         self._follower.close(timeout)
 
     @property
     def problem(self) -> str | None:
-        """Why the view is not following the topic just now."""
+        """This says why the view is not following the topic just now, or is None."""
         return self._follower.problem
 
     @property
     def caught_up(self) -> bool:
-        """Whether it has read the whole topic once."""
+        """This is true once the view has read the whole topic."""
         return self._as_of > -math.inf
 
     @property
     def staleness(self) -> float:
-        """All that was published over this many seconds ago is in the view. At first infinite."""
+        """The view has all that was published over this many seconds ago. It starts infinite."""
         return time.monotonic() - self._as_of
 
     def catch_up(self, timeout: float) -> bool:
-        """Wait for all that is published by now. False if `timeout` seconds pass first."""
+        """Wait for all that is published by now. Return False if `timeout` seconds pass first."""
         now, seconds = time.monotonic(), min(timeout, threading.TIMEOUT_MAX)
         with self._progress:
             return self._progress.wait_for(lambda: self._as_of >= now, seconds)
@@ -84,8 +88,8 @@ class LiveView(PosteriorView):
 
         The old records answer until the new ones are whole, so the view never goes back in time.
         """
-        with Output(self.config, list(self._catalogs)) as output:
-            catalogs = self._empty(catalog.model for catalog in self._catalogs.values())
+        with Output(self.config, list(self._model_views)) as output:
+            model_views = self._empty(model_view.model for model_view in self._model_views.values())
             output.rewind()
             probed, goal = -math.inf, None
             while not self._follower.stopping.is_set():
@@ -95,11 +99,11 @@ class LiveView(PosteriorView):
                     goal = goal or (probed, ends)
                     self._follower.fine()
                 for records in output.poll(0.05):
-                    for catalog in catalogs.values():
-                        catalog.shelf.put(records)
+                    for model_view in model_views.values():
+                        model_view.store.put(records)
                 if goal and output.has_reached(goal[1]):
-                    for catalog in catalogs.values():
-                        catalog.shelf.settle()
+                    for model_view in model_views.values():
+                        model_view.store.settle()
                     with self._progress:
-                        self._catalogs, self._as_of, goal = catalogs, goal[0], None
+                        self._model_views, self._as_of, goal = model_views, goal[0], None
                         self._progress.notify_all()

@@ -1,1 +1,1 @@
-"""The HTTP API and the dashboard, and the probes that workers share with them."""
+"""This package serves the HTTP API and the dashboard, and the probes that workers share."""

@@ -1,4 +1,4 @@
-"""The application that `priorflow serve` runs."""
+"""This module assembles the application that `priorflow serve` runs."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def create_app(backend: Backend) -> FastAPI:
 
     def problem() -> str | None:
         # Alerts or lag that cannot be read, for want of a permission say, need not hold up choices.
-        extras = backend.news_freshness, backend.standings_freshness
+        extras = backend.activity_freshness, backend.standings_freshness
         awaited = backend.view_freshness, *(each for each in extras if not each.problem)
         return next(filter(None, map(unready, awaited)), None)
 

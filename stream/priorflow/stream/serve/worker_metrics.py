@@ -1,4 +1,4 @@
-"""A worker's probes, and its stats as Prometheus metrics. They are built only when scraped."""
+"""A worker serves probes, and its stats as Prometheus metrics, which are built when scraped."""
 
 from collections.abc import Iterator
 from itertools import accumulate

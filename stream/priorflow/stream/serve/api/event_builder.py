@@ -1,4 +1,4 @@
-"""Impressions and rewards, written so that a model's own paths read them."""
+"""Impressions and rewards are built here, so that a model's own paths read them."""
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -16,7 +16,12 @@ from priorflow.stream.serve.backends.backend import Message
 
 
 class EventBuilder:
-    """For a model with a join."""
+    """A builder makes the events that `choose` and `reward` log for a model with a join.
+
+    It puts the id, key, arm and time at the paths that the model's settings name. An impression
+    must also pass the model's `where` and have its weight, so the builder works out a fitting value
+    for each such path, and uses it where the caller gives none.
+    """
 
     def __init__(self, settings: ModelSettings) -> None:
         assert settings.join
@@ -29,7 +34,7 @@ class EventBuilder:
     def impression(
         self, id: str, key: Key, choice: Choice, fields: dict[str, Any] | None
     ) -> Message:
-        """It is built in the caller's `fields`, with made-up ones where `where` needs others."""
+        """Return the impression of a choice. It is built in `fields`, which is changed."""
         settings = self._settings
         assert isinstance(settings, BanditSettings)
         own: dict[str, Any] = {"propensity": choice.propensity, **self._stamp(id)}
@@ -57,7 +62,10 @@ class EventBuilder:
 
 
 def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
-    """A dotted path is nested, unless a plain value stands in its way."""
+    """Put each value at its path in the event, and return the event as a message.
+
+    A dotted path is nested, unless a plain value stands in its way.
+    """
     event.update(item for item in values.items() if "." not in item[0])
     for path in sorted((path for path in values if "." in path), key=len):
         *branches, leaf = path.split(".")
@@ -83,7 +91,7 @@ def _found(event: dict[str, Any] | None, path: str) -> Any:
 
 
 def _fitting(match: Any) -> Any:
-    """A value that passes a `where` condition, or None.
+    """Return a value that passes a `where` condition, or None.
 
     >>> [_fitting(match) for match in (["a", "b"], {"min": 3}, {"not": True}, {"not": {"max": 0}})]
     ['a', 3, False, 1]

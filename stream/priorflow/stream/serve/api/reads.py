@@ -1,4 +1,4 @@
-"""The routes that look at posteriors and alerts."""
+"""These routes read posteriors and alerts."""
 
 from datetime import UTC, datetime
 from functools import partial
@@ -24,10 +24,10 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
     get = partial(app.get, tags=["read"], responses={"4XX": refused, 503: refused})
 
     def listing(model: str) -> Listing:
-        return cast(Listing, view.catalog(model).shelf)
+        return cast(Listing, view.model_view(model).store)
 
     def key_of(model: str, parts: list[str] | None) -> PlainKey:
-        found = view.catalog(model).model
+        found = view.model_view(model).model
         paths = found.settings.key_paths
         if paths and len(parts or ()) != len(paths):
             wanted = "&".join(f"key=<{path}>" for path in paths)
@@ -86,21 +86,21 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
     ) -> Response:
         """The newest alerts first: all, a model's or a key's."""
         if model is not None:
-            view.catalog(model)
+            view.model_view(model)
         elif key:
             raise BadArgument("key", "a key needs a model")
         plain = key_of(model, key) if model and key else None
-        staleness = age(backend.news_freshness)
-        found = list(map(msgspec.Raw, backend.news.alerts(model, plain, limit)))
+        staleness = age(backend.activity_freshness)
+        found = list(map(msgspec.Raw, backend.activity.alerts(model, plain, limit)))
         return answer({"staleness": staleness, "alerts": found}, staleness)
 
     @get("/v1/models", response_model=schemas.Models)
     def models() -> Response:
         """The models and how they fare. It answers even before the server is ready."""
-        freshness, news, standings = backend.view_freshness, backend.news, backend.standings
+        freshness, activity, standings = backend.view_freshness, backend.activity, backend.standings
         newest, summaries = standings.newest, []
         for name, settings in view.config.models.items():
-            reasons, standing = news.reasons(name, settings.paths), newest.get(name)
+            reasons, standing = activity.reasons(name, settings.paths), newest.get(name)
             summary = schemas.ModelSummary(
                 name=name, kind=settings.kind, topic=settings.topic, key=settings.key,
                 rewards=settings.join.topic if settings.join else None, keys=view.count(name),
@@ -111,7 +111,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
             )  # fmt: skip
             summaries.append(summary)
         staleness = None if unready(freshness) else age(freshness)
-        readers = freshness, backend.news_freshness, backend.standings_freshness
+        readers = freshness, backend.activity_freshness, backend.standings_freshness
         problems = [each.problem for each in readers] + [each.problem for each in newest.values()]
         body = schemas.Models(
             name=view.config.name, ready=staleness is not None, staleness=staleness,

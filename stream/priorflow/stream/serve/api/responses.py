@@ -1,4 +1,4 @@
-"""Answers, and how old what they tell is."""
+"""A response carries JSON, and a header that says how stale its content may be."""
 
 import math
 
@@ -12,7 +12,10 @@ STALENESS = "Staleness-Seconds"
 
 
 def age(freshness: Freshness) -> float:
-    """Until all is read once, a key that is missing would pass for one not yet seen."""
+    """Return the staleness in seconds, or refuse the request if the topic is not yet read whole.
+
+    Until then, a key that is missing would pass for one not yet seen.
+    """
     if why := unready(freshness):
         raise Refusal(503, why)
     return round(freshness.staleness, 3)

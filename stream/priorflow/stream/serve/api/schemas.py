@@ -1,5 +1,7 @@
-"""The bodies of requests and answers. Records go out as they were published, and only their
-description comes from here."""
+"""These models describe the bodies of requests and responses.
+
+Records go out as they were published, and only their description comes from here.
+"""
 
 from datetime import datetime
 from typing import Annotated, Any, Literal

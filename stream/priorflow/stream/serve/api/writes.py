@@ -1,4 +1,4 @@
-"""The routes that choose an arm, and that put events on Kafka."""
+"""These routes choose an arm, and put events on Kafka."""
 
 import secrets
 from collections import Counter
@@ -43,7 +43,7 @@ def add_writes(
     nor describes them. Their descriptions are returned, for the OpenAPI document alone.
     """
     view, inputs = backend.view, backend.view.config.inputs
-    logbooks = {name: EventBuilder(each) for name, each in view.config.models.items() if each.join}
+    builders = {name: EventBuilder(each) for name, each in view.config.models.items() if each.join}
     described: list[APIRoute] = []
 
     def plain(path: str, model: type) -> Callable[[Any], None]:
@@ -68,24 +68,24 @@ def add_writes(
     @plain("/v1/models/{model}/choose", schemas.Chosen)
     async def choose(model: str, body: schemas.ChoiceRequest) -> Response:
         """Draw an arm by the key's shares. With a join, log the impression, and then answer."""
-        view.catalog(model)
+        view.model_view(model)
         staleness, id = age(backend.view_freshness), secrets.token_hex(16)
         choice = view.choose(model, body.key, arms=body.arms, unit=body.unit)
-        if body.log and (logbook := logbooks.get(model)):
-            impression = logbook.impression(id, body.key, choice, body.fields)
-            backend.open(logbook.rewards)  # No window closes until that topic exists.
-            await publish(logbook.impressions, [impression], "fields")
+        if body.log and (builder := builders.get(model)):
+            impression = builder.impression(id, body.key, choice, body.fields)
+            backend.open(builder.rewards)  # No window closes until that topic exists.
+            await publish(builder.impressions, [impression], "fields")
         choices[model] += 1
         return answer({"arm": choice.arm, "propensity": choice.propensity, "id": id}, staleness)
 
     @plain("/v1/models/{model}/reward", schemas.Accepted)
     async def reward(model: str, body: schemas.RewardRequest) -> Response:
         """Count an impression as a success. A repeat counts once."""
-        settings = view.catalog(model).model.settings
-        if not (logbook := logbooks.get(model)):
+        settings = view.model_view(model).model.settings
+        if not (builder := builders.get(model)):
             advice = f"post its outcomes to /v1/events/{settings.topic}"
             raise BadArgument("model", f"model {model!r} has no join, so {advice}")
-        await publish(logbook.rewards, [logbook.reward(text(body.id, "id"))], "id")
+        await publish(builder.rewards, [builder.reward(text(body.id, "id"))], "id")
         return answer({"accepted": 1})
 
     @app.post(
@@ -121,7 +121,7 @@ def _check_sizes(messages: Sequence[Message], limit: int, field: str, why: str =
 
 
 def _split(body: bytes) -> list[bytes]:
-    """The objects as they were written, so that no number loses a digit."""
+    """Return the body's events as they were written, so that no number loses a digit."""
     try:
         whole = msgspec.json.decode(body.decode(), type=msgspec.Raw)
         listed = memoryview(whole)[0] == ord("[")

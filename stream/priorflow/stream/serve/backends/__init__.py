@@ -1,1 +1,1 @@
-"""Where the API gets its records and puts its events: Kafka, or memory."""
+"""A backend gives the API its records and takes its events, through Kafka or in memory."""

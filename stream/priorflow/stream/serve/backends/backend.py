@@ -1,4 +1,4 @@
-"""What the API stands on: Kafka, or the same models in memory."""
+"""This module states what the API needs of a backend."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -35,27 +35,27 @@ def as_records(messages: Sequence[Message]) -> Records:
 
 class Freshness(NamedTuple):
     staleness: float
-    """All that was published over this many seconds ago is known. Infinite at first."""
+    """All that was published over this many seconds ago is known. It starts infinite."""
     problem: str | None = None
 
 
 class Backend(Protocol):
     @property
     def view(self) -> PosteriorView:
-        """Its shelves are listings."""
+        """The view keeps each model's records in a `Listing`."""
 
     @property
-    def news(self) -> RecentActivity: ...
+    def activity(self) -> RecentActivity: ...
 
     @property
     def standings(self) -> Standings:
-        """It is empty while the workers' checkpoints cannot be read."""
+        """The standings are empty while the workers' checkpoints cannot be read."""
 
     @property
     def view_freshness(self) -> Freshness: ...
 
     @property
-    def news_freshness(self) -> Freshness: ...
+    def activity_freshness(self) -> Freshness: ...
 
     @property
     def standings_freshness(self) -> Freshness: ...
@@ -64,4 +64,4 @@ class Backend(Protocol):
         """Get ready to write to a topic, and make it if it is missing, with nobody waiting."""
 
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
-        """Returns once they are safely stored, or raises `Refusal` or `Oversize`."""
+        """Return once the messages are safely stored, or raise `Refusal` or `Oversize`."""

@@ -1,4 +1,4 @@
-"""The backend on Kafka."""
+"""This backend reads and writes a service's topics on Kafka."""
 
 import logging
 import math
@@ -32,21 +32,23 @@ _TAIL = 2 * KEPT  # offsets, since each commit's marker takes one too
 
 
 class KafkaBackend:
-    """It starts, and goes on, whether or not Kafka answers.
+    """This backend starts, and goes on, whether or not Kafka answers.
 
-    Posteriors, news and standings each have a thread, so that trouble with the topics of one holds
-    up neither of the others.
+    One thread follows the posteriors, a second the alerts and rejections, and a third the workers'
+    checkpoints, so that trouble with the topics of one holds up neither of the others. After an
+    error a thread reads into a new object, which replaces the old one once it has caught up. Each
+    topic that is written gets a `Publisher` on first use.
     """
 
     def __init__(self, config: Config) -> None:
         warm_up()
-        self._config, self.view = config, LiveView(config, wait=0, shelf=Listing)
-        self.news, self._news_as_of = RecentActivity(config), -math.inf
+        self._config, self.view = config, LiveView(config, wait=0, new_store=Listing)
+        self.activity, self._activity_as_of = RecentActivity(config), -math.inf
         self._standings, self._standings_as_of = Standings(), -math.inf
         self._publishers: dict[str, Publisher] = {}
-        self._news_reader = Follower("the reader of alerts", self._follow_news)
+        self._activity_reader = Follower("the reader of alerts", self._follow_activity)
         self._standings_reader = Follower("the reader of lag", self._follow_standings)
-        self._news_reader.start()
+        self._activity_reader.start()
         self._standings_reader.start()
 
     def __enter__(self) -> Self:
@@ -54,7 +56,7 @@ class KafkaBackend:
 
     def __exit__(self, *_: object) -> None:
         # Every request has had its answer, so threads that wait for Kafka are not waited out.
-        readers = self._news_reader, self._standings_reader
+        readers = self._activity_reader, self._standings_reader
         for reader in readers:
             reader.stopping.set()
         deadline = time.monotonic() + _CLOSE_SECONDS
@@ -71,8 +73,8 @@ class KafkaBackend:
         return Freshness(self.view.staleness, self.view.problem)
 
     @property
-    def news_freshness(self) -> Freshness:
-        return Freshness(time.monotonic() - self._news_as_of, self._news_reader.problem)
+    def activity_freshness(self) -> Freshness:
+        return Freshness(time.monotonic() - self._activity_as_of, self._activity_reader.problem)
 
     @property
     def standings_freshness(self) -> Freshness:
@@ -87,19 +89,19 @@ class KafkaBackend:
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
         await self.open(topic).publish(messages)
 
-    def _follow_news(self) -> None:
-        config, news = self._config, RecentActivity(self._config)
+    def _follow_activity(self) -> None:
+        config, activity = self._config, RecentActivity(self._config)
         takers = {
-            config.topics.alerts: (news.add_alerts, "alert"),
-            config.topics.rejected: (news.add_rejections, "rejection"),
+            config.topics.alerts: (activity.add_alerts, "alert"),
+            config.topics.rejected: (activity.add_rejections, "rejection"),
         }
         with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
             tail = Tail(admin, reader, list(takers), _TAIL)
-            for began in self._news_reader.rounds(_ROUND_SECONDS):
+            for began in self._activity_reader.rounds(_ROUND_SECONDS):
                 for fetch in tail.fetches():
                     add, expected = takers[fetch.place.topic]
                     report_foreign(fetch, add(fetch.records.values), expected)
-                self.news, self._news_as_of = news, began
+                self.activity, self._activity_as_of = activity, began
 
     def _follow_standings(self) -> None:
         config, control, standings = self._config, Control(), Standings()
@@ -138,7 +140,7 @@ def _standing(
     extents: Mapping[TopicPartition, OffsetRange],
     refused: Mapping[str, str],
 ) -> Standing:
-    """It goes by the workers' checkpoints, so it is known however many of them run, if any."""
+    """Work out a model's standing from the checkpoints, which last even while no worker runs."""
     settings, stored, lag = config.models[name], control.of(name), 0
     read = sum(p.offset - p.began for at, p in stored.items() if at.topic == settings.topic)
     if problem := next((refused[topic] for topic in settings.paths if topic in refused), None):

@@ -1,4 +1,4 @@
-"""A backend with no Kafka, for the demo. Nothing outlasts the process."""
+"""This backend runs the models in memory, for the demo. Nothing outlasts the process."""
 
 import asyncio
 import threading
@@ -17,10 +17,10 @@ from priorflow.stream.serve.listing.listing import Listing
 
 
 class MemoryBackend:
-    view_freshness = news_freshness = standings_freshness = Freshness(0)
+    view_freshness = activity_freshness = standings_freshness = Freshness(0)
 
     def __init__(self, config: Config) -> None:
-        self.view, self.news = PosteriorView(config, shelf=Listing), RecentActivity(config)
+        self.view, self.activity = PosteriorView(config, new_store=Listing), RecentActivity(config)
         self.standings = Standings()
         self._service, self._lock, self._sent = Embedded(config), threading.Lock(), Counter[str]()
 
@@ -32,19 +32,19 @@ class MemoryBackend:
             self._take(self._service.learn(publish=True))
 
     def posteriors(self) -> list[bytes]:
-        """Sorted by model and key, and no more than a page of each model."""
-        shelves = (self.view.catalog(name).shelf for name in sorted(self.view.config.models))
-        return [record for shelf in shelves for record in cast(Listing, shelf).page().records]
+        """Return the first page of each model's records, sorted by model and key."""
+        stores = (self.view.model_view(name).store for name in sorted(self.view.config.models))
+        return [record for store in stores for record in cast(Listing, store).page().records]
 
     def alerts(self) -> list[bytes]:
-        return self.news.alerts()[::-1]
+        return self.activity.alerts()[::-1]
 
     def finish(self) -> None:
         with self._lock:
             self._take(self._service.finish(publish=True))
 
     def open(self, topic: str) -> None:
-        """Every topic is there from the start."""
+        """Do nothing, as every topic is there from the start."""
 
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
         keys, payloads = as_records(messages)
@@ -54,7 +54,7 @@ class MemoryBackend:
         models = self.view.config.models
         for records in results.posteriors:
             for name in models:
-                self.view.catalog(name).shelf.put(records)
-        self.news.add_alerts(alert for alerts in results.alerts for alert in alerts)
-        self.news.add_rejections(each for rejected in results.rejected for each in rejected)
+                self.view.model_view(name).store.put(records)
+        self.activity.add_alerts(alert for alerts in results.alerts for alert in alerts)
+        self.activity.add_rejections(each for rejected in results.rejected for each in rejected)
         self.standings.add({n: Standing(self._sent[m.topic], 0) for n, m in models.items()})

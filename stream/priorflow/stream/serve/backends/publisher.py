@@ -1,4 +1,4 @@
-"""Writing requests' events to a topic. Those that come during one write share the next."""
+"""A publisher writes requests' events to a topic."""
 
 import asyncio
 import sys
@@ -18,7 +18,7 @@ from priorflow.stream.serve.backends.backend import Message, Oversize, as_record
 from priorflow.stream.serve.http.refusal import Refusal
 
 WAIT_SECONDS = 2
-"""For a turn to write, and again for Kafka's answer."""
+"""A request waits this long for a turn to write, and as long again for Kafka's answer."""
 
 _MOST_WAITING = 64 << 20  # bytes
 _OBJECT_BYTES = 128  # what a message takes in memory, beside its own
@@ -28,18 +28,24 @@ _RECHECK_SECONDS = 10  # after which a topic's limit, if in the way, is asked fo
 class _Batch:
     def __init__(self) -> None:
         self.requests: list[tuple[int, Sequence[Message]]] = []
-        """The size of each one's largest message, and its messages."""
+        """Each request gives the size of its largest message, and its messages."""
         self.size = 0
         self.loop, self.done = asyncio.get_running_loop(), asyncio.Event()
         self.limit = sys.maxsize
         """Requests with a larger message were left out."""
         self.written: bool | None = False
-        """None where it was sent and Kafka has not confirmed it."""
+        """This is None where the batch was sent and Kafka has not confirmed it."""
         self.cause: str | None = None
 
 
 class Publisher:
-    """A write that fails is never tried again, so that the caller decides on repeats."""
+    """A publisher writes to one topic from a thread, and each request waits for Kafka's answer.
+
+    Requests add their messages to the next batch, on the event loop. The thread takes that batch
+    whole, sends it and wakes its requests, so those that come during one write share the next. A
+    batch that is not taken within `WAIT_SECONDS` is refused as unwritten. A write that fails is
+    never tried again, so that the caller decides on repeats.
+    """
 
     def __init__(self, config: Config, topic: str) -> None:
         self._config, self._topic = config, topic

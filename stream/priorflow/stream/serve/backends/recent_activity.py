@@ -1,4 +1,4 @@
-"""What has happened lately: alerts and rejections."""
+"""The server keeps the newest alerts and rejections in memory."""
 
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -14,11 +14,11 @@ from priorflow.stream.models import models_of
 from priorflow.stream.models.published import MALFORMED, Alert, Alerts
 
 KEPT = 10_000
-"""The newest alerts that are held, and as many rejections."""
+"""So many of the newest alerts are held, and as many rejections."""
 
 
 class _Rejection(msgspec.Struct, frozen=True):
-    """Without the payload, which goes nowhere but its topic."""
+    """A rejection is kept without its payload, which goes nowhere but its topic."""
 
     model: str | None
     source: str
@@ -29,7 +29,11 @@ _REJECTION = msgspec.json.Decoder(_Rejection)
 
 
 class RecentActivity:
-    """One thread adds, and any number ask."""
+    """This holds the newest `KEPT` alerts and rejections. One thread adds, and any number ask.
+
+    Alerts are kept as they were published. Rejections are only counted, by model, topic and reason.
+    Readers take no lock: they copy the alerts, and the counts are replaced whole.
+    """
 
     def __init__(self, config: Config) -> None:
         self._models, self._read_alert = config.models, Alerts(models_of(config).values()).read
@@ -54,7 +58,7 @@ class RecentActivity:
     def alerts(
         self, model: str | None = None, key: str | tuple[str, ...] | None = None, limit: int = KEPT
     ) -> list[bytes]:
-        """Newest first."""
+        """Return the alerts of all models, of one model or of one key, newest first."""
         found = (
             record
             for alert, record in reversed(self._alerts.copy())
@@ -63,7 +67,10 @@ class RecentActivity:
         return list(islice(found, limit))
 
     def reasons(self, model: str, topics: Iterable[str]) -> Counter[str]:
-        """A payload that no model can read counts for every model of its topic."""
+        """Count a model's rejections by reason.
+
+        A payload that no model can read counts for every model of its topic.
+        """
         reasons = Counter[str]()
         for each, count in self._tally.items():
             if each.model == model or (each.model is None and each.source in topics):

@@ -1,4 +1,4 @@
-"""How far and how fast each model reads its input."""
+"""Standings tell how far and how fast each model reads its input."""
 
 import time
 from collections import deque
@@ -14,13 +14,13 @@ class Standing(NamedTuple):
     read: int
     lag: int | None
     paused: str | None = None
-    """Why workers cannot go on with the model."""
+    """This says why workers cannot go on with the model."""
     problem: str | None = None
-    """Why this server cannot tell its lag, or whether it is paused."""
+    """This says why this server cannot tell its lag, or whether it is paused."""
 
 
 class Standings:
-    """Holds the last few seconds' standings. One thread adds, and any number ask."""
+    """This holds the last few seconds' standings. One thread adds, and any number ask."""
 
     def __init__(self) -> None:
         self._recent: deque[tuple[float, Mapping[str, Standing]]] = deque()

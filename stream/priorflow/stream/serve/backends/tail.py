@@ -1,4 +1,4 @@
-"""Following some of the service's topics, a round at a time."""
+"""A tail follows some of the service's topics, a round at a time."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,7 @@ from priorflow.stream.kafka.adapter.reader import Reader
 
 
 class Tail:
-    """Reads these topics, or with `offsets` only so many of each partition's newest."""
+    """A tail reads these topics whole, or only the newest `offsets` of each partition."""
 
     def __init__(
         self, admin: Admin, reader: Reader, topics: list[str], offsets: int | None = None

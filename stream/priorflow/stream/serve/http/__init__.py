@@ -1,1 +1,1 @@
-"""What any of our HTTP servers needs: a port, limits, the token check and probes."""
+"""This package has what all our HTTP servers need: a port, limits, the token check and probes."""

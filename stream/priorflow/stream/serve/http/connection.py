@@ -1,4 +1,4 @@
-"""uvicorn's HTTP connection, with the limits that it lacks. They hold before any token is seen."""
+"""This module adds limits to uvicorn's HTTP connection. They hold before any token is seen."""
 
 import asyncio
 
@@ -7,16 +7,23 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 HEAD_BYTES = 64 << 10
 ARRIVAL_SECONDS = 60.0
-"""For a whole request to come, from its first byte or from connecting."""
+"""A whole request must come within this time of its first byte, or of connecting."""
 
 _LAST_SECONDS = 0.5  # for the same, once the server is stopping
 
 
 class Connection(HttpToolsProtocol):
+    """A connection limits the size of a request's head, and the time that a request takes to come.
+
+    uvicorn has no setting for the time, and limits the head only with its pure-Python parser. A
+    timer starts on connecting or when a read leaves a request unfinished, and closes the connection
+    unless the request is whole by then.
+    """
+
     _clock: asyncio.TimerHandle | None = None
     _arriving = False
     _head = 0
-    """The bytes read since the parser last handed on a head or a piece of a body."""
+    """This counts the bytes read since the parser last handed on a head or a piece of a body."""
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)

@@ -1,4 +1,4 @@
-"""Who may ask: holders of the token or, where none is set, programs on this machine."""
+"""The guard admits holders of the token or, where none is set, programs on this machine."""
 
 import hmac
 import ipaddress
@@ -15,7 +15,12 @@ _PUBLIC = frozenset({"/", "/docs", "/openapi.json", "/healthz", "/readyz"})
 
 
 class Guard:
-    """`name` is the host that the server was told to listen on."""
+    """The guard wraps a whole application, so it sees every request before any route does.
+
+    With no token, it refuses a Host that is neither loopback nor `name`, the host that the server
+    was told to listen on. Public paths then pass. Any other request must not come from another
+    site's page, and must carry the token if there is one.
+    """
 
     def __init__(self, app: ASGIApp, token: str | None, name: str) -> None:
         self._app, self._token, self._name = app, token and token.encode(), name.lower()
@@ -50,7 +55,10 @@ def _is_local(header: bytes, own: str) -> bool:
 
 
 def _is_foreign(headers: dict[bytes, bytes]) -> bool:
-    """A page cannot set these headers. The first stays right behind a proxy that changes Host."""
+    """Tell whether a page of another site sent the request, by headers that no page can set.
+
+    Sec-Fetch-Site comes first, as it stays right behind a proxy that changes Host.
+    """
     if site := headers.get(b"sec-fetch-site"):
         return site not in (b"same-origin", b"none")
     origin = headers.get(b"origin")

@@ -1,4 +1,4 @@
-"""What an orchestrator and Prometheus ask of a process."""
+"""These routes answer what an orchestrator and Prometheus ask of a process."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
@@ -21,7 +21,10 @@ class _Metrics(Collector):
 
 
 def probes(problem: Problem, collect: Collect, fault: Problem = lambda: None) -> APIRouter:
-    """`problem` says why the process is not ready, and `fault` why it should be restarted."""
+    """Return the routes for health, readiness and metrics.
+
+    `problem` says why the process is not ready, and `fault` why it should be restarted.
+    """
     router = APIRouter(tags=["operations"], default_response_class=PlainTextResponse)
 
     @router.get("/healthz", summary="Whether the process is alive")
@@ -42,7 +45,10 @@ def probes(problem: Problem, collect: Collect, fault: Problem = lambda: None) ->
 
 
 def family(kind: Callable[..., Any], name: str, labels: str, values: Any, text: str) -> Metric:
-    """`values` is a number, or maps the values of the `labels`, which are words, to numbers."""
+    """Build a metric. `labels` holds the names of its labels, with spaces between them.
+
+    `values` is one number, or maps the labels' values to numbers.
+    """
     metric = kind(name, text, labels=labels.split())
     for key, value in (values if isinstance(values, Mapping) else {(): values}).items():
         metric.add_metric([key] if isinstance(key, str) else list(map(str, key)), value)

@@ -1,4 +1,4 @@
-"""How a request is turned down."""
+"""A refusal turns a request down, with a status and a JSON body that says why."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -1,4 +1,4 @@
-"""How a request's query and body are read and checked."""
+"""This module reads and checks a request's query and body."""
 
 import codecs
 from collections.abc import Awaitable, Callable, Iterable

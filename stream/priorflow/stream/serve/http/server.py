@@ -1,4 +1,4 @@
-"""An application on a port, behind the guard."""
+"""This module serves an application on a port, behind the guard."""
 
 import ipaddress
 import os
@@ -28,7 +28,7 @@ _DRAIN_SECONDS = 5
 
 
 class Port:
-    """Taken at once, so that a wrong address is refused before any slow start."""
+    """A port is bound at once, so that a wrong address is refused before any slow start."""
 
     def __init__(self, host: str, port: int) -> None:
         self._host, self._token = host, _token()
@@ -44,7 +44,7 @@ class Port:
 
     @contextmanager
     def serving(self, app: ASGIApp) -> Iterator[None]:
-        """In a thread. On leaving, requests that are under way get their answers."""
+        """Serve the application in a thread. On leaving, requests under way get their answers."""
         config = uvicorn.Config(
             Guard(app, self._token, self._host), http=Connection, ws="none", lifespan="off",
             log_config=None, access_log=False, proxy_headers=False, server_header=False,

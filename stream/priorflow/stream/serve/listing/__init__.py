@@ -1,1 +1,1 @@
-"""A model's records in pages, with their names and courses."""
+"""This package lists a model's records in pages, and keeps the recent course of each rate."""

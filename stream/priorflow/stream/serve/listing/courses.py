@@ -1,4 +1,4 @@
-"""Where the rates of a model's keys have been lately, in a fixed amount of memory."""
+"""Courses record where the rates of a model's keys have been lately, in fixed memory."""
 
 import numpy as np
 
@@ -15,16 +15,20 @@ _LONGEST = 1000
 
 
 class Courses:
-    """A ring of points. The more keys there are, the further apart each one's points lie."""
+    """All the keys' points share one ring, in which the newest overwrite the oldest.
+
+    Each point is marked with its key's slot. The more keys there are, the further apart each one's
+    points lie, so that the ring spans about the same time.
+    """
 
     def __init__(self) -> None:
         self._points, self._owners = lasting(_ROOM, POINT), lasting(_ROOM, np.dtype(np.int32))
         self._noted = np.zeros(0)
-        """The time of each slot's last point."""
+        """This holds the time of each slot's last point."""
         self._total = 0
 
     def add(self, slots: Ints, points: Array, keys: int) -> None:
-        """`keys` is how many slots there are."""
+        """Keep each point that is far enough from its slot's last. There are `keys` slots."""
         self._noted = grown(self._noted, keys)
         step = float(np.clip(keys * _SPAN_SECONDS / _ROOM, *_STEPS))
         due = np.flatnonzero(_due(self._noted, slots, points["time"].copy(), step))[-_ROOM:]
@@ -33,14 +37,14 @@ class Courses:
         self._total += len(due)
 
     def of(self, slot: int, current: Array) -> Array:
-        """The slot's points, oldest first, up to the `current` one."""
+        """Return the slot's points, oldest first, up to the `current` one."""
         points = self._points[np.flatnonzero(self._owners[: self._total] == slot + 1)]
         points = np.sort(points[points["time"] < current["time"]], order="time")
         points = np.append(points, current)[-_LONGEST:]
         return np.compress(np.isfinite(points["time"]), points)
 
     def renumber(self, live: Ints, keys: int) -> None:
-        """Of `keys` slots only these stay, numbered from 0."""
+        """Keep only the `live` ones of `keys` slots, and number them from 0."""
         numbers = np.zeros(keys + 1, np.int32)
         numbers[live + 1] = np.arange(len(live)) + 1
         self._owners[: self._total] = numbers[self._owners[: self._total]]

@@ -1,4 +1,4 @@
-"""A model's records in pages: sorted, searched, and with the course of each rate."""
+"""A listing gives a model's records in sorted and searched pages, and each rate's course."""
 
 import math
 import threading
@@ -34,12 +34,17 @@ _FIGURES = msgspec.json.Decoder(_Figures)
 
 class Page(NamedTuple):
     total: int
-    """How many keys match."""
+    """So many keys match, on all pages together."""
     records: Texts
 
 
 class Listing(RecordStore):
-    """A page and a `put` wait for each other. Look-ups wait for neither."""
+    """A listing is a record store that can also be paged through.
+
+    As records come, it copies the figures that pages sort by into columns, with a row for each
+    slot. Only the keys are kept in order: a page by any figure is selected from its column when it
+    is asked for. A page and a `put` wait for each other. Look-ups wait for neither.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
@@ -62,7 +67,10 @@ class Listing(RecordStore):
         self, sort: Sort = "key", descending: bool = False, search: str = "", offset: int = 0,
         limit: int = 50,
     ) -> Page:  # fmt: skip
-        """Ties go by key. Very wide records make a page shorter than `limit`, but never empty."""
+        """Return a page of the records whose keys contain `search`. Ties are ordered by key.
+
+        Very wide records make a page shorter than `limit`, but never empty.
+        """
         with self._busy:
             wanted = self._keys.owners[: self._keys.size] != ABSENT
             if search:
@@ -75,7 +83,7 @@ class Listing(RecordStore):
         return Page(total, self._packing.unpack(packed.take(slice(max(fitting, 1)))))
 
     def course(self, key: bytes) -> Array:
-        """The recent points of a binary model's key, which is given as JSON."""
+        """Return the recent points of a binary model's key, which is given as JSON."""
         assert self._courses
         with self._busy:
             slot = int(self._keys.find(Texts.of([key]))[0])
@@ -87,7 +95,10 @@ class Listing(RecordStore):
             return self._courses.of(slot, current)
 
     def _ranks(self, wanted: Mask, sort: Sort, descending: bool, start: int, stop: int) -> Ints:
-        """The slots from one rank up to another, found without sorting the rest."""
+        """Return the slots from rank `start` up to `stop`, without sorting the rest.
+
+        pyarrow's `select_k_unstable` takes over twice as long for a first page of 500,000 keys.
+        """
         order = self._names.order()
         if start >= stop:
             return order[:0]

@@ -1,4 +1,8 @@
-"""A model's keys as people read them: in order, and searched."""
+"""Keys are ordered and searched here as people read them, and not as JSON.
+
+pyarrow sorts only the new keys, which are then merged in, as it has no merge of its own and sorting
+500,000 keys again takes 200 times as long as merging 100.
+"""
 
 import msgspec
 import numpy as np
@@ -14,7 +18,7 @@ _SLICE = 4096  # so that other threads get their turn
 
 
 class _Column:
-    """Texts end to end, as pyarrow holds them."""
+    """A column holds texts end to end, so that pyarrow can read them with no copy."""
 
     def __init__(self) -> None:
         self.data, self.bounds, self.size = np.zeros(1, np.uint8), np.zeros(1, np.int64), 0
@@ -50,7 +54,7 @@ class Names:
         return self._exact.size
 
     def add(self, keys: Texts) -> None:
-        """Keys as JSON."""
+        """Add keys, which are given as JSON."""
         for start in range(0, len(keys), _SLICE):
             found = _KEYS.decode_lines(keys.take(slice(start, start + _SLICE)).as_lines().data)
             texts = ["\0".join(key) if type(key) is list else key or "" for key in found]
@@ -58,7 +62,7 @@ class Names:
             self._folded.add([text.replace("\0", ", ").casefold() for text in texts])
 
     def order(self) -> Ints:
-        """By code point, and a list part by part. Only the keys that are new get sorted."""
+        """Return the keys' numbers in the order of code points. Lists compare part by part."""
         known, column = len(self._order), self._exact
         if known < column.size:
             new = np.from_dlpack(pc.sort_indices(column.array[known:])).astype(np.int64) + known
@@ -67,14 +71,17 @@ class Names:
         return self._order
 
     def containing(self, text: str) -> Mask:
-        """In any letter case. The parts of a list have a comma and a space between them."""
+        """Mark the keys that contain the text, in any letter case.
+
+        The parts of a list have a comma and a space between them.
+        """
         found = pc.match_substring(self._folded.array, text.casefold())
         return np.from_dlpack(found.cast(pa.uint8())).view(np.bool_)
 
 
 @kernel
 def _places(data: Bytes, bounds: Ints, order: Ints, new: Ints) -> Ints:
-    """For each new text, how many of those in `order` come before it."""
+    """Return, for each new text, how many of those in `order` come before it."""
     places, low = np.empty(len(new), np.int64), 0
     for row in range(len(new)):
         high = len(order)

@@ -22,18 +22,18 @@ def test_any_bytes_survive_packing(texts):
 
 def test_it_agrees_with_a_dict_and_gives_room_back():
     config = parse({"name": "t", "models": {"m": {"kind": "binary", "topic": "t", "value": "v"}}})
-    shelf, expected, rng = RecordStore(models_of(config)["m"]), {}, random.Random(0)
+    store, expected, rng = RecordStore(models_of(config)["m"]), {}, random.Random(0)
     keys = [json.dumps(f"k{n}").encode() for n in range(2000)]
     for round in range(60):
         models, chosen = rng.choices([b"m", b"m", b"m2"], k=1500), rng.choices(keys, k=1500)
         kept = rng.choice([0, 0.5, 1])
         values = [b"%d" % round * rng.randrange(1, 400) * (rng.random() < kept) for _ in chosen]
         names = [b'["%b",%b]' % pair for pair in zip(models, chosen, strict=True)]
-        shelf.put(Records(Texts.of(names), Texts.of(values)))
+        store.put(Records(Texts.of(names), Texts.of(values)))
         expected |= {k: v for m, k, v in zip(models, chosen, values, strict=True) if m == b"m"}
         live = [expected[key] for key in keys if expected.get(key)]
-        assert list(shelf.get(Texts.of(keys))) == live
-        assert sorted(record for chunk in shelf for record in chunk) == sorted(live)
-        assert shelf.count == len(live)
-    assert len(shelf._data) < 4 << 20
-    assert shelf._keys.size < 10_000
+        assert list(store.get(Texts.of(keys))) == live
+        assert sorted(record for chunk in store for record in chunk) == sorted(live)
+        assert store.count == len(live)
+    assert len(store._data) < 4 << 20
+    assert store._keys.size < 10_000
