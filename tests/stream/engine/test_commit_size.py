@@ -1,6 +1,5 @@
 """Whatever a commit has to do, it does no more than fits, and the next ones do the rest."""
 
-import logging
 import random
 from collections import Counter
 
@@ -143,17 +142,24 @@ def test_the_size_settles_at_what_the_cluster_takes_in_time(pace, misjudged, cap
     assert caplog.text.count("timed out") <= 4
 
 
-def test_a_quick_failure_or_a_slow_small_commit_leaves_room_to_work(caplog):
-    caplog.set_level(logging.WARNING)
+def test_a_hiccup_leaves_room_to_work_and_more_soon_comes_back():
     size = CommitSize(8)
     largest = size.bytes
-    size.failed(1000, 0, 0.1, 0)
-    assert (size.bytes, caplog.text) == (largest, "")
-    size.failed(1000, 0, 20, 0)  # as in an outage
-    assert size.timeout == 8
-    for _ in range(60):
+    size.failed(1e9, 0, 0.1, 0)  # as when it is fenced
+    size.failed(1e5, 0, 20, 0)  # as in an outage
+    assert (size.bytes, size.timeout) == (largest, 8)
+    size.committed(1e5, 6, 0, 0)
+    assert size.bytes > 1e6
+    for _ in range(3):
         size.committed(size.bytes, 0.1, 0, 0)
     assert size.bytes == largest
+
+
+def test_a_burst_that_a_quota_lets_through_is_not_taken_for_its_pace():
+    size = CommitSize(8)
+    size.committed(4e6, 0.1, 8, now=0)
+    size.committed(size.bytes, 0.01, 0, now=9)
+    assert size.bytes == 1.25e6
 
 
 def test_the_timeout_rises_where_even_small_commits_time_out():
