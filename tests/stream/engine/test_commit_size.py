@@ -167,3 +167,6 @@ def test_the_timeout_rises_where_even_small_commits_time_out():
     for _ in range(3):
         size.failed(1000, 1000, size.timeout, 0)
     assert size.timeout == 32
+    for _ in range(100):
+        size.committed(1000, 0.01, 0, 0)
+    assert size.timeout == 8

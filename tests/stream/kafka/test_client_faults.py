@@ -92,6 +92,20 @@ def test_a_commit_fails_after_an_epoch_error(hasty):
         ours.commit(writes(), {}, None)
 
 
+def test_a_changed_timeout_holds_for_the_next_transaction(hasty):
+    def writes():
+        yield write(hasty, b"late")
+        ours.flush()
+        wait_for(lambda: hasty.peer.ends(hasty.input)[0] >= 4, 60)  # with the abort marker
+
+    ours = our_writer(hasty, timeout=600)
+    ours.commit([write(hasty, b"in time")], {}, None)
+    ours.set_timeout(1)
+    with pytest.raises(RETRIABLE_ERRORS):
+        ours.commit(writes(), {}, None)
+    assert hasty.peer.values(hasty.input) == [b"in time"]
+
+
 def test_a_commit_outlasts_a_broker_restart(hasty, hasty_cluster):
     plain = plain_producer(hasty, transaction_timeout_ms=600_000)
     plain.send(hasty.input, b"plain", partition=1).get(PATIENCE)

@@ -7,7 +7,10 @@ from contextlib import closing
 import pytest
 
 from priorflow.stream.kafka.adapter.admin import Admin
+from priorflow.stream.kafka.adapter.client import RetriableError
+from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.serve.backends.cluster import KafkaBackend
+from priorflow.stream.serve.backends.tail import Tail
 from tests.stream.kafka.peer import wait_for
 from tests.stream.kafka.proxy import METADATA
 from tests.stream.serve.site import client_of
@@ -53,3 +56,16 @@ def test_an_id_of_zeros_and_no_operations_tell_nothing(service, operations):
     with closing(Admin(service.config(proxy).kafka)) as admin:
         assert admin.topics([service.input]) == {service.input: ("", 2, frozenset())}
     assert any(blanked)
+
+
+def test_a_topic_that_is_made_again_shorter_is_not_followed_from_the_old_offset(service):
+    service.without_topic_ids()
+    service.feed()
+    kafka = service.config().kafka
+    with closing(Admin(kafka)) as admin, closing(Reader(kafka)) as reader:
+        tail = Tail(admin, reader, [service.input])
+        assert sum(len(fetch.offsets) for fetch in tail.fetches()) == 200
+        service.peer.delete(service.input)
+        service.peer.create(service.input, 2)
+        with pytest.raises(RetriableError, match="deleted"):
+            tail.fetches()

@@ -13,6 +13,7 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorProto
 
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.config import parse
 from priorflow.stream.errors import Failure, RegistryOutage, SchemaUnavailable, UsageError
 from priorflow.stream.events.framed.schemas import SchemaId
 from priorflow.stream.events.messages import MessageDecoder
@@ -216,6 +217,25 @@ def test_contexts_that_disagree_on_the_topics_subject_need_the_setting(registry,
     assert kind is SchemaUnavailable
     assert all(words in text for words in (f'"{ours}"', f'"{theirs}"', "schema_registry.contexts"))
     assert read(registry.client(contexts={"t": ours}), payload) == [True]
+
+
+@pytest.mark.parametrize(
+    "refused", [{"/versions": 403}, {"/versions": 500}, {"subject=": 403}, {"subject=t-": 500}]
+)
+def test_a_registry_that_hides_its_subjects_picks_with_a_warning(registry, refused, caplog):
+    payload = registry.avro(OURS, "shop.E")(EVENT)
+    if "subject=t-" not in refused:
+        registry.avro(THEIRS, ":.eu:other")(EVENT)
+    registry.refused = refused
+    assert read(registry.client(), payload) == [True]
+    assert "picks the" in caplog.text and "schema_registry.contexts" in caplog.text
+
+
+def test_a_context_for_a_topic_that_no_model_reads_is_refused():
+    kafka = {"schema_registry": {"url": "http://localhost", "contexts": {"event": ".eu"}}}
+    model = {"kind": "binary", "topic": "events", "value": "v"}
+    with pytest.raises(UsageError, match="no model reads the topic 'event'"):
+        parse({"name": "n", "kafka": kafka, "models": {"m": model}})
 
 
 def test_contexts_that_agree_need_no_setting(registry):

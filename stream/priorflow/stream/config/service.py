@@ -72,6 +72,13 @@ class Config(Section):
         return sorted({p for model in self.models.values() for p in model.paths.get(topic, ())})
 
     @model_validator(mode="after")
+    def _contexts_are_for_inputs(self) -> Self:
+        named = self.kafka.schema_registry.contexts if self.kafka.schema_registry else None
+        for topic in sorted(set(named or ()) - set(self.inputs)):
+            raise ValueError(f"kafka.schema_registry.contexts: no model reads the topic {topic!r}")
+        return self
+
+    @model_validator(mode="after")
     def _separate_topics(self) -> Self:
         names = [*self.topics, *self.inputs]
         for name in names:

@@ -150,6 +150,9 @@ class Writer(Client):
         if left_open := self.kafka.transactions.get(transactional_id):
             left_open.end("aborted")
 
+    def set_timeout(self, _):
+        pass
+
     def commit(self, writes, offsets, member, token):
         kafka, world = self.kafka, self.world
         transaction = kafka.transactions[self._id] = Transaction()

@@ -83,6 +83,13 @@ class Writer:
         """The longest pause that Kafka asked for in the current or last transaction, in seconds."""
         return float(self._sender._client.throttled)
 
+    def set_timeout(self, timeout: float) -> None:
+        """Give the next transactions another timeout, which takes a new producer."""
+        if timeout != self._options[2]:
+            self._options = *self._options[:2], timeout
+            self.close()
+            self._open()
+
     def _open(self) -> None:
         settings, transactional_id, timeout = self._options
         self._producer = connect(

@@ -11,7 +11,7 @@ import msgspec
 
 from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.framed.schemas import SchemaId
-from priorflow.stream.kafka.registry.rest import SECTION, Request, Rest
+from priorflow.stream.kafka.registry.rest import NO_SUCH_SCHEMA, SECTION, Request, Rest
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,12 @@ def by_id(number: int) -> Request:
     return Request(f"schemas/ids/{number}", {})
 
 
-def subjects_of(rest: Rest, number: int, scope: str) -> list[str]:
-    """Return the subjects of the schema that `?subject=scope` finds, if the registry tells."""
+def subjects_of(rest: Rest, number: int, scope: str) -> list[str] | None:
+    """Return the subjects of the schema that `?subject=scope` finds, or None if it is not told."""
     request = Request(f"schemas/ids/{number}/versions", {"subject": scope, "deleted": "true"})
-    versions = rest.get_optional(request, by_id(number)).parsed(list[_Version])
-    return [version.subject for version in versions or ()]
+    reply = rest.get_optional(request, by_id(number))
+    versions = [] if reply.error_code == NO_SUCH_SCHEMA else reply.parsed(list[_Version])
+    return None if versions is None else [version.subject for version in versions]
 
 
 def candidates(rest: Rest, wanted: SchemaId) -> list[str]:
@@ -60,10 +61,12 @@ def candidates(rest: Rest, wanted: SchemaId) -> list[str]:
     others = {name.strip(":") for name in listed or ()} - {DEFAULT}
     if not others:
         return []
-    subjects = {
-        context: [split(each)[1] for each in subjects_of(rest, wanted.number, f":{context}:")]
-        for context in sorted({DEFAULT, *others})
-    }
+    subjects = {}
+    for context in sorted({DEFAULT, *others}):
+        if (found := subjects_of(rest, wanted.number, f":{context}:")) is None:
+            warn_of_guess(rest, wanted, f'does not say what the context "{context}" holds')
+            return []
+        subjects[context] = [split(each)[1] for each in found]
     # These are the subjects of TopicNameStrategy, and then those of TopicRecordNameStrategy.
     for pattern in (
         re.escape(wanted.subject),
@@ -79,6 +82,10 @@ def candidates(rest: Rest, wanted: SchemaId) -> list[str]:
             raise SchemaUnavailable(f"{doubt}.\n{_advice(wanted)}")
         log.warning("%s; reading with the default context's. %s", doubt, _advice(wanted))
     return []
+
+
+def warn_of_guess(rest: Rest, wanted: SchemaId, cause: str) -> None:
+    log.warning("%s %s, so it picks the %s itself. %s", rest.name, cause, wanted, _advice(wanted))
 
 
 def ambiguity(rest: Rest, wanted: SchemaId, contexts: list[str]) -> SchemaUnavailable:

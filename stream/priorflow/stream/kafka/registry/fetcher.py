@@ -54,10 +54,13 @@ class Fetcher:
                 if any(other != first for other in others):
                     raise contexts.ambiguity(self._rest, wanted, found)
                 return first
-            reply = self._rest.get(request.adding(subject=wanted.subject))
+            reply = self._rest.get_optional(request.adding(subject=wanted.subject), request)
+            if reply.status in (200, 401):
+                return self._complete(reply, self._context_of(reply, wanted))
             # A registry may look under that subject alone, and miss one of RecordNameStrategy.
             if reply.status != 404:
-                return self._complete(reply, self._context_of(reply, wanted))
+                cause = f"answers {reply.request} with HTTP {reply.status}"
+                contexts.warn_of_guess(self._rest, wanted, cause)
         return self._complete(self._rest.get(request), contexts.DEFAULT)
 
     def _in_context(self, number: int, context: str) -> Schema | None:
@@ -69,7 +72,7 @@ class Fetcher:
         answer = self._rest.expect(reply, _Answer)
         subjects = [answer.subject] if answer.subject else []
         if answer.references and not subjects:
-            subjects = contexts.subjects_of(self._rest, wanted.number, wanted.subject)
+            subjects = contexts.subjects_of(self._rest, wanted.number, wanted.subject) or []
         return contexts.split(subjects[0])[0] if subjects else contexts.DEFAULT
 
     def _complete(self, reply: Reply, context: str) -> Schema | None:

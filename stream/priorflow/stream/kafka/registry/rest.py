@@ -97,7 +97,8 @@ class Rest:
     def _served(self, reply: Reply) -> Reply:
         if reply.status >= 500 or reply.status in (408, 429):
             raise RegistryOutage(
-                f"{self.name} answers with HTTP {reply.status}.\nIf that lasts, see its log."
+                f"{self.name} answers {reply.request} with HTTP {reply.status}.\n"
+                "If that lasts, see its log."
             )
         return reply
 
@@ -124,6 +125,6 @@ class Rest:
         except (http.client.HTTPException, ValueError):  # Their text quotes what the server sent.
             cause = "what came is cut off, or is not valid HTTP"
         raise RegistryOutage(
-            f"no answer from {self.name}: {cause}.\n"
+            f"no answer from {self.name} to {request}: {cause}.\n"
             f"If that lasts, check that it runs, and that {SECTION}.url is its address."
         )

@@ -10,6 +10,7 @@ _MODEST = 4 << 20  # Where such a commit is slow just once, a broker or this pro
 _SMALL = 256 << 10  # Making such a commit smaller gains little.
 _SMALLEST = 2 << 10
 _LONGEST_TIMEOUT = 48  # seconds, which leaves time to rejoin a group that waits for 60
+_QUICK_RUN = 100  # commits, after which the usual timeout is enough again
 _QUIET_SECONDS = 60
 
 
@@ -25,7 +26,7 @@ class CommitSize:
     def __init__(self, timeout: float) -> None:
         self.bytes: float = _LARGEST
         self.timeout = self._usual_timeout = timeout
-        self._failures = 0
+        self._failures = self._quick = 0
         self._warned = self._throttled_at = -math.inf
 
     def committed(self, size: float, seconds: float, throttled: float, now: float) -> None:
@@ -38,8 +39,9 @@ class CommitSize:
         elif factor > 1 and size > self.bytes / 2:
             under_quota = now < self._throttled_at + _QUIET_SECONDS
             self.bytes = min(min(factor, 1.25 if under_quota else 8) * self.bytes, _LARGEST)
-            if size > _SMALL and seconds < self._usual_timeout / 4:
-                self.timeout = self._usual_timeout
+        self._quick = self._quick + 1 if seconds < self._usual_timeout / 4 else 0
+        if self._quick >= _QUICK_RUN:
+            self.timeout = self._usual_timeout
         if throttled and now > self._warned + _QUIET_SECONDS:
             self._warned = now
             log.warning("Kafka has throttled this worker's writes, so it goes at its quota's pace")
@@ -48,7 +50,7 @@ class CommitSize:
         """Note a commit that failed, with the bytes that Kafka had confirmed by then."""
         if seconds < self.timeout:
             return
-        self._failures += 1
+        self._failures, self._quick = self._failures + 1, 0
         if self._failures > 1 and not _SMALL < size < 2 * self.bytes:  # It cannot be cut further.
             self.timeout = max(min(2 * self.timeout, _LONGEST_TIMEOUT), self.timeout)
         if self._failures > 1 or throttled or size > _MODEST:

@@ -208,6 +208,7 @@ class Loop:
         self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
         if Stage.SHARDS in stage and not tasks.deferring:
             self._flushed = began
+        writer.set_timeout(self._size.timeout)
 
     def _purge(self) -> None:
         """Delete the shuffle's records that were committed by the previous purge.

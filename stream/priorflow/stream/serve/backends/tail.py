@@ -23,7 +23,9 @@ class Tail:
     def fetches(self) -> Iterator[Fetch]:
         """Yield what has been written since the last call, up to now."""
         extents = self._admin.extents(self._admin.places(self._ids))
-        if self._ids != {place.topic: extent.topic_id for place, extent in extents.items()}:
+        # On a cluster with no topic ids, a new topic shows only by being shorter.
+        shorter = any(self._reader.positions.get(at, 0) > e.latest for at, e in extents.items())
+        if shorter or self._ids != {at.topic: extent.topic_id for at, extent in extents.items()}:
             raise RetriableError("one of the service's topics was deleted")
         starts = {}
         for place, extent in extents.items():
