@@ -17,7 +17,7 @@ from benchmarks.plan import Plan, Row
 from benchmarks.processes import Program, cpu_seconds, started
 from benchmarks.systems import PRIORFLOW
 
-_PER_SECOND, _CLICK_RATE, _WINDOW_SECONDS = 200, 0.05, 10
+_PER_SECOND, _CLICK_RATE, _SHORT = 200, 0.05, 10
 _CONFIG = """
 name = "{name}"
 kafka = {{ bootstrap_servers = "{address}", shards = {shards} }}
@@ -32,25 +32,25 @@ join = {{ topic = "{name}.clicks", id = "id", window = "{window}s" }}
 
 
 def live_join(plan: Plan) -> Iterator[Row]:
-    for keys in (100, 10_000):
-        with _running(plan.cluster, shards=12) as (name, worker):
-            _feed(plan.cluster, name, keys, 2 * _WINDOW_SECONDS + 5)  # until ids are dropped too
+    for keys, window in ((100, _SHORT), (10_000, _SHORT), (10_000, 1800)):
+        with _running(plan.cluster, 12, window) as (name, worker):
+            _feed(plan.cluster, name, keys, 2 * _SHORT + 5)  # Short windows' ids are dropped too.
             runs = [_cost(plan, name, worker, keys) for _ in range(plan.runs)]
-        yield Row(f"{_PER_SECOND} impressions a second, {keys:,} keys", "priorflow", runs)
+        yield Row(f"{keys:,} keys, a window of {window:,} s", "priorflow", runs)
     for shards in (12, 96):
-        with _running(plan.cluster, shards) as (name, worker):
+        with _running(plan.cluster, shards, 1800) as (name, worker):
             time.sleep(5)
             runs = [_cost(plan, name, worker, keys=0) for _ in range(plan.runs)]
         yield Row(f"no input, {shards} shards", "priorflow", runs)
 
 
 @contextlib.contextmanager
-def _running(cluster: Cluster, shards: int) -> Iterator[tuple[str, Program]]:
+def _running(cluster: Cluster, shards: int, window: int) -> Iterator[tuple[str, Program]]:
     name = f"bench-{uuid.uuid4().hex[:8]}"
     cluster.create([f"{name}.shown", f"{name}.clicks"])
     with tempfile.TemporaryDirectory(prefix="priorflow-bench-") as folder:
         config = Path(folder) / "config.toml"
-        settings = {"address": cluster.address, "shards": shards, "window": _WINDOW_SECONDS}
+        settings = {"address": cluster.address, "shards": shards, "window": window}
         config.write_text(_CONFIG.format(name=name, **settings))
         try:
             with started([PRIORFLOW, "run", "-c", str(config)], Path(folder)) as worker:
