@@ -38,7 +38,7 @@ def live_join(plan: Plan) -> Iterator[Row]:
             runs = [_cost(plan, name, worker, keys) for _ in range(plan.runs)]
         yield Row(f"{keys:,} keys, a window of {window:,} s", "priorflow", runs)
     for shards in (12, 96):
-        with _running(plan.cluster, shards, 1800) as (name, worker):
+        with _running(plan.cluster, shards, _SHORT) as (name, worker):
             time.sleep(5)
             runs = [_cost(plan, name, worker, keys=0) for _ in range(plan.runs)]
         yield Row(f"no input, {shards} shards", "priorflow", runs)
