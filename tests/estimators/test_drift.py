@@ -50,6 +50,7 @@ def false_alarms(name, runs):
 
 
 @pytest.mark.parametrize("name", [name for name in STEADY if name not in LONG_BURSTS])
+@pytest.mark.slow
 def test_false_alarms_keep_to_the_budget(name):
     count, millions = false_alarms(name, runs=10)
     # Independent alarms at exactly one in a million would exceed this once in a thousand tests.
@@ -57,6 +58,7 @@ def test_false_alarms_keep_to_the_budget(name):
 
 
 @pytest.mark.parametrize("name", LONG_BURSTS)
+@pytest.mark.slow
 def test_long_bursts_exceed_the_budget_by_no_more_than_the_manual_says(name):
     row = re.search(rf"^\| {re.escape(name)} \| ([\d.]+) \|", MANUAL.read_text("utf-8"), re.M)
     count, millions = false_alarms(name, runs=30)  # These are the manual's own streams.

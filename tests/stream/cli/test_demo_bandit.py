@@ -1,6 +1,9 @@
+import pytest
+
 from priorflow.stream.cli import main
 
 
+@pytest.mark.slow
 def test_the_demos_traffic_moves_to_the_best_headline(capsys):
     assert main(["demo", "--seconds", "8"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]

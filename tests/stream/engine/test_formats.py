@@ -136,5 +136,6 @@ def test_the_parsers_refuse_mutated_input_cleanly_and_stay_inside_their_arrays(t
     assert fuzzed("2000", NUMBA_BOUNDSCHECK="1", NUMBA_CACHE_DIR=str(tmp_path)) > 100
 
 
+@pytest.mark.slow
 def test_what_the_parsers_let_through_can_be_learned_and_published():
     assert fuzzed("600", "--learn") > 30

@@ -70,7 +70,6 @@ def test_kill_9_at_each_step_of_a_commit(killed, commit, step):
 
 @pytest.mark.parametrize("role", ["shuffle", "posteriors"])
 @pytest.mark.parametrize("fate", ["aborted", "committed"])
-@pytest.mark.main_job
 def test_a_commit_that_reports_failure_counts_nothing_twice(service, caplog, role, fate):
     proxy = service.proxy()
     service.start(via=proxy)
