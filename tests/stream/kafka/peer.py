@@ -111,14 +111,20 @@ class Peer:
         with closing(KafkaAdminClient(bootstrap_servers=self.address)) as admin:
             admin.remove_group_members(group, [MemberToRemove(m.member_id) for m in found.members])
 
-    def offsets(self, group):
-        request = [ck.ConsumerGroupTopicPartitions(group)]
+    def offsets(self, group, topic):
+        """The group's offsets in a topic, once no transaction that holds any is still ending.
+
+        The partitions are named, as Kafka otherwise leaves out one whose first offset is pending.
+        """
+        places = [ck.TopicPartition(topic, number) for number in range(self.partitions(topic))]
+        request = [ck.ConsumerGroupTopicPartitions(group, places)]
 
         def stable():
             found = results(self.admin.list_consumer_group_offsets(request, require_stable=True))
             return not any(at.error for at in found[group].topic_partitions) and found[group]
 
-        return {(at.topic, at.partition): at.offset for at in wait_for(stable).topic_partitions}
+        found = wait_for(stable).topic_partitions
+        return {(at.topic, at.partition): at.offset for at in found if at.offset >= 0}
 
     def producer(self, settings=None):
         return ck.Producer(

@@ -183,7 +183,7 @@ def test_an_evicted_member_cannot_commit(service):
     )
     plain.send_offsets_to_transaction(offsets, consumer.group_metadata())
     plain.commit_transaction()
-    assert service.peer.offsets(group) == {place: 7}
+    assert service.peer.offsets(group, service.input) == {place: 7}
 
     member = our_member(service)
     member.join(lambda: None)
@@ -193,7 +193,7 @@ def test_an_evicted_member_cannot_commit(service):
         our_writer(service).commit([], {place: 7}, member.identity)
     with pytest.raises(RetriableError, match="not in its group"):
         our_writer(service).commit([], {place: 7}, consumer.group_metadata())
-    assert service.peer.offsets(service.name) == {}
+    assert service.peer.offsets(service.name, service.input) == {}
 
 
 def test_offsets_of_a_failed_transaction_stay_out_of_the_next(service):
@@ -212,7 +212,7 @@ def test_offsets_of_a_failed_transaction_stay_out_of_the_next(service):
     plain.begin_transaction()
     plain.send_offsets_to_transaction(marks(second, 6), member.identity)
     plain.commit_transaction()
-    assert service.peer.offsets(service.name) == {first: 5, second: 6}
+    assert service.peer.offsets(service.name, service.input) == {first: 5, second: 6}
 
     ours = our_writer(service)
     with pytest.raises(errors.CommitFailedError):
@@ -220,7 +220,7 @@ def test_offsets_of_a_failed_transaction_stay_out_of_the_next(service):
     with pytest.raises(RETRIABLE_ERRORS):
         ours.commit([], {second: 60}, member.identity)
     our_writer(service).commit([], {second: 60}, member.identity)
-    assert service.peer.offsets(service.name) == {first: 5, second: 60}
+    assert service.peer.offsets(service.name, service.input) == {first: 5, second: 60}
 
 
 def test_a_join_that_takes_longer_than_a_poll_is_kept(service):

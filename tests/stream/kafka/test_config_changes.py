@@ -32,7 +32,7 @@ def test_latest_reads_all_of_a_topic_that_is_made_while_the_worker_waits(service
     service.peer.create(service.input, 2)
     service.reconnect()
     service.feed()
-    service.until(lambda: (service.input, 1) in service.peer.offsets(service.name))
+    service.until(lambda: (service.input, 1) in service.peer.offsets(service.name, service.input))
     service.drain()
     service.assert_exact()
 

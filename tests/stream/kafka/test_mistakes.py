@@ -48,7 +48,9 @@ def test_the_groups_offsets_do_not_decide_what_counts(service, change):
         results(admin.delete_consumer_groups([service.name]))
     else:
         offset = 0 if change == "rewound" else 10_000
-        places = [ck.TopicPartition(*at, offset) for at in service.peer.offsets(service.name)]
+        topics = service.input, f"{service.name}.shuffle"
+        read = [at for topic in topics for at in service.peer.offsets(service.name, topic)]
+        places = [ck.TopicPartition(*at, offset) for at in read]
         group = ck.ConsumerGroupTopicPartitions(service.name, places)
         results(admin.alter_consumer_group_offsets([group]))
     service.drain()
