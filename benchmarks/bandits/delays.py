@@ -15,7 +15,7 @@ from benchmarks.bandits.traffic import BATCH, FLOOR, RATES
 from priorflow.estimators.numerics.arrays import Floats, Ints
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.models.render import fill
+from priorflow.stream.records.render import fill
 
 RUNS, ARMS, COMMITS, WINDOW = 200, 10, 100, 30
 _START = 1_700_000_000_000  # ms

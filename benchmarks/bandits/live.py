@@ -23,7 +23,7 @@ from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.kafka.sender import Sender
 from priorflow.stream.kafka.worker.worker import Worker
-from priorflow.stream.models.render import fill
+from priorflow.stream.records.render import fill
 
 KEYS, CALLS, ROUNDS = 1_000_000, 5000, 20
 _COUNTS = {"key": "k", "value": "s", "trials": "n"}
@@ -123,7 +123,7 @@ def publishing() -> Iterator[list[str]]:
         service.send("pulls", _counts(keys, arms)[0])
         service.learn()
 
-        def commit(_: int, learner: ModelShard = service._shard.learners["pick"]) -> None:
+        def commit(_: int, learner: ModelShard = service._shard.models["pick"]) -> None:
             learner.table.changed[learner.table.live] = True
             list(learner.commit())
 

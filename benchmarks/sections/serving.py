@@ -25,7 +25,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import load
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.sender import Sender
-from priorflow.stream.models.render import fill
+from priorflow.stream.records.render import fill
 
 ARMS, KEYS, CONNECTIONS, RATE = 100, 1_000_000, 64, 20_000
 

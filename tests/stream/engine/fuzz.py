@@ -17,10 +17,11 @@ import numba
 from kafka.record.memory_records import MemoryRecordsBuilder
 
 from priorflow.stream.columns import memory
+from priorflow.stream.columns.murmur import murmur2
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine import imports
 from priorflow.stream.engine.checkpoints import Control
-from priorflow.stream.engine.envelope import seal
+from priorflow.stream.engine.envelope import VERSION
 from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
@@ -84,11 +85,16 @@ def mutate_sealed(draw, value):
     except ValueError:  # a row, which is not MessagePack
         tree = body
     changed = mutate_tree(draw, tree)
-    return seal(Texts.of([changed if tree is body else msgspec.msgpack.encode(changed)]))[0]
+    return sealed(value[0], changed if tree is body else msgspec.msgpack.encode(changed))
 
 
-def topic_fuzzer(name, tasks, learn):
-    pairs = golden.stored(name)
+def sealed(version, body):
+    covered = body if version == 1 else bytes([version]) + body
+    return bytes([version]) + body + murmur2(Texts.of([covered])).astype("<u4").tobytes()
+
+
+def topic_fuzzer(name, version, tasks, learn):
+    pairs = golden.stored(name, version)
 
     def attempt(draw):
         changed, row = pairs.copy(), draw.randrange(len(pairs))
@@ -102,15 +108,15 @@ def topic_fuzzer(name, tasks, learn):
         parse(name, changed, fresh)
         if learn:
             for shard in fresh.shards.values():
-                for learner in shard.learners.values():
+                for learner in shard.models.values():
                     learner.table.changed[learner.table.live] = True
             golden.commit(fresh)
 
     return attempt
 
 
-def export_fuzzer(tasks):
-    lines = (golden.FOLDER / "export.jsonl").read_bytes().splitlines()
+def export_fuzzer(version, tasks):
+    lines = (golden.FOLDERS[version] / "export.jsonl").read_bytes().splitlines()
 
     def attempt(draw):
         changed, row = lines.copy(), draw.randrange(len(lines))
@@ -176,10 +182,11 @@ def main(rounds, learn):
     if numba.config.BOUNDSCHECK:
         check_raw_memory()
     tasks = golden.tasks_of()
-    fuzzers = {
-        name: topic_fuzzer(name, tasks, learn) for name in ("state", "parked", "shuffle", "control")
-    }
-    fuzzers |= {"export": export_fuzzer(tasks), "batches": batch_fuzzer()}
+    fuzzers = {"batches": batch_fuzzer()}
+    for version in range(1, VERSION + 1):
+        for name in ("state", "parked", "shuffle", "control"):
+            fuzzers[f"{name} {version}"] = topic_fuzzer(name, version, tasks, learn)
+        fuzzers[f"export {version}"] = export_fuzzer(version, tasks)
     outcomes = {name: Counter() for name in fuzzers}
     for name, attempt in fuzzers.items():
         for seed in range(rounds):

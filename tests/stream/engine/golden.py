@@ -1,27 +1,26 @@
 """The golden files, and the events that they were made from.
 
-They are never written again, since users' topics hold those bytes.
+Those of a released format are never written again, since users' topics hold those bytes. Until it
+is released, `python -m tests.stream.engine.golden` writes those of the present format.
 """
 
 import json
-import re
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.config.file import parse
 from priorflow.stream.engine import exports
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
-from priorflow.stream.engine.envelope import pack
+from priorflow.stream.engine.envelope import VERSION
 from priorflow.stream.engine.messages import Fetch, OffsetRange
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.simulation.clients import listed, texts
 
-FOLDER = Path(__file__).with_name("format-1")
+FOLDERS = {n: Path(__file__).with_name(f"format-{n}") for n in range(1, VERSION + 1)}
 START = 1_700_000_000
 _COMMON = {"topic": "events", "key": "key", "time": "ts"}
 _JOIN = {"topic": "rewards", "id": "id", "window": "60s", "retain": "1h"}
@@ -89,7 +88,7 @@ def settled(tasks):
 
 
 def written():
-    """Each file's content, as this release writes it, less the optional fields."""
+    """Each file's content, as this release writes it."""
     sources, places = tasks_of(), [TopicPartition(topic, 0) for topic in INPUTS]
     sources.adopt_sources(dict.fromkeys(places, OffsetRange("topic-id", 1, 0, 0)), Control())
     for place in places:
@@ -100,33 +99,30 @@ def written():
     sent, control = commit(sources), Control()
     control.read(records_of(sent["control"]))
     whole, older = tasks_of(), tasks_of("rate")
-    learners = shard_after(whole, blocks=sent["shuffle"]).learners
+    learners = shard_after(whole, blocks=sent["shuffle"]).models
     shard_after(older, blocks=sent["shuffle"])
     topics = sent | {"state": settled(whole), "parked": settled(older)}
     export = []
     for learner in learners.values():
-        model, table = learner.model, learner.table
-        header = re.sub(rb',"time_format":\d+', b"", exports.header(model, control))
-        export += [header, exports.entries(model, table, table.live)]
-        export += exports.windows(model, learner.joiner.windows) if learner.joiner else ()
+        export += [exports.header(learner.model, control), *exports.lines(learner)]
     files = {f"{name}.tsv": b"".join(map(_line, pairs)) for name, pairs in topics.items()}
     return files | {"export.jsonl": b"".join([*export, exports.END])}
 
 
-def stored(name):
+def stored(name, version):
     """The keys and values in a golden file."""
-    lines = (line.split(b"\t") for line in (FOLDER / f"{name}.tsv").read_bytes().splitlines())
+    lines = (
+        line.split(b"\t") for line in (FOLDERS[version] / f"{name}.tsv").read_bytes().splitlines()
+    )
     return [(key or None, bytes.fromhex(value.decode())) for key, value in lines]
 
 
 def _line(pair):
     key, value = pair
-    if key == b"checkpoint":
-        offset, intakes = msgspec.msgpack.decode(value[1:-4])
-        value = pack([offset, {name: fields[:5] for name, fields in intakes.items()}])[0]
-    elif key in (b'["events",0]', b'["rewards",0]'):
-        progress = msgspec.msgpack.decode(value[1:-4])
-        value = pack({name: fields[:7] for name, fields in progress.items()})[0]
-    elif key is None or key.startswith(b"parked"):
-        value = pack(msgspec.msgpack.decode(value[1:-4])[:6])[0]
     return b"%b\t%b\n" % (key or b"", value.hex().encode())
+
+
+if __name__ == "__main__":
+    FOLDERS[VERSION].mkdir(exist_ok=True)
+    for name, content in written().items():
+        (FOLDERS[VERSION] / name).write_bytes(content)

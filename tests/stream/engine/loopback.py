@@ -6,7 +6,7 @@ from collections import defaultdict
 from priorflow.stream.config import parse
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.messages import OffsetRange
-from priorflow.stream.engine.tasks import Stage, Tasks
+from priorflow.stream.engine.tasks import Side, Tasks
 from priorflow.stream.models import models_of
 from tests.stream.engine.golden import fetch_of, records_of
 from tests.stream.engine.simulation.clients import listed
@@ -56,13 +56,13 @@ class Loopback:
                 source.ends[place].add(self.extents[place].latest, int(self.now * 1e6))
                 source.advance(place)
 
-    def commit(self, stage=Stage.BOTH):
+    def commit(self, side=Side.BOTH):
         """Return the keys and values that the commit wrote, by topic."""
         for place, shard in self.tasks.shards.items():
             if unread := self.logs[place][(start := shard.inbox.position) :]:
                 shard.receive(fetch_of(place, unread, start))
         written = defaultdict(list)
-        for topic, partition, records in self.tasks.commit(stage).writes:
+        for topic, partition, records in self.tasks.commit(side).writes:
             pairs = list(zip(*map(listed, records), strict=True))
             self.logs[topic, partition] += pairs
             written[topic.removeprefix("x.")] += pairs

@@ -105,7 +105,7 @@ def test_a_changed_time_format_is_a_change_of_meaning(before, after):
 def test_a_checkpoint_with_no_time_format_takes_the_configs_and_keeps_to_it():
     rate = golden.MODELS["rate"] | {"time_format": "%d/%m/%Y"}
     service = Loopback({"rate": rate}, shards=1)
-    service.logs["x.control", 0] = golden.stored("control")
+    service.logs["x.control", 0] = golden.stored("control", 1)
     service.extents["events", 0] = golden.OffsetRange("topic-id", 1, 0, 4)
     service.restart()
     assert service.tasks.offsets()["events", 0] == [4]

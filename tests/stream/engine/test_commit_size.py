@@ -104,7 +104,7 @@ def test_a_shard_with_endless_work_starves_no_other():
     service.tasks.commit_size = 1
     for _ in range(3):
         service.commit()
-    assert all(0 < shard.learners["m"].table.count < 100 for shard in service.tasks.shards.values())
+    assert all(0 < shard.models["m"].table.count < 100 for shard in service.tasks.shards.values())
 
 
 def test_storing_the_rest_of_a_block_costs_about_as_much_as_the_work_done():

@@ -7,7 +7,9 @@ import pytest
 
 from priorflow.stream.engine import imports
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.envelope import VERSION
 from priorflow.stream.errors import Failure
+from tests.manual import ROOT
 from tests.stream.engine import fuzz, golden
 from tests.stream.engine.golden import START, records_of, settled, shard_after, stored, tasks_of
 
@@ -34,7 +36,7 @@ def posteriors(tables):
 
 
 def of_shard(shard):
-    return posteriors((each.model, each.table) for each in shard.learners.values())
+    return posteriors((each.model, each.table) for each in shard.models.values())
 
 
 def pruned(found, like):
@@ -43,23 +45,31 @@ def pruned(found, like):
     return {name: pruned(found[name], part) for name, part in like.items()}
 
 
-def test_each_format_is_its_golden_file_byte_for_byte_but_for_the_optional_fields():
-    assert golden.written() == {path.name: path.read_bytes() for path in golden.FOLDER.iterdir()}
+@pytest.fixture(params=golden.FOLDERS)
+def version(request):
+    return request.param
+
+
+def test_the_present_format_is_its_golden_files_byte_for_byte():
+    files = golden.FOLDERS[VERSION].iterdir()
+    assert golden.written() == {path.name: path.read_bytes() for path in files}
 
 
 @pytest.mark.parametrize("name", ["state", "parked", "shuffle"])
-def test_golden_records_give_the_known_posteriors(name):
+def test_golden_records_give_the_known_posteriors(name, version):
     tasks = tasks_of()
-    shard = shard_after(tasks, **{"blocks" if name == "shuffle" else "state": stored(name)})
+    shard = shard_after(
+        tasks, **{"blocks" if name == "shuffle" else "state": stored(name, version)}
+    )
     settled(tasks)
     found = of_shard(shard)
     assert found.keys() == KNOWN.keys()
     assert pruned(found, KNOWN) == KNOWN
 
 
-def test_the_golden_checkpoints_say_where_to_go_on():
+def test_the_golden_checkpoints_say_where_to_go_on(version):
     control = Control()
-    control.read(records_of(stored("control")))
+    control.read(records_of(stored("control", version)))
     assert {place: set(models) for place, models in control.items()} == {
         TopicPartition("events", 0): set(golden.MODELS),
         TopicPartition("rewards", 0): {"joined"},
@@ -69,16 +79,17 @@ def test_the_golden_checkpoints_say_where_to_go_on():
             assert (progress.topic_id, progress.sent) == ("topic-id", [1])
             assert progress.offset == len(golden.INPUTS[place.topic])
             assert progress.watermark == (START + 101) * 10**6
-    checkpoint = shard_after(tasks_of(), stored("state")).checkpoint
+    shard = shard_after(tasks_of(), stored("state", version))
+    checkpoint, join = shard.checkpoint, shard.models["joined"].stages[0]
     assert checkpoint.offset == 6  # a block for each model, one of rewards, and one from the join
     assert checkpoint.models["rate"].feeds["events"].sequences == {0: 1}
-    assert checkpoint.models["joined"].join.horizon == (START + 101) * 10**6
+    assert join.windows.checkpoint.horizon == (START + 101) * 10**6
 
 
-def test_the_golden_windows_still_match():
+def test_the_golden_windows_still_match(version):
     tasks = tasks_of("joined")
-    shard, control = shard_after(tasks, stored("state")), Control()
-    control.read(records_of(stored("control")))
+    shard, control = shard_after(tasks, stored("state", version)), Control()
+    control.read(records_of(stored("control", version)))
     extent = golden.OffsetRange("topic-id", 1, 0, 9)
     tasks.adopt_sources(dict.fromkeys(control, extent), control)
     # A reward for an open window, a repeat, and the impression of a reward that came first.
@@ -92,8 +103,8 @@ def test_the_golden_windows_still_match():
     assert pruned(of_shard(shard)["joined", "a"], wanted) == pytest.approx(wanted)
 
 
-def test_the_golden_export_gives_the_known_posteriors():
-    lines = (golden.FOLDER / "export.jsonl").read_bytes().splitlines()
+def test_the_golden_export_gives_the_known_posteriors(version):
+    lines = (golden.FOLDERS[version] / "export.jsonl").read_bytes().splitlines()
     exported = imports.read(lines, tasks_of().models)
     found = posteriors((each.model, table) for each in exported.values() for table in each.tables)
     assert pruned(found, KNOWN) == KNOWN
@@ -106,14 +117,15 @@ def test_the_golden_export_gives_the_known_posteriors():
 
 
 @pytest.mark.parametrize("name", ["state", "parked", "shuffle", "control"])
-def test_a_newer_or_damaged_record_is_refused(name):
-    pairs, tasks = stored(name), tasks_of()
+def test_a_newer_or_damaged_record_is_refused(name, version):
+    pairs, tasks = stored(name, version), tasks_of()
     for row, (key, value) in enumerate(pairs):
         flipped = [
             value[:at] + bytes([value[at] ^ 1 << at % 8]) + value[at + 1 :]
             for at in range(0, len(value), 7)
         ]
-        cases = [(b"\x02" + value[1:], "newer priorflow"), (value[:-1], "damaged")]
+        cases = [(bytes([VERSION + 1]) + value[1:], "newer priorflow"), (value[:-1], "damaged")]
+        flipped.append(bytes([3 - version]) + value[1:])
         for changed, message in cases + [(each, "damaged") for each in flipped]:
             with pytest.raises(Failure, match=message):
                 fuzz.parse(name, [*pairs[:row], (key, changed), *pairs[row + 1 :]], tasks)
@@ -123,7 +135,7 @@ def fuzzed(*arguments, **environment):
     """Fails on any other error than ours. Gives the fewest inputs that a parser read or refused."""
     done = subprocess.run(
         [sys.executable, "-m", "tests.stream.engine.fuzz", *arguments],
-        cwd=golden.FOLDER.parents[3], env=os.environ | environment, capture_output=True, text=True,
+        cwd=ROOT, env=os.environ | environment, capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr[-3000:]
     outcomes = json.loads(done.stdout).values()

@@ -16,6 +16,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.kafka.worker.session import Session
+from priorflow.stream.models.monitors.rate_drift import DRIFT
 from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
 
@@ -102,10 +103,10 @@ def restore_the_first_record_of_a_key(patch):
 def forget_the_detectors(patch):
     load = key_records.load
 
-    def forgetful(table, records):
-        load(table, records)
-        for name in {"calm_successes", "calm_failures"} & set(table.rows.dtype.names):
-            table.rows[name] = 0
+    def forgetful(model, table, records):
+        load(model, table, records)
+        if DRIFT in table.state:
+            table.state[DRIFT]["calm_successes"] = table.state[DRIFT]["calm_failures"] = 0
 
     patch.setattr(key_records, "load", forgetful)
 

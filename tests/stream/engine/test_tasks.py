@@ -8,7 +8,7 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import parse
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.messages import Fetch, OffsetRange
-from priorflow.stream.engine.tasks import Stage, Tasks
+from priorflow.stream.engine.tasks import Side, Tasks
 from priorflow.stream.models import models_of
 
 INPUT, NOW = TopicPartition("t", 0), 1_700_000_000 * 10**6
@@ -55,7 +55,7 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
     events = [b'{"k":%d,"a":"a1","v":1}' % key for key in range(30)]
     tasks.receive(fetch(INPUT, 0, Texts.of(events)), NOW)
     ends, shuffle = Counter(), defaultdict(list)
-    for topic, number, records in list(tasks.commit(Stage.SOURCES).writes):
+    for topic, number, records in list(tasks.commit(Side.SOURCES).writes):
         if topic == "x.shuffle":
             place = TopicPartition(topic, number)
             tasks.receive(fetch(place, ends[place], records.values), NOW)
@@ -63,7 +63,7 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
             shuffle[place] += records.values
 
     def publish(tasks):
-        commit, found = tasks.commit(Stage.SHARDS), Counter()
+        commit, found = tasks.commit(Side.SHARDS), Counter()
         for topic, number, records in commit.writes:
             if topic == "x.posteriors":
                 found.update(json.loads(key)[0] for key in records.keys)

@@ -12,17 +12,17 @@ from priorflow.stream.config import parse
 from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.engine import blocks, key_records
 from priorflow.stream.engine.checkpoints import (
-    JOINED,
     Control,
     Feed,
-    JoinCheckpoint,
     ModelCheckpoint,
     Progress,
     ShardCheckpoint,
     TopicPartition,
 )
 from priorflow.stream.engine.envelope import pack
+from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.join.matching import BUCKETS
+from priorflow.stream.engine.join.windows import JoinCheckpoint
 from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
 from priorflow.stream.events.labels import Labels
@@ -56,7 +56,7 @@ def joins(count):
 def test_the_checkpoint_of_an_input_partition_fits():
     config = joins(200)
     stored = {
-        name: Progress(model.meaning, "i" * 36, BIG, BIG, [BIG] * SHARDS, BIG, BIG)
+        name: Progress(model.state_fingerprint, "i" * 36, BIG, BIG, [BIG] * SHARDS, BIG, BIG)
         for name, model in models_of(config).items()
     }
     actual = size(Control({TopicPartition(TOPIC, PARTITIONS): stored}).records())
@@ -66,12 +66,20 @@ def test_the_checkpoint_of_an_input_partition_fits():
 @pytest.mark.parametrize(("count", "partitions"), [(40, 1), (2, PARTITIONS)])
 def test_the_checkpoint_of_a_shard_fits(count, partitions):
     config, counts = joins(count), {TOPIC: partitions, REWARDS: partitions}
-    marks = {t: dict.fromkeys(range(n), BIG) for t, n in (counts | {JOINED: SHARDS}).items()}
+    marks = {t: dict.fromkeys(range(n), BIG) for t, n in (counts | {Joiner.OUTPUT: SHARDS}).items()}
     feeds = {topic: Feed(BIG, each, each) for topic, each in marks.items()}
-    join = JoinCheckpoint([BIG] * SHARDS, [0.1] * BUCKETS, [0.1] * (BUCKETS + 1), BIG, BIG, BIG)
+    join = JoinCheckpoint([0.1] * BUCKETS, [0.1] * (BUCKETS + 1), BIG, BIG, BIG)
     totals = {f"a total of {number:5}": 0.1 for number in range(12)}
     intakes = {
-        name: ModelCheckpoint(model.meaning, model.look, feeds, totals, join)
+        name: ModelCheckpoint(
+            model.state_fingerprint,
+            model.output_fingerprint,
+            feeds,
+            totals,
+            {Joiner.OUTPUT: [BIG] * SHARDS},
+            {Joiner.TAG: join},
+            BIG,
+        )
         for name, model in models_of(config).items()
     }
     actual = size(Records.of(b"checkpoint", pack(ShardCheckpoint(BIG, intakes))[0]))
@@ -84,7 +92,7 @@ def test_a_block_with_a_stamp_from_every_partition_fits():
     keys = Texts.of([b"%04000d" % number for number in range(199)])
     [columns] = blocks.encode(Events({"key": Labels.each(keys)}, {"time": np.arange(199)}))
     stamps = [blocks.Stamp(number, BIG, BIG) for number in range(PARTITIONS)]
-    block = blocks.Block(model.name, model.meaning, TOPIC, PARTITIONS, stamps, columns)
+    block = blocks.Block(model.name, model.state_fingerprint, TOPIC, PARTITIONS, stamps, columns)
     need = sizes.needs(config, {TOPIC: PARTITIONS}, Control())["n.shuffle"]
     assert limits.MESSAGE_BYTES < size(Records.unkeyed(pack(block))) <= need.size
 
@@ -113,13 +121,14 @@ class Key:
         learner = ModelShard(models_of(config)[LONGEST_NAME], 0)
         learner.model.record_room = limits.MESSAGE_BYTES - sizes.FRAME  # as on the smallest topics
         if self._state:
-            learner.restore(Records.of(self.TEXT, self._state))
-        learner.open(ModelCheckpoint(learner.model.meaning, {"changed": 1}))
+            learner.restore(b"", Records.of(self.TEXT, self._state))
+        learner.open(ModelCheckpoint(learner.model.state_fingerprint, {"changed": 1}))
         labels = {"key": Labels(Texts.of([self.TEXT]), np.zeros(len(names), np.int64))}
-        [column] = learner.model.LABELS
-        labels[column] = Labels.each(Texts.of(list(map(msgspec.json.encode, names))))
-        numbers = dict.fromkeys(learner.model.columns[1], np.ones(len(names), np.int64))
-        learner.buffer.add(Events(labels, numbers))
+        labels[learner.model.cells.label] = Labels.each(
+            Texts.of(list(map(msgspec.json.encode, names)))
+        )
+        numbers = dict.fromkeys(learner.model.layout.numbers, np.ones(len(names), np.int64))
+        learner.learner.buffer.add(Events(labels, numbers))
         learner.learn(Room())
         [(posterior, state)] = learner.commit()
         need = sizes.needs(config, {}, Control())["n.posteriors"].size

@@ -53,11 +53,13 @@ class Experiment:
 
     def restarted(self, **settings):
         """The record that a worker with other settings publishes from the stored state."""
-        old = self.service._shard.learners["m"]
+        old = self.service._shard.models["m"]
         live = old.table.live
         new = ModelShard(models_of(config(**settings))["m"], 0)
-        new.restore(Records(old.table.keys.texts.take(live), key_records.dump(old.table, live)))
-        new.open(ModelCheckpoint(old.model.meaning, {"prior": 0}))
+        new.restore(
+            b"", Records(old.table.keys.texts.take(live), key_records.dump(old.table, live))
+        )
+        new.open(ModelCheckpoint(old.model.state_fingerprint, {"prior": 0}))
         new.learn(Room())
         [(posteriors, _)] = new.commit()
         return json.loads(posteriors.values[0])
@@ -175,7 +177,7 @@ def test_the_alert_does_not_depend_on_the_commits():
     whole, pieces = Experiment(time="t").send(events), Experiment(time="t")
     for start in range(0, len(events), 70):
         pieces.send(events[start : start + 70])
-    assert sorted(pieces.alerts, key=lambda alert: alert["key"]) == whole.alerts
+    assert pieces.alerts == whole.alerts
     assert len(whole.alerts) == 3
     first = np.datetime64(START + 3 * (whole.alerts[0]["n"] - 1), "s")
     assert whole.alerts[0]["time"] == f"{first}Z"

@@ -92,8 +92,11 @@ def test_answers_are_as_the_openapi_document_describes_them(api):
         (schemas.Models, api.get("/v1/models")),
         (schemas.Course, api.get("/v1/models/ctr/course?key=x")),
         (schemas.Alerts, api.get("/v1/alerts?model=all")),
-        (schemas.Record, api.get("/v1/models/status mix/posterior?key=x&key=y")),
-        *((schemas.Posteriors, api.get(f"/v1/models/{name}/posteriors")) for name in MODELS),
+        (schemas.record_type(), api.get("/v1/models/status mix/posterior?key=x&key=y")),
+        *(
+            (schemas.page_type(schemas.record_type()), api.get(f"/v1/models/{name}/posteriors"))
+            for name in MODELS
+        ),
     ]
     for schema, answer in answers:
         adapter = TypeAdapter(schema)

@@ -32,7 +32,7 @@ FIELDS = [("held_successes", "i1"), ("held_failures", "i1"), *STREAM_FIELDS]
 """A watched row stores these fields, which start as zeros."""
 
 WEIGHTED_FIELDS = [("weighed", "<f8", (2,)), ("weighed_events", "<i4"), ("weighed_time", "<i8")]
-"""A row of weighted outcomes stores these too, for `aggregate_weighted`."""
+"""A stream of weighted outcomes stores these too, for `aggregate_weighted`."""
 
 MIN_RUN_LENGTH = 1000
 """The critical value is not calibrated for false alarms commoner than one in so many trials."""

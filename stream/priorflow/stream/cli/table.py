@@ -9,6 +9,8 @@ import msgspec
 from rich.cells import cell_len
 
 from priorflow.stream.cli.terminal import printable
+from priorflow.stream.models import KINDS
+from priorflow.stream.records.fields import PROBABILITY
 
 Truth = Callable[[str, str, str | None], float | None]
 _WIDEST = 48
@@ -19,29 +21,27 @@ def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
 
     `truth` adds a column of true rates, and leaves `unseen` out.
     """
-    decoded = list(map(msgspec.json.decode, records))
-    bandits = any(record["kind"] == "bandit" for record in decoded)
-    rows = [
-        ["model", "key", "outcome", "n", "estimate" if truth else "probability", "95% interval"]
-    ]
-    rows[0] += ["truth"] * bool(truth) + ["share"] * bandits
-    for record in decoded:
-        key, bandit = record["key"], record["kind"] == "bandit"
+    decoded = [(each, list(_parts(each))) for each in map(msgspec.json.decode, records)]
+    estimates = {KINDS[record["kind"]].estimate.name for record, _ in decoded}
+    heading = "estimate" if truth or len(estimates) > 1 else min(estimates, default="probability")
+    shares = any("share" in fields for _, parts in decoded for *_, fields in parts)
+    rows = [["model", "key", "outcome", "n", heading, "95% interval"]]
+    rows[0] += ["truth"] * bool(truth) + ["share"] * shares
+    for record, parts in decoded:
+        key, estimate = record["key"], KINDS[record["kind"]].estimate.name
         name = ", ".join(key) if isinstance(key, list) else key or "(all)"
-        for part, fields in _parts(record):
-            unseen = fields is record.get("unseen")
-            if truth and unseen:
+        for label, part, fields in parts:
+            if truth and part is None and fields is not record:
                 continue
             low, high = fields["interval"]
-            label = "(unseen)" if unseen else part or "yes"
-            row = [record["model"], name, label, f"{(fields if bandit else record)['n']:,}"]
-            row += [_rate(fields["probability"]), f"{_rate(low)} to {_rate(high)}"]
+            row = [record["model"], name, label, f"{fields.get('n', record['n']):,}"]
+            row += [_rate(fields[estimate]), f"{_rate(low)} to {_rate(high)}"]
             if truth:
                 rate = truth(record["model"], key, part)
                 row.append("" if rate is None else _rate(rate))
-            if bandits:
+            if shares:
                 won = "winner " if record.get("winner") == part else ""
-                row.append(f"{won}{fields['share']:.1%}" if bandit else "")
+                row.append(f"{won}{fields['share']:.1%}" if "share" in fields else "")
             rows.append(row)
     return columns(rows, right=range(3, 8))
 
@@ -67,15 +67,14 @@ def shorten(text: str) -> str:
     return text if len(text) <= _WIDEST else f"{text[: _WIDEST - 16]}...{text[-13:]}"
 
 
-def _parts(record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
-    if record["kind"] == "binary":
-        yield None, record
-        return
-    mix = record["kind"] == "categorical"
-    parts = record["categories" if mix else "arms"]
-    yield from sorted(parts.items(), key=lambda item: -item[1]["probability"])
-    if mix and "unseen" in record:
-        yield None, record["unseen"]
+def _parts(record: dict[str, Any]) -> Iterator[tuple[str, str | None, dict[str, Any]]]:
+    """Yield the label, the name and the fields of each estimate in a record, the highest first."""
+    schema, estimate, _ = KINDS[record["kind"]]
+    if estimate.name in record:
+        yield "yes" if estimate is PROBABILITY else "", None, record
+    for group in schema.groups:
+        for name, fields in sorted(group.objects(record), key=lambda each: -each[1][estimate.name]):
+            yield name or f"({group.fields[0].name})", name, fields
 
 
 def _rate(rate: float) -> str:

@@ -52,14 +52,8 @@ def _variable(found: re.Match[str]) -> str:
 
 def _explain(error: Any) -> str:
     place = list(error["loc"])
-    if place[:1] == ["models"]:
-        del place[2:3]  # the kind, which pydantic adds
     message = error["msg"].removeprefix("Value error, ")
-    if error["type"] == "union_tag_not_found":
-        place, message = [*place, "kind"], "this setting is required"
-    elif error["type"] == "union_tag_invalid":
-        place, message = [*place, "kind"], f"expected one of {error['ctx']['expected_tags']}"
-    elif error["type"] == "missing":
+    if error["type"] == "missing":
         message = "too few items" if isinstance(place[-1], int) else "this setting is required"
     name = ".".join(part for part in place if isinstance(part, str) and "[" not in part)
     return f"{name}: {message[0].lower()}{message[1:]}" if name else str(message)

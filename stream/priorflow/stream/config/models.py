@@ -5,13 +5,21 @@ import math
 import re
 import zlib
 from datetime import UTC, datetime
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    model_validator,
+)
 
 from priorflow.stream import limits
 from priorflow.stream.config.alerts import Drift, DriftSettings, ThresholdSettings
 from priorflow.stream.config.types import (
+    Bears,
     Count,
     Duration,
     FieldPath,
@@ -24,10 +32,6 @@ from priorflow.stream.config.types import (
 )
 
 MESSAGE_KEY = "$key"
-
-
-def checksum(setting: Any) -> int:
-    return zlib.crc32(json.dumps(setting, sort_keys=True).encode())
 
 
 def _category(value: Any) -> Any:
@@ -47,14 +51,49 @@ def _pooled(value: Any) -> Any:
 
 
 Category = Annotated[str, BeforeValidator(_category)]
+Names = Annotated[list[Category], Field(max_length=limits.CATEGORIES)]
 KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
 
 
-class JoinSettings(Section):
-    topic: Topic
-    id: FieldPath
-    window: Duration
-    retain: Duration | None = None
+PATH = object()
+"""This marks a setting that names a field of the events in the model's `topic`."""
+
+Path = Annotated[FieldPath, Bears.STATE, PATH]
+OptionalPath = Annotated[FieldPath | None, Bears.STATE, PATH]
+
+
+class Declared(Section):
+    """A table of settings, each of which says what it `Bears` on."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **_: Any) -> None:
+        for name, field in cls.model_fields.items():
+            if not any(isinstance(mark, Bears) for mark in field.metadata):
+                raise TypeError(f"{cls.__name__}.{name} must say what it bears on")
+
+    def marked(self, mark: object) -> dict[str, Any]:
+        """Return the settings that have this mark and a value. Unset ones count for nothing."""
+        names = [name for name, field in type(self).model_fields.items() if mark in field.metadata]
+        values = {name: getattr(self, name) for name in names}
+        return {
+            name: value.marked(mark) if isinstance(value, Declared) else value
+            for name, value in values.items()
+            if value not in (None, {})
+        }
+
+    def fingerprint(self, bears: Bears) -> dict[str, int]:
+        """Return a checksum of each setting that bears on this."""
+        return {
+            name: zlib.crc32(json.dumps(value, sort_keys=True).encode())
+            for name, value in self.marked(bears).items()
+        }
+
+
+class JoinSettings(Declared):
+    topic: Annotated[Topic, Bears.STATE]
+    id: Annotated[FieldPath, Bears.STATE]
+    window: Annotated[Duration, Bears.STATE]
+    retain: Annotated[Duration | None, Bears.NOTHING] = None
     """How long an id is remembered after its window. None stands for one more `window`."""
 
     @property
@@ -62,32 +101,28 @@ class JoinSettings(Section):
         return self.retain or self.window
 
 
-class ModelSettings(Section):
+class ModelSettings(Declared):
     """The settings that every kind of model has."""
 
-    MEANING: ClassVar[tuple[str, ...]] = (
-        "kind", "topic", "key", "value", "where", "success", "trials", "weight", "time", "arm",
-        "join",
-    )  # fmt: skip
-    """The settings that decide what an event counts as. A change invalidates stored evidence."""
+    kind: Annotated[str, Bears.STATE]
+    topic: Annotated[Topic, Bears.STATE]
+    key: Annotated[FieldPath | KeyPaths | None, Bears.STATE] = None
+    value: OptionalPath = None
+    join: Annotated[JoinSettings | None, Bears.STATE] = None
+    where: Annotated[dict[FieldPath, Match], Bears.STATE] = Field(default_factory=dict)
+    time: OptionalPath = None
+    time_format: Annotated[str | None, Bears.STATE] = None
+    half_life: Annotated[Duration | None, Bears.NOTHING] = None
+    weight: OptionalPath = None
+    start: Annotated[Literal["earliest", "latest"], Bears.NOTHING] = "earliest"
+    expire_after: Annotated[Duration | None, Bears.NOTHING] = None
+    drift: Annotated[Drift, Bears.NOTHING] = Field(default_factory=DriftSettings)
 
-    LOOK: ClassVar[tuple[str, ...]] = (
-        "prior", "categories", "concentration", "arms", "retired", "floor",
-    )  # fmt: skip
-    """The settings that shape the published records. A change has every key published again."""
-
-    topic: Topic
-    key: FieldPath | KeyPaths | None = None
-    value: FieldPath | None = None
-    join: JoinSettings | None = None
-    where: dict[FieldPath, Match] = Field(default_factory=dict)
-    time: FieldPath | None = None
-    time_format: str | None = None
-    half_life: Duration | None = None
-    weight: FieldPath | None = None
-    start: Literal["earliest", "latest"] = "earliest"
-    expire_after: Duration | None = None
-    drift: Drift = Field(default_factory=DriftSettings)
+    @model_validator(mode="after")
+    def _joins_only_rates(self) -> Self:
+        if self.join and not isinstance(self, RateSettings):
+            raise ValueError("only binary and bandit models take join")
+        return self
 
     @model_validator(mode="after")
     def _format_has_a_field(self) -> Self:
@@ -108,40 +143,33 @@ class ModelSettings(Section):
         return [self.key] if isinstance(self.key, str) else self.key or []
 
     @property
-    def outcome_paths(self) -> list[str | None]:
-        """The fields that only this kind of model reads, with None for each that is not set."""
-        return [self.value]
-
-    @property
-    def listed(self) -> list[str]:
-        """The categories or arms that every key has from the start."""
-        return []
+    def half_life_micros(self) -> float:
+        return (self.half_life or math.inf) * 1e6
 
     @property
     def paths(self) -> dict[str, list[str]]:
         """The fields that the model reads, by topic."""
-        shared = [self.time, self.join.id if self.join else None]
-        named = [*self.outcome_paths, self.weight]
-        paths = {self.topic: [*self.key_paths, *filter(None, named + shared), *self.where]}
-        return paths | ({self.join.topic: list(filter(None, shared))} if self.join else {})
+        ids = [self.join.id] if self.join else []
+        paths = {self.topic: [*self.key_paths, *self.marked(PATH).values(), *ids, *self.where]}
+        return paths | ({self.join.topic: [*filter(None, [self.time]), *ids]} if self.join else {})
 
-    def fingerprint(self, names: tuple[str, ...]) -> dict[str, int]:
-        """Return a checksum for each of the named settings that has a value."""
-        values = self.model_dump(include=set(names), exclude={"join": {"retain"}})
-        return {
-            name: checksum(values[name]) for name in names if values.get(name) not in (None, {})
-        }
+    @property
+    def matches(self) -> dict[str, tuple[str, Any]]:
+        """The path and the `Match` of each setting that has one, by the setting's name."""
+        return {f"where.{path}": (path, match) for path, match in self.where.items()}
 
 
 class RateSettings(ModelSettings):
     """The settings that binary and bandit models share."""
 
-    success: Match = None
-    trials: FieldPath | None = None
+    success: Annotated[Match, Bears.STATE] = None
+    trials: OptionalPath = None
 
     @property
-    def outcome_paths(self) -> list[str | None]:
-        return [self.value, self.trials]
+    def matches(self) -> dict[str, tuple[str, Any]]:
+        if self.value is None or self.success is None:
+            return super().matches
+        return super().matches | {"success": (self.value, self.success)}
 
     @model_validator(mode="after")
     def _one_outcome(self) -> Self:
@@ -159,28 +187,20 @@ class RateSettings(ModelSettings):
 
 
 class BinarySettings(RateSettings):
-    kind: Literal["binary"]
-    prior: tuple[PseudoCount, PseudoCount] = (1.0, 1.0)
-    alert: ThresholdSettings | None = None
+    prior: Annotated[tuple[PseudoCount, PseudoCount], Bears.OUTPUT] = (1.0, 1.0)
+    alert: Annotated[ThresholdSettings | None, Bears.NOTHING] = None
 
 
 class BanditSettings(RateSettings):
-    kind: Literal["bandit"]
-    arm: FieldPath
-    prior: Annotated[tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled)] = None
+    arm: Path
+    prior: Annotated[
+        tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled), Bears.OUTPUT
+    ] = None
     """Every arm's alpha and beta, or None for a prior that is pooled from the key's arms."""
-    arms: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
-    retired: list[Category] = Field(default_factory=list, max_length=limits.CATEGORIES)
-    max_arms: Annotated[Count, Field(le=limits.CATEGORIES)] = 1000
-    floor: Annotated[Number, Field(ge=0, le=1)] = 0.01
-
-    @property
-    def outcome_paths(self) -> list[str | None]:
-        return [*super().outcome_paths, self.arm]
-
-    @property
-    def listed(self) -> list[str]:
-        return self.arms
+    arms: Annotated[Names, Bears.OUTPUT] = Field(default_factory=list)
+    retired: Annotated[Names, Bears.OUTPUT] = Field(default_factory=list)
+    max_arms: Annotated[Count, Field(le=limits.CATEGORIES), Bears.NOTHING] = 1000
+    floor: Annotated[Number, Field(ge=0, le=1), Bears.OUTPUT] = 0.01
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
@@ -190,21 +210,19 @@ class BanditSettings(RateSettings):
 
 
 class CategoricalSettings(ModelSettings):
-    kind: Literal["categorical"]
-    value: FieldPath
-    categories: Annotated[list[Category], Field(min_length=1)] | None = None
-    concentration: PseudoCount = 1.0
-    prior: dict[Category, PseudoCount] = Field(default_factory=dict)
-    max_categories: Annotated[Count, Field(le=limits.CATEGORIES)] = 256
+    value: Path
+    categories: Annotated[list[Category] | None, Field(min_length=1), Bears.OUTPUT] = None
+    concentration: Annotated[PseudoCount, Bears.OUTPUT] = 1.0
+    prior: Annotated[dict[Category, PseudoCount], Bears.OUTPUT] = Field(default_factory=dict)
+    max_categories: Annotated[Count, Field(le=limits.CATEGORIES), Bears.NOTHING] = 256
 
     @property
     def listed(self) -> list[str]:
+        """The categories that every key has from the start."""
         return self.categories or list(self.prior)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.join:
-            raise ValueError("only binary and bandit models take join")
         if len(set(self.listed)) < len(self.listed):
             raise ValueError("categories lists a name twice")
         if stray := sorted(set(self.prior) - set(self.listed)):
@@ -214,6 +232,33 @@ class CategoricalSettings(ModelSettings):
         return self
 
 
-AnySettings = Annotated[
-    BinarySettings | BanditSettings | CategoricalSettings, Field(discriminator="kind")
-]
+SETTINGS: dict[str, type[ModelSettings]] = {
+    "binary": BinarySettings,
+    "bandit": BanditSettings,
+    "categorical": CategoricalSettings,
+}
+"""The class of each kind's settings. Registering another kind adds to it."""
+
+
+def _known_kind(kind: str) -> str:
+    if kind not in SETTINGS:
+        from importlib.metadata import entry_points  # slow, and seldom needed
+
+        for point in entry_points(group="priorflow.kinds", name=kind):
+            point.load()
+    if kind not in SETTINGS:
+        raise ValueError(f"expected one of {', '.join(map(repr, SETTINGS))}")
+    return kind
+
+
+class _Kind(BaseModel):
+    kind: Annotated[str, AfterValidator(_known_kind)]
+
+
+def _of_its_kind(table: Any) -> Any:
+    if not isinstance(table, dict):
+        raise ValueError("expected a table of settings")
+    return SETTINGS[_Kind.model_validate(table).kind].model_validate(table)
+
+
+AnySettings = Annotated[ModelSettings, PlainValidator(_of_its_kind)]

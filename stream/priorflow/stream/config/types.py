@@ -4,6 +4,7 @@ import difflib
 import re
 import sys
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Annotated, Any
 
 import msgspec
@@ -12,6 +13,17 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _CENTURY = 100 * 365 * 86400
 _ADDRESS = re.compile(r"(?:(?:[\w-]{1,63}(?:\.|(?![\w-])))+|\[[\w:.%]+\])(?::(\d{1,5}))?")
+
+
+class Bears(Enum):
+    """What a setting of a model bears on. Each one says so in its annotation."""
+
+    STATE = auto()
+    """It decides what an event counts as, so stored evidence is refused once it has changed."""
+    OUTPUT = auto()
+    """It shapes the published records, so every key is published again once it has changed."""
+    NOTHING = auto()
+    """A change applies from then on."""
 
 
 class Section(BaseModel):

@@ -9,14 +9,13 @@ from typing import Self
 
 import numpy as np
 
-from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.merger import Merger
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.source import Source
-from priorflow.stream.engine.watermarks import FOR_EVER, Outlook
+from priorflow.stream.engine.watermarks import Outlook
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files import EventFile
@@ -67,10 +66,6 @@ class Replay(Embedded):
 
     def run(self) -> Iterator[Results]:
         """Read all the files, merged by time. Yields after each batch."""
-        # A file need not be in time order, so any impression's reward may yet come.
-        joiners = [each.joiner for each in self._shard.learners.values() if each.joiner]
-        for joiner in joiners:
-            joiner.limit = NEVER
         for number in filter(self._expiring, range(len(self.files))):
             self._look_ahead(number)
         merger = Merger(self._tasks, patience=math.inf)
@@ -89,11 +84,10 @@ class Replay(Embedded):
                 elif len(batch):
                     merger.add(place, 0, int(batch.positions[-1]) + 1, batch, True, now)
             merger.release(now, cut=True)
-            self._catch_up(ended - merger.positions.keys())
+            # A file need not be in time order, so any impression's reward may yet come.
+            self._catch_up(ended - merger.positions.keys(), windows=False)
             yield self.learn() if self.load > _LOAD else Results([], [])
         self._finish_feeds()
-        for joiner in joiners:
-            joiner.limit = FOR_EVER
         yield self.learn(room=Room(_CHORES))
         while self._tasks.has_chores:
             yield self.learn(room=Room(_CHORES))

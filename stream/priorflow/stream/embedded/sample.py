@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from priorflow.stream.config import Config
-from priorflow.stream.config.models import MESSAGE_KEY, RateSettings
+from priorflow.stream.config.models import MESSAGE_KEY
 from priorflow.stream.embedded.replay import Replay
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files.names import loose
@@ -29,16 +29,9 @@ class Sample(Replay):
             for path in dict.fromkeys(paths):
                 if topic in self._fields and (topic, path) not in self._present:
                     yield f'no row has a value at "{path}"{_nearest(path, self._fields[topic])}'
-        for setting, (path, _) in self._matches(name).items():
+        for setting, (path, _) in model.matches.items():
             if (model.topic, path) in self._present and (name, setting) not in self._matched:
                 yield f'no value at "{path}" fits {setting}'
-
-    def _matches(self, name: str) -> dict[str, tuple[str, object]]:
-        model = self._config.models[name]
-        found = {f"where.{path}": (path, match) for path, match in model.where.items()}
-        if isinstance(model, RateSettings) and model.value and model.success is not None:
-            found["success"] = (model.value, model.success)
-        return found
 
     def _batches(self, number: int) -> Iterator[Batch]:
         for batch in super()._batches(number):
@@ -52,7 +45,7 @@ class Sample(Replay):
             if (topic, path) not in self._present and not missing(column).all():
                 self._present.add((topic, path))
         for name, model in self._config.models.items():
-            for setting, (path, match) in self._matches(name).items():
+            for setting, (path, match) in model.matches.items():
                 if model.topic == topic and matches(batch.columns[path], match).any():
                     self._matched.add((name, setting))
 

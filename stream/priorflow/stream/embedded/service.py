@@ -72,8 +72,9 @@ class Embedded:
     @property
     def unmatched(self) -> dict[str, list[int]]:
         """Each join's counts of repeats, and of rewards with no impression in their window."""
-        learners = self._shard.learners.items()
-        return {name: each.joiner.windows.tally.tolist() for name, each in learners if each.joiner}
+        joined = (name for name, model in self._tasks.models.items() if model.window)
+        dropped = {name: self._tasks.take_dropped(name) for name in joined}
+        return {name: [each["repeat"], each["stray"]] for name, each in dropped.items()}
 
     @property
     def load(self) -> int:
@@ -99,7 +100,7 @@ class Embedded:
         rejected = [w.records.values for w in writes if w.topic == self._topics.rejected]
         alerts, posteriors = [], []
         settle([self._shard], [w for w in writes if w.topic == self._topics.shuffle], room)
-        for learner in self._shard.learners.values():
+        for learner in self._shard.models.values():
             if publish:
                 posteriors += [records for records, _ in learner.commit() if records]
             else:
@@ -111,23 +112,25 @@ class Embedded:
         """Move event time up to the newest that any feed has had, `learn`, and forget idle keys."""
         self._finish_feeds()
         results = self.learn(publish)
-        for learner in self._shard.learners.values():
-            learner.sweep(Room())
+        for learner in self._shard.models.values():
+            learner.learner.sweep(Room())
         return results
 
     def posteriors(self) -> Iterator[Texts]:
         """Yield the record of every key, sorted by model and key."""
-        for _, learner in sorted(self._shard.learners.items()):
+        for _, learner in sorted(self._shard.models.items()):
             table = learner.table
             live = table.live
             keys = msgspec.json.Decoder().decode_lines(table.keys.texts.take(live).as_lines().data)
-            for slots in learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
+            for slots in learner.learner.slices(
+                live[sorted(range(len(keys)), key=keys.__getitem__)]
+            ):
                 yield learner.model.records(table, slots)
 
-    def _catch_up(self, places: Container[TopicPartition]) -> None:
+    def _catch_up(self, places: Container[TopicPartition], windows: bool = True) -> None:
         """Bring these feeds, which have nothing unread, up to their newest times."""
         for source, place, model in self._timed:
-            if place in places:
+            if place in places and (windows or not model.window):
                 source.reached(place, model, source.newest[place, model.name].time)
 
     def _finish_feeds(self) -> None:

@@ -9,7 +9,9 @@ from msgspec import Meta, Struct, field
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.engine.envelope import Unreadable
+from priorflow.stream.engine import format1
+from priorflow.stream.engine.envelope import Unreadable, unpack
+from priorflow.stream.engine.fingerprints import Fingerprint
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.events.times import EARLIEST
 from priorflow.stream.models.events import Events
@@ -57,14 +59,19 @@ class Stamp(Struct, array_like=True):
 
 class Block(Struct, array_like=True):
     model: str
-    meaning: dict[str, int]
+    fingerprint: Fingerprint
     topic: str
+    """An input topic, or the feed of the stage that sent it, whose partitions are the shards."""
     partitions: int
     """The number of partitions that the topic has."""
     stamps: list[Stamp]
     columns: Columns
     arrived: Annotated[int, Meta(ge=NEVER, le=-NEVER)] = NEVER
     """When a join's events reached Kafka, if that was after their windows and not long ago."""
+
+
+def read(values: Texts) -> list[Block]:
+    return unpack(values, Block, format1.block)
 
 
 def encode(events: Events) -> Iterator[Columns]:

@@ -4,18 +4,22 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.engine import format1
 from priorflow.stream.engine.envelope import Unreadable, pack, unpack
-from priorflow.stream.engine.meaning import check_meaning, differences, generation, superseded
+from priorflow.stream.engine.fingerprints import (
+    Fingerprint,
+    check_fingerprint,
+    differences,
+    generation,
+    superseded,
+)
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
-
-JOINED = ""
-"""Stands for the topic in blocks that a join sends. Its partitions are the shards."""
 
 
 class TopicPartition(NamedTuple):
@@ -37,7 +41,7 @@ class Pause(Struct, array_like=True, frozen=True):
 class Progress(Struct, array_like=True):
     """One model's checkpoint in one input partition."""
 
-    meaning: dict[str, int]
+    fingerprint: Fingerprint
     topic_id: str
     partitions: int
     """The topic's partition count when the model began. Later ones are read from their start."""
@@ -47,15 +51,9 @@ class Progress(Struct, array_like=True):
     watermark: int = NEVER
     began: int = 0
     """The offset at which the model began."""
-    counted: bool | None = None
-    """Whether any event has become evidence. Like `time_format`, it is None where not known."""
-    time_format: int | None = None
-    """The checksum of the model's `time_format` setting."""
+    counted: bool = False
+    """Whether any event has become evidence."""
     paused: Pause | None = None
-
-    @property
-    def has_counted(self) -> bool:
-        return any(self.sent) if self.counted is None else self.counted
 
 
 class Feed(Struct, array_like=True):
@@ -66,30 +64,24 @@ class Feed(Struct, array_like=True):
     watermarks: dict[int, int] = field(default_factory=dict)
 
 
-class JoinCheckpoint(Struct, array_like=True):
-    sent: list[int]
-    """The number of blocks sent to each shard."""
-    delays: list[float]
-    """How many rewards of closed windows had each delay."""
-    curve: list[float]
-    tick: int = NEVER
-    """Open impressions have been weighed by `curve`, as of this time."""
-    horizon: int = NEVER
-    """Windows that end before this time are closed."""
-    segments: int = 0
-
-
 class ModelCheckpoint(Struct, array_like=True):
     """One model's part of a shard's checkpoint."""
 
-    meaning: dict[str, int]
-    look: dict[str, int]
+    state_fingerprint: Fingerprint
+    output_fingerprint: Fingerprint
     """The settings under which all its keys were published. Empty while they are republished."""
     feeds: dict[str, Feed] = field(default_factory=dict)
     totals: dict[str, float] = field(default_factory=dict)
-    join: JoinCheckpoint | None = None
+    sent: dict[str, list[int]] = field(default_factory=dict)
+    """The number of blocks that a stage has sent to each shard, by the stage's feed."""
+    parts: dict[str, Raw] = field(default_factory=dict)
+    """What each stage keeps here, under a tag such as `join/1`."""
     records: int | None = None
-    """How many state records hold its keys and windows, so that a restore notices lost ones."""
+    """How many state records its stages have, so that a restore notices lost ones."""
+
+    @classmethod
+    def fresh(cls, model: Model) -> "ModelCheckpoint":
+        return cls(model.state_fingerprint, dict(model.output_fingerprint))
 
     def horizon(self, topics: Iterable[str]) -> int:
         """Return the event time before which every partition of these topics has delivered."""
@@ -110,7 +102,7 @@ class Control(dict[TopicPartition, dict[str, Progress]]):
 
     def read(self, records: Records) -> None:
         records = records.take(last_of_each(records.keys))
-        values = unpack(records.values, dict[str, Progress])
+        values = unpack(records.values, dict[str, Progress], format1.control)
         try:
             self.update(
                 zip(
@@ -133,22 +125,22 @@ class Control(dict[TopicPartition, dict[str, Progress]]):
     def current(self, model: Model) -> dict[TopicPartition, Progress]:
         """Return a model's progress since its settings were last corrected."""
         stored = self.of(model.name).items()
-        return {place: each for place, each in stored if not superseded(model, each.meaning)}
+        return {place: each for place, each in stored if not superseded(model, each.fingerprint)}
 
     def check(self, model: Model, shards: int) -> None:
         """Raise if a model has learned under other settings. The first call sets its generation."""
         stored = self.of(model.name).values()
         if model.generation is None:
-            newest = max((generation(each.meaning) for each in stored), default=0)
-            corrected = not any(each.has_counted for each in stored) and any(
-                differences(model, each.meaning, each.time_format)
+            newest = max((generation(each.fingerprint) for each in stored), default=0)
+            corrected = not any(each.counted for each in stored) and any(
+                differences(model, each.fingerprint)
                 for each in stored
-                if generation(each.meaning) == newest
+                if generation(each.fingerprint) == newest
             )
             model.generation = newest + corrected
         for progress in stored:
-            if progress.has_counted or not superseded(model, progress.meaning):
-                check_meaning(model, progress.meaning, progress.time_format)
+            if progress.counted or not superseded(model, progress.fingerprint):
+                check_fingerprint(model, progress.fingerprint)
             if len(progress.sent) != shards:
                 raise Failure(
                     f"the state was built with shards = {len(progress.sent)}, not {shards}.\n"

@@ -1,15 +1,19 @@
 """The frame round every stored record: a format version, the body, and a checksum of the body."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 
+from priorflow.stream.columns import Bytes
 from priorflow.stream.columns.murmur import murmur2
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import Failure
 
-VERSION = 1
+VERSION = 2
+"""This release writes this format, and reads all up to it."""
+
 T = TypeVar("T")
 
 
@@ -33,36 +37,49 @@ class LostRecords(Failure):
         return Failure(f"{place} has lost records: {self}.\n{cure}.")
 
 
+def too_new(what: str) -> Unreadable:
+    return Unreadable(f"has {what}, so it is damaged or needs a newer priorflow")
+
+
 def check_version(version: int) -> None:
     if version > VERSION:
-        raise Unreadable(
-            f"has format {version}, so it is damaged or needs a newer priorflow "
-            f"(this one reads format {VERSION})"
-        )
+        raise too_new(f"format {version}")
+    if version < 1:
+        raise Unreadable
 
 
-def seal(bodies: Texts) -> Texts:
-    return concat(bytes([VERSION]), bodies, Texts.rows(murmur2(bodies).astype("<u4")))
+def seal(*pieces: Texts) -> Texts:
+    """Join the pieces of each body, and wrap it. Since format 2 the checksum covers the version."""
+    sealed = concat(bytes([VERSION]), *pieces)
+    return concat(sealed, Texts.rows(murmur2(sealed).astype("<u4")))
 
 
-def unseal(values: Texts) -> Texts:
+def unseal(values: Texts) -> tuple[Bytes, Texts]:
+    """Check each value, and return its version and its body."""
     if (values.sizes < 5).any():
         raise Unreadable
     versions, bodies = values.data[values.starts], values.trim(1, 4)
-    check_version(int(versions.max(initial=0)))
+    check_version(int(versions.max(initial=1)))
+    check_version(int(versions.min(initial=1)))
     sums = concat(Texts(values.data, bodies.ends, values.ends)).data.view("<u4")
-    if (versions != VERSION).any() or not np.array_equal(sums, murmur2(bodies)):
+    covered = Texts(values.data, values.starts + (versions == 1), bodies.ends)
+    if not np.array_equal(sums, murmur2(covered)):
         raise Unreadable
-    return bodies
+    return versions, bodies
 
 
 def pack(*structs: Any) -> Texts:
-    """Encode each struct as MessagePack, and seal it with the version and a checksum."""
+    """Encode each struct as MessagePack, and seal it."""
     return seal(Texts.of([msgspec.msgpack.encode(struct) for struct in structs]))
 
 
-def unpack(values: Texts, kind: type[T]) -> list[T]:
+def unpack(values: Texts, kind: type[T], upgrade: Callable[[bytes], bytes] = bytes) -> list[T]:
+    """Decode sealed structs. `upgrade` turns a body of format 1 into one of the present format."""
+    versions, bodies = unseal(values)
     try:
-        return [msgspec.msgpack.decode(body, type=kind) for body in unseal(values)]
+        return [
+            msgspec.msgpack.decode(body if version == VERSION else upgrade(body), type=kind)
+            for version, body in zip(versions.tolist(), bodies, strict=True)
+        ]
     except (ValueError, RecursionError):
         raise Unreadable from None

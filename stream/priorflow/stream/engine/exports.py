@@ -1,22 +1,27 @@
 """Learned state as JSON Lines: for each model a header, then a line for each key."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
 
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.stream.columns import Array, Ints
+from priorflow.stream.columns import Ints
+from priorflow.stream.config.types import Bears
 from priorflow.stream.engine import blocks
 from priorflow.stream.engine.checkpoints import Control
 from priorflow.stream.engine.envelope import VERSION, pack
-from priorflow.stream.engine.join.windows import Windows
+from priorflow.stream.engine.join.joiner import Joiner
+from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.models import Model
+from priorflow.stream.models.parts import State
 from priorflow.stream.models.table import Table
 
-Fields = dict[str, int | float | list[float]]
+Number = int | float | list[float]
+Fields = dict[str, Number | dict[str, Number]]
+"""A row of state: the fields of its first part, and each other part under its name."""
 
 
 class Position(Struct):
@@ -32,7 +37,10 @@ class Header(Struct, tag="model", forbid_unknown_fields=True):
     format: int
     model: str
     meaning: dict[str, int]
+    """The model's state fingerprint."""
     positions: list[Position]
+    parts: list[str] = field(default_factory=list)
+    """The tags of the parts that its keys and cells have, which give each part's version."""
 
 
 class Entry(Struct, tag="key", forbid_unknown_fields=True, omit_defaults=True):
@@ -70,35 +78,50 @@ def header(model: Model, control: Control) -> bytes:
         Position(place.topic, progress.topic_id, place.partition, progress.offset)
         for place, progress in sorted(control.current(model).items())
     ]
-    meaning = model.fingerprint | {"time_format": model.time_format}
-    return _ENCODER.encode_lines([Header(VERSION, model.name, meaning, positions)])
+    table, meaning = model.table(), model.settings.fingerprint(Bears.STATE)
+    parts = [part.tag for part in (*table.state, *table.cells.state)]
+    return _ENCODER.encode_lines([Header(VERSION, model.name, meaning, positions, parts)])
 
 
 def entries(model: Model, table: Table, slots: Ints) -> bytes:
     keys = map(msgspec.json.decode, table.keys.texts.take(slots))
-    lines = [
+    found = [
         Entry(VERSION, model.name, key, state)
-        for key, state in zip(keys, _fields(table.rows[slots]), strict=True)
+        for key, state in zip(keys, _fields(table.state, slots), strict=True)
     ]
-    if table.cells:
+    if table.has_cells:
         cells, bounds = table.cells.of(slots)
         labels = map(msgspec.json.decode, table.cells.index.texts.take(cells))
         owners = np.repeat(np.arange(len(slots)), np.diff(bounds)).tolist()
         for owner, label, state in zip(
-            owners, labels, _fields(table.cells.rows[cells]), strict=True
+            owners, labels, _fields(table.cells.state, cells), strict=True
         ):
-            lines[owner].cells[label] = state
-    return _ENCODER.encode_lines(lines)
+            found[owner].cells[label] = state
+    return _ENCODER.encode_lines(found)
 
 
-def windows(model: Model, held: Windows) -> Iterator[bytes]:
-    log, horizon = held.log, held.checkpoint.horizon
-    stored = log.stored(log.first, log.size)
-    for columns in blocks.encode(stored) if stored else ():
-        yield _ENCODER.encode_lines([Remembered(VERSION, model.name, horizon, pack(columns)[0])])
+def lines(held: ModelShard) -> Iterator[bytes]:
+    """Yield a model's keys in one shard, and the windows of its join."""
+    for slots in held.learner.slices(held.table.live):
+        yield entries(held.model, held.table, slots)
+    for windows in (stage.windows for stage in held.stages if isinstance(stage, Joiner)):
+        stored, horizon = (
+            windows.log.stored(windows.log.first, windows.log.size),
+            windows.checkpoint.horizon,
+        )
+        for columns in blocks.encode(stored) if stored else ():
+            yield _ENCODER.encode_lines(
+                [Remembered(VERSION, held.model.name, horizon, pack(columns)[0])]
+            )
 
 
-def _fields(rows: Array) -> Iterator[Fields]:
-    names = rows.dtype.names or ()
-    for values in zip(*(rows[name].tolist() for name in names), strict=True):
-        yield dict(zip(names, values, strict=True))
+def _fields(state: State, ids: Ints) -> list[Fields]:
+    """Return these rows by field. A later part is left out of the rows in which it is blank."""
+    found: list[Any] = [{} for _ in ids]
+    for number, (part, rows) in enumerate(state.take(ids).items()):
+        names = part.dtype.names or ()
+        kept = np.flatnonzero((rows != part.blank) | (number == 0))
+        for row, *values in zip(kept, *(rows[name][kept].tolist() for name in names), strict=True):
+            fields = dict(zip(names, values, strict=True))
+            found[row].update({part.name: fields} if number else fields)
+    return found

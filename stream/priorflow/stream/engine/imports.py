@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream import limits
-from priorflow.stream.columns import Array
+from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.engine import blocks
+from priorflow.stream.engine import blocks, format1, key_records
 from priorflow.stream.engine.envelope import Unreadable, check_version, unpack
 from priorflow.stream.engine.exports import (
     END,
@@ -24,11 +24,12 @@ from priorflow.stream.engine.exports import (
     Position,
     Remembered,
 )
+from priorflow.stream.engine.fingerprints import differences, misread
 from priorflow.stream.engine.join import joiner
-from priorflow.stream.engine.meaning import differences, misread
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
+from priorflow.stream.models.parts import Part, State
 from priorflow.stream.models.table import Table
 
 
@@ -38,6 +39,8 @@ class Exported(NamedTuple):
     tables: list[Table]
     windows: list[tuple[Events, int]]
     """Runs of a join's entries, each with the horizon up to which their windows are closed."""
+    layouts: dict[Part, np.dtype[Any]]
+    """The layout in which the file has each part."""
 
 
 class _Versioned(Struct):
@@ -69,14 +72,13 @@ def read(lines: Iterable[bytes], models: dict[str, Model]) -> dict[str, Exported
                 raise Failure(
                     f"line {number}: model {line.model!r} is not in the config, or stands twice"
                 )
-            time_format = line.meaning.pop("time_format", None)
-            if changed := differences(models[line.model], line.meaning, time_format):
-                raise misread(models[line.model], changed)
-            exported[line.model] = Exported(models[line.model], line.positions, [], [])
+            exported[line.model] = _begin(models[line.model], number, line)
         elif not isinstance(line, End):
             if line.model not in exported:
                 raise Failure(f"line {number}: the header line of model {line.model!r} is missing")
             if isinstance(line, Entry):
+                if line.format == 1:
+                    _upgrade(line, format1.layout(models[line.model].settings))
                 run.append((number, line))
             else:
                 _remember(exported[line.model], number, line)
@@ -96,6 +98,18 @@ def _parse(number: int, text: bytes) -> Line:
     return line
 
 
+def _begin(model: Model, number: int, line: Header) -> Exported:
+    if line.format == 1:
+        line.meaning, layout = format1.fingerprint(line.meaning), format1.layout(model.settings)
+        line.parts = [f"{name}/1" for name in (*layout.key, *layout.cell)]
+    if changed := differences(model, line.meaning):
+        raise misread(model, changed)
+    try:
+        return Exported(model, line.positions, [], [], dict(map(key_records.part_of, line.parts)))
+    except Unreadable as error:
+        raise Failure(f"line {number} {error.problem}") from None
+
+
 def _remember(exported: Exported, number: int, line: Remembered) -> None:
     try:
         if not exported.model.settings.join:
@@ -106,9 +120,14 @@ def _remember(exported: Exported, number: int, line: Remembered) -> None:
         raise Failure(f"line {number} {error.problem}") from None
 
 
+def _upgrade(line: Entry, layout: format1.Layout) -> None:
+    line.state = format1.nested(line.state, layout.key)
+    line.cells = {name: format1.nested(cell, layout.cell) for name, cell in line.cells.items()}
+
+
 def _add(exported: Exported, run: list[tuple[int, Entry]]) -> None:
     try:
-        exported.tables.append(_table(exported.model, [entry for _, entry in run]))
+        exported.tables.append(_table(exported, [entry for _, entry in run]))
     except ValueError as error:
         if len(run) == 1:
             raise Failure(f"line {run[0][0]}: {error}") from None
@@ -116,27 +135,39 @@ def _add(exported: Exported, run: list[tuple[int, Entry]]) -> None:
             _add(exported, half)
 
 
-def _table(model: Model, lines: list[Entry]) -> Table:
-    table = model.table()
+def _table(exported: Exported, lines: list[Entry]) -> Table:
+    model, table = exported.model, exported.model.table()
     slots = table.slots(Texts.of([_key(model, line.key) for line in lines]))
     if table.keys.size < len(lines):
         # `_add` then splits the run and adds the halves in turn, so the last line wins.
         raise ValueError("a key stands twice")
-    table.rows[slots] = _rows([line.state for line in lines], table.rows.dtype)
+    _put(table.state, slots, [line.state for line in lines], exported.layouts)
     counts = [len(line.cells) for line in lines]
-    if max(counts, default=0) > (limits.CATEGORIES if table.cells else 0):
+    if max(counts, default=0) > (limits.CATEGORIES if table.has_cells else 0):
         raise ValueError("a key has too many cells")
-    if table.cells:
+    if table.has_cells:
         labels = [_label(name, limits.CATEGORY_BYTES) for line in lines for name in line.cells]
         cells = table.cells.add(np.repeat(slots, counts), Texts.of(labels))
         states = [state for line in lines for state in line.cells.values()]
-        table.cells.rows[cells] = _rows(states, table.cells.rows.dtype)
+        _put(table.cells.state, cells, states, exported.layouts)
     return table
 
 
-def _rows(states: list[Fields], dtype: np.dtype[Any]) -> Array:
+def _put(state: State, ids: Ints, rows: list[Fields], layouts: dict[Part, np.dtype[Any]]) -> None:
+    """Put exported rows into the state. It drops the parts of components that are switched off."""
+    first, *others = state
+    known = {part.name for part in layouts} - {first.name}
+    flat = [{name: row[name] for name in row if name not in known} for row in rows]
+    state.put(ids, {first: first.upgraded(_rows(flat, layouts.get(first, first.dtype)))})
+    for part in filter(layouts.__contains__, others):
+        having = [at for at, row in enumerate(rows) if part.name in row]
+        given = _rows([rows[at][part.name] for at in having], layouts[part])
+        state.put(ids[having], {part: part.upgraded(given)})
+
+
+def _rows(states: list[Any], dtype: np.dtype[Any]) -> Array:
     rows, names = np.zeros(len(states), dtype), dtype.names or ()
-    if any(state.keys() != set(names) for state in states):
+    if any(not isinstance(state, dict) or state.keys() != set(names) for state in states):
         raise ValueError(f"the state of this kind has the fields {', '.join(names)}")
     for name in names if states else ():
         values = np.array([state[name] for state in states])

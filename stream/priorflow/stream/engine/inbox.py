@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import msgspec
 
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.engine import blocks
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.envelope import Unreadable, pack, unpack
+from priorflow.stream.engine.envelope import Unreadable, pack
 from priorflow.stream.engine.messages import Fetch
-from priorflow.stream.engine.model_shard import ModelShard
+from priorflow.stream.engine.model_shard import ModelShard, keep_latest
 from priorflow.stream.engine.room import Room
 
 PARKED = b"parked "
@@ -39,8 +40,8 @@ class Inbox:
     roll-out, until an owner knows it.
     """
 
-    def __init__(self, learners: Mapping[str, ModelShard]) -> None:
-        self._learners = learners
+    def __init__(self, models: Mapping[str, ModelShard]) -> None:
+        self._models = models
         self.position = 0
         """The next offset to fetch."""
         self.size = 0
@@ -62,13 +63,10 @@ class Inbox:
         return self._entries[0].offset if self._entries else self.position
 
     def restore(self, records: Records) -> None:
-        for key, value in zip(*records, strict=True):
-            self._restored.pop(key, None)
-            if value:
-                self._restored[key] = value
+        keep_latest(self._restored, records)
 
     def restored(self) -> list[Block]:
-        return unpack(Texts.of(list(self._restored.values())), Block)
+        return blocks.read(Texts.of(list(self._restored.values())))
 
     def open(self, offset: int) -> None:
         """End the restore, at the checkpoint's offset."""
@@ -86,7 +84,7 @@ class Inbox:
 
     def add(self, fetch: Fetch) -> None:
         values = fetch.records.values
-        found = fetch.offsets.tolist(), unpack(values, Block), values.sizes.tolist()
+        found = fetch.offsets.tolist(), blocks.read(values), values.sizes.tolist()
         for entry in map(_Entry, *found):
             self._entries.append(entry)
             self.size += entry.size
@@ -95,7 +93,7 @@ class Inbox:
 
     def deliver(self, room: Room, wide: bool) -> None:
         """Hand on what fits. Without `wide`, models with wide keys get nothing."""
-        held = {name for name, learner in self._learners.items() if learner.wide and not wide}
+        held = {name for name, each in self._models.items() if each.learner.wide and not wide}
         waiting = []
         for entry in self._entries:
             if room.short or entry.block.model in held or not self._deliver(entry, room):
@@ -117,8 +115,8 @@ class Inbox:
 
         Tell whether all of the block is dealt with.
         """
-        if learner := self._learners.get(entry.block.model):
-            rest = learner.receive(entry.block, room)
+        if model := self._models.get(entry.block.model):
+            rest = model.receive(entry.block, room)
         elif room.reserve(1, entry.size):
             rest, self._changes[entry.key] = None, entry.block
         else:
@@ -137,5 +135,5 @@ class Inbox:
         self.urgent = any(map(self._is_urgent, entries))
 
     def _is_urgent(self, entry: _Entry) -> bool:
-        learner = self._learners.get(entry.block.model)
-        return entry.parked or learner is None or not learner.can_wait(entry.block)
+        model = self._models.get(entry.block.model)
+        return entry.parked or model is None or not model.can_wait(entry.block)

@@ -1,28 +1,29 @@
-"""The state record of one key: its row, then for each cell a label's size, the label and a row."""
+"""The state record of a key has a section for each of its parts, and for each of its cells'."""
 
 import numpy as np
 
-from priorflow.estimators.compiled import kernel
-from priorflow.stream.columns import Array, Bytes, Ints
+from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.index import ABSENT, last_of_each
 from priorflow.stream.columns.texts import Records, Texts, concat
+from priorflow.stream.engine import format1, sections
 from priorflow.stream.engine.blocks import datable
-from priorflow.stream.engine.envelope import Unreadable, seal, unseal
+from priorflow.stream.engine.envelope import VERSION, Unreadable, seal, too_new, unseal
+from priorflow.stream.engine.sections import NAMES, Section
+from priorflow.stream.models import Model
+from priorflow.stream.models.parts import Part, State, blank
 from priorflow.stream.models.table import Table
 
 
 def dump(table: Table, slots: Ints) -> Texts:
-    rows = Texts.rows(table.rows[slots])
-    if table.cells is None:
-        return seal(rows)
-    cells, bounds = table.cells.of(slots)
-    labels = table.cells.index.texts.take(cells)
-    sizes = Texts.rows(labels.sizes.astype("<u2"))
-    tails = concat(sizes, labels, Texts.rows(table.cells.rows[cells])).merged(bounds)
-    return seal(concat(rows, tails))
+    written = _written(table.state, slots, np.arange(len(slots) + 1))
+    if table.has_cells:
+        cells, bounds = table.cells.of(slots)
+        written.append(sections.write(NAMES, table.cells.index.texts.take(cells), bounds))
+        written += _written(table.cells.state, cells, bounds)
+    return seal(*written)
 
 
-def load(table: Table, records: Records) -> None:
+def load(model: Model, table: Table, records: Records) -> None:
     """Replace the state of these keys. The last record of a key holds; a null one removes it."""
     gone = records.values.null
     unseal(records.values.take(~gone))  # A record that is superseded has to be sound too.
@@ -30,50 +31,56 @@ def load(table: Table, records: Records) -> None:
     removed = table.keys.find(records.keys.take(latest[gone[latest]]))
     table.remove(removed[removed != ABSENT])
     keys, values = records.take(latest[~gone[latest]])
-    bodies, width = values.trim(1, 4), table.rows.itemsize
-    if ((bodies.sizes < width) if table.cells else (bodies.sizes != width)).any():
-        raise Unreadable
-    slots = table.slots(keys)
-    table.rows[slots] = _rows_at(bodies.data, bodies.starts, table.rows)
-    if table.cells:
-        cells = table.cells
-        found = _cells(bodies.data, bodies.starts + width, bodies.ends, cells.rows.itemsize)
-        if (found[:, 0] == ABSENT).any():
+    slots, bodies = table.slots(keys), values.trim(1, 4)
+    old = values.data[values.starts] < VERSION
+    if old.any():
+        _fill(table, slots[old], format1.sections(bodies.take(old), model.settings))
+    _fill(table, slots[~old], sections.read(bodies.take(~old)))
+
+
+def part_of(tag: str) -> tuple[Part, np.dtype[np.void]]:
+    """Return the part that a stored tag names, and the layout of that version of it."""
+    name, _, version = tag.partition("/")
+    try:
+        return Part.KNOWN[name], Part.KNOWN[name].layouts[int(version)]
+    except (KeyError, ValueError):
+        raise too_new(f"the part {tag!r:.60}") from None
+
+
+def _written(state: State, ids: Ints, bounds: Ints) -> list[Texts]:
+    return [
+        sections.write(part.tag, state.texts(part, ids), bounds, part.blank.tobytes())
+        for part in state
+    ]
+
+
+def _fill(table: Table, slots: Ints, found: list[Section]) -> None:
+    """Put sections into the table. It drops those of a component that has been switched off."""
+    none = Section(NAMES, slots[:0], Texts.nulls(0))
+    _, holders, names = next((each for each in found if each.tag == NAMES), none)
+    table.state.clear_rows(slots)
+    cells = slots[:0]
+    if table.has_cells:
+        table.cells.drop(slots)
+        cells = table.cells.add(slots[holders], names)
+    for tag, owners, items in (each for each in found if each.tag != NAMES):
+        part, layout = part_of(tag)
+        if part in table.state and (np.diff(owners) > 0).all():
+            table.state.put(slots[owners], {part: part.upgraded(_rows(items, layout))})
+        elif part in table.cells.state:
+            own = np.isin(holders, owners, kind="table")
+            if not np.array_equal(holders[own], owners):
+                raise Unreadable
+            table.cells.state.put(cells[own], {part: part.upgraded(_rows(items, layout))})
+        elif part in table.state:
             raise Unreadable
-        owners, starts, ends = np.ascontiguousarray(found.T)
-        cells.drop(slots)
-        added = cells.add(slots[owners], Texts(bodies.data, starts, ends))
-        cells.rows[added] = _rows_at(bodies.data, ends, cells.rows)
 
 
-def _rows_at(data: Bytes, starts: Ints, like: Array) -> Array:
-    rows = concat(Texts(data, starts, starts + like.itemsize)).data.view(like.dtype)
-    if not datable(rows["time"]):
+def _rows(items: Texts, layout: np.dtype[np.void]) -> Array:
+    sizes, width = items.sizes, layout.itemsize
+    if (sizes > width).any():
+        raise Unreadable
+    rows = concat(items, Texts(blank(layout), sizes, np.full(len(sizes), width))).data.view(layout)
+    if "time" in (layout.names or ()) and not datable(rows["time"]):
         raise Unreadable
     return rows
-
-
-@kernel
-def _cells(data: Bytes, starts: Ints, ends: Ints, width: int) -> Ints:
-    """Return a row for each stored cell: the number of its record, and its label's start and end.
-
-    If a cell overruns its record, the last row has ABSENT for the record.
-    """
-    found, size = np.empty(((ends - starts).sum() // (width + 2) + 1, 3), np.int64), 0
-    for record in range(len(starts)):
-        at = starts[record]
-        while at < ends[record]:
-            end = at + 2
-            if end <= ends[record]:
-                end += np.int64(data[at]) + 256 * np.int64(data[at + 1])
-            whole = end + width <= ends[record]
-            found[size, 0], found[size, 1], found[size, 2] = (
-                record if whole else ABSENT,
-                at + 2,
-                end,
-            )
-            size += 1
-            if not whole:
-                return found[:size]
-            at = end + width
-    return found[:size]

@@ -40,7 +40,7 @@ class Merger:
     `add` queues each batch under its partition, and dates it by the median of its last few events.
     The bound is the earliest date that any partition with more to deliver has reached, and
     `release` hands on the batches up to that bound. Each topic has its own bound, except that the
-    two topics of a join share one.
+    topics of one model share one.
 
     Without this, time would jump about from commit to commit: partitions with different rates would
     look like drift, and a join would have to remember a whole topic while it waits for the other.
@@ -54,8 +54,9 @@ class Merger:
         self._behind: dict[TopicPartition, float] = {}
         """The partitions that have more to deliver, and the event time that each has come to."""
         self._asked: dict[TopicPartition, int] = {}
-        joins = [(m.join.topic, m.topic) for m in tasks.config.models.values() if m.join]
-        self._groups = {topic: topic for topic in tasks.config.inputs} | dict(joins)
+        models = tasks.config.models.values()
+        partners = {topic: m.topic for m in models for topic in m.paths if topic != m.topic}
+        self._groups = {topic: topic for topic in tasks.config.inputs} | partners
 
     @property
     def positions(self) -> dict[TopicPartition, int]:

@@ -11,6 +11,7 @@ from priorflow.stream.engine import blocks
 from priorflow.stream.engine.envelope import pack
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
+from priorflow.stream.models.inputs import ID
 
 
 class Origin(NamedTuple):
@@ -25,9 +26,9 @@ class Origin(NamedTuple):
 
 
 def shards_of(model: Model, events: Events, shards: int) -> Array:
-    """Return each event's shard: by its id on the way to a join, and otherwise by its key."""
-    if "id" in events.numbers:
-        return (events.numbers["id"] % shards).astype("u2")
+    """Return each event's shard: by its id on the way to a stage, and otherwise by its key."""
+    if ID.name in events.numbers:
+        return (events[ID] % shards).astype("u2")
     keys, codes = events.labels["key"]
     return partition_of(model.message_keys(keys), shards)[codes]
 
@@ -42,7 +43,7 @@ def send(
     """
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
-    meaning = model.meaning
+    fingerprint = model.state_fingerprint
     if events:
         for shard, rows in groups(shards_of(model, events, shards)):
             pieces[shard] = list(blocks.encode(events.by_time(rows)))
@@ -55,5 +56,7 @@ def send(
                 # A watermark must not overtake the events that it vouches for.
                 watermark = origin.after if part is parts[-1] else origin.before
                 stamps.append(blocks.Stamp(origin.partition, origin.sent[shard], watermark))
-            sent.append(blocks.Block(model.name, meaning, topic, partitions, stamps, part, arrived))
+            sent.append(
+                blocks.Block(model.name, fingerprint, topic, partitions, stamps, part, arrived)
+            )
         yield shard, Records.unkeyed(pack(*sent))

@@ -6,21 +6,21 @@ import msgspec
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
+from priorflow.stream.engine import blocks, format1
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.checkpoints import ModelCheckpoint, ShardCheckpoint, TopicPartition
+from priorflow.stream.engine.checkpoints import ShardCheckpoint, TopicPartition
 from priorflow.stream.engine.envelope import LostRecords, Unreadable, pack, unpack
 from priorflow.stream.engine.inbox import PARKED, Inbox
-from priorflow.stream.engine.join.joiner import WINDOWS
 from priorflow.stream.engine.messages import Fetch, Write
-from priorflow.stream.engine.model_shard import ModelShard
+from priorflow.stream.engine.model_shard import STAGES, ModelShard
 from priorflow.stream.engine.room import Room
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
 
 CHECKPOINT = b"checkpoint"
-KINDS = (PARKED, WINDOWS, b"")
-"""The prefixes before `["model",` in state keys: for parked blocks, windows and a model's keys."""
+PREFIXES = (PARKED, *(stage.PREFIX for stage in STAGES), b"")
+"""One of these comes before `["model",` in a state key. A model's own keys have none."""
 
 
 class Shard:
@@ -37,8 +37,8 @@ class Shard:
         self.number, self._topics = number, config.topics
         self.place = TopicPartition(config.topics.shuffle, number)
         self.checkpoint = ShardCheckpoint()
-        self.learners = {name: ModelShard(model, number) for name, model in models.items()}
-        self.inbox = Inbox(self.learners)
+        self.models = {name: ModelShard(model, number) for name, model in models.items()}
+        self.inbox = Inbox(self.models)
         self.stored = False
         """Whether the state topic has a checkpoint of this shard."""
         self.whole = True
@@ -50,7 +50,7 @@ class Shard:
     @property
     def urgent(self) -> bool:
         """Whether it has work that should not wait for a later commit."""
-        chores = any(learner.has_chores for learner in self.learners.values())
+        chores = any(model.has_chores for model in self.models.values())
         return self.moved or self.inbox.urgent or chores
 
     @property
@@ -72,7 +72,8 @@ class Shard:
         self.whole = records.keys[-1] == CHECKPOINT
         try:
             checkpoints = records.keys.starts_with(CHECKPOINT)
-            for checkpoint in unpack(records.values.take(checkpoints), ShardCheckpoint):
+            values = records.values.take(checkpoints)
+            for checkpoint in unpack(values, ShardCheckpoint, format1.checkpoint):
                 self.checkpoint, self.stored = checkpoint, True
             rest = records.take(~checkpoints)
             while len(rest.keys):
@@ -85,9 +86,8 @@ class Shard:
         try:
             if not self.whole:
                 raise Unreadable("stands after the last checkpoint")
-            for name, learner in self.learners.items():
-                fresh = ModelCheckpoint(learner.model.meaning, dict(learner.model.look))
-                learner.open(self.checkpoint.models.setdefault(name, fresh))
+            for name, model in self.models.items():
+                model.open(self.checkpoint.models.setdefault(name, model.checkpoint))
             self.inbox.open(self.checkpoint.offset)
         except (Unreadable, LostRecords) as error:
             raise error.within(str(self._state)) from None
@@ -110,11 +110,11 @@ class Shard:
             raise error.within(str(self.place)) from None
         except Failure as failure:
             raise Failure(f"in {self.place}, {failure}") from None
-        return sum(learner.cells for learner in self.learners.values() if learner.wide)
+        return sum(each.learner.cells for each in self.models.values() if each.learner.wide)
 
     def learn(self, room: Room) -> list[Write]:
-        """Apply the blocks that were taken, and return those that joins send to the shuffle."""
-        sent = [blocks for learner in self.learners.values() for blocks in learner.learn(room)]
+        """Apply the blocks that were taken, and return those that stages send to the shuffle."""
+        sent = [each for model in self.models.values() for each in model.learn(room)]
         return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
 
     def commit(self) -> Iterator[Write]:
@@ -122,13 +122,13 @@ class Shard:
 
         Records are rendered as they are asked for, so that a million keys need no gigabyte.
         """
-        for learner in self.learners.values():
-            for posteriors, state in learner.commit():
+        for model in self.models.values():
+            for posteriors, state in model.commit():
                 if posteriors:
                     yield Write(self._topics.posteriors, None, posteriors)
                 yield Write(*self._state, state)
-            if learner.table.alerts:
-                yield Write(self._topics.alerts, None, learner.table.take_alerts())
+            if model.table.alerts:
+                yield Write(self._topics.alerts, None, model.table.take_alerts())
         self.checkpoint.offset, parked = self.inbox.commit()
         yield from (Write(*self._state, records) for records in parked)
         self.moved = False
@@ -137,7 +137,7 @@ class Shard:
     def _restore_alike(self, records: Records) -> Records:
         """Restore the records of the first one's model, and return the others."""
         first = records.keys[0]
-        kind = next(kind for kind in KINDS if first.startswith(kind))
+        kind = next(kind for kind in PREFIXES if first.startswith(kind))
         try:
             name, _ = msgspec.json.decode(first[len(kind) :], type=tuple[str, msgspec.Raw])
         except (ValueError, RecursionError):
@@ -147,18 +147,15 @@ class Shard:
         if not alike[0]:
             raise Unreadable
         keys, values = records.take(alike)
-        learner, own = self.learners.get(name), Records(keys.trim(len(prefix), 1), values)
-        if learner and kind == PARKED:
+        if name in self.models and kind == PARKED:
             self.inbox.restore(Records(keys, values))
-        elif learner and kind == WINDOWS:
-            learner.restore_windows(own)
-        elif learner:
-            learner.restore(own)
+        elif name in self.models:
+            self.models[name].restore(kind, Records(keys.trim(len(prefix), 1), values))
         return records.take(~alike)
 
 
 def settle(shards: Sequence[Shard], sent: list[Write], room: Room | None = None) -> None:
-    """Apply the shards' inboxes, the blocks in `sent` and all that joins send on, without Kafka.
+    """Apply the shards' inboxes, the blocks in `sent` and all that stages send on, without Kafka.
 
     `room` limits only the shards' chores.
     """
@@ -166,7 +163,7 @@ def settle(shards: Sequence[Shard], sent: list[Write], room: Room | None = None)
         shard.take(Room())
     while True:
         for _, number, records in sent:
-            for block in unpack(records.values, Block):
-                shards[number or 0].learners[block.model].receive(block, Room())
+            for block in blocks.read(records.values):
+                shards[number or 0].models[block.model].receive(block, Room())
         if not (sent := [write for shard in shards for write in shard.learn(room or Room())]):
             return

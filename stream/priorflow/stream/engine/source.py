@@ -12,16 +12,15 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine import losses, outbox
 from priorflow.stream.engine.checkpoints import Control, Pause, Progress, TopicPartition
-from priorflow.stream.engine.meaning import superseded
+from priorflow.stream.engine.fingerprints import superseded
 from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
 from priorflow.stream.engine.watermarks import FOR_EVER, Newest, Watermarks
 from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.messages import MessageDecoder
-from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
-from priorflow.stream.models.events import EventBuffer
+from priorflow.stream.models.events import TIME, EventBuffer
 
 
 class Undecodable(Exception):
@@ -103,11 +102,10 @@ class Source:
         stored = self.checkpoints[place] = control.setdefault(place, {})
         for model in self._models:
             progress = stored.get(model.name)
-            if progress is None or superseded(model, progress.meaning):
+            if progress is None or superseded(model, progress.fingerprint):
                 sent = progress.sent if progress else [0] * self._shards
                 progress = self._beginning(model, place, extent, control.current(model), sent)
-            stored[model.name], progress.time_format = progress, model.time_format
-            progress.counted = progress.has_counted
+            stored[model.name], progress.fingerprint = progress, model.state_fingerprint
             if progress.watermark == FOR_EVER or not model.needs_watermarks:
                 progress.watermark = NEVER
             self._move(model, place)
@@ -228,7 +226,7 @@ class Source:
         first = 0 if self.awaited else min(counts, default=extent.partitions)
         skip = model.settings.start == "latest" and place.partition < first
         offset = extent.latest if skip else extent.earliest
-        return Progress(model.meaning, extent.topic_id, first, offset, sent, NEVER, offset, False)
+        return Progress(model.state_fingerprint, extent.topic_id, first, offset, sent, began=offset)
 
     def _retire(
         self, model: Model, extent: OffsetRange, control: Control, accept_loss: bool
@@ -273,15 +271,14 @@ class Source:
         tally.reasons.update(reasons.values())
         if newest := self.newest.get((place, model.name)):
             all_count = len(events) == len(rows)  # Time passes with the other events too.
-            newest.add(events.ints("time") if all_count else model.times(batch, rows, now)[1])
+            newest.add(events[TIME] if all_count else model.times(batch, rows, now)[1])
         if not len(events):
             return
         self._buffers[model.name].add(events)
         progress.counted = progress.counted or self.topic == model.settings.topic
         # Old events that were loaded just now may have partners that are still being loaded.
-        join = model.settings.join
-        recent = join is not None and arrived > now - join.retention * SECOND
-        if recent and arrived > events.ints("time").max() + model.window:
+        recent = model.window and arrived > now - model.retention
+        if recent and arrived > events[TIME].max() + model.window:
             self._arrived[model.name] = max(self._arrived.get(model.name, NEVER), arrived)
 
     def _reject(self, batch: Batch, row: int, model: str | None, reason: str) -> None:

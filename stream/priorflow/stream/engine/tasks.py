@@ -1,17 +1,17 @@
 """All the tasks of one worker, and what they commit together."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from enum import Flag
 from itertools import chain
 from typing import NamedTuple
 
-from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.config import Config
 from priorflow.stream.engine import losses
 from priorflow.stream.engine.checkpoints import Control, Pause, TopicPartition
-from priorflow.stream.engine.join.matching import REPEATS, STRAYS
 from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
+from priorflow.stream.engine.model_shard import ModelShard, hops
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
@@ -24,7 +24,9 @@ _TURN_CELLS = 2000  # about 7 ms for arms, and less for categories
 _REASON_BYTES = 500
 
 
-class Stage(Flag):
+class Side(Flag):
+    """A commit is for the tasks before the shuffle, for those after it, or for both."""
+
     SOURCES = 1
     SHARDS = 2
     BOTH = 3
@@ -95,7 +97,7 @@ class Tasks:
                 stored = {at: p for at, p in stored.items() if at in owned or at not in extents}
             if pause := losses.pause_for(model.settings.paths, stored, extents):
                 self.pause([name], pause)
-        self.resume([])
+        self._note_pauses()
         return accepted
 
     def readers(self, topic: str) -> list[Model]:
@@ -104,18 +106,21 @@ class Tasks:
     def pause(self, models: Iterable[str], pause: Pause) -> None:
         reason = " ".join(pause.reason.split()).encode()[:_REASON_BYTES].decode(errors="ignore")
         self.paused.update(dict.fromkeys(models, Pause(reason, pause.until_idle)))
-        self.resume([])
+        self._note_pauses()
 
     def resume(self, models: Iterable[str]) -> None:
         for name in models:
             del self.paused[name]
+        self._note_pauses()
+
+    def _note_pauses(self) -> None:
         for source in self.sources.values():
             source.note_pauses()
 
     @property
     def hops(self) -> int:
-        """The number of times that an event may go through the shuffle: 2 with a join, else 1."""
-        return 1 + any(model.settings.join for model in self.models.values())
+        """The most trips that an event takes through the shuffle."""
+        return max(map(hops, self.models.values()), default=1)
 
     def new_shard(self, number: int) -> Shard:
         return Shard(self.config, self.models, number)
@@ -146,41 +151,32 @@ class Tasks:
         else:
             self.sources[fetch.place.topic].receive(fetch, now)
 
+    def parts_of(self, model: str) -> list[ModelShard]:
+        """Return a model's part of each shard."""
+        return [shard.models[model] for shard in self.shards.values()]
+
     def keys(self, model: str) -> int:
-        return sum(shard.learners[model].table.count for shard in self.shards.values())
+        return sum(each.table.count for each in self.parts_of(model))
 
     def pending(self, model: str) -> int:
-        """Count a joined model's impressions that have no reward yet and a window still open."""
-        total = 0
-        for shard in self.shards.values():
-            table = shard.learners[model].table
-            cells = table.cells
-            index, rows = (cells.index, cells.rows) if cells else (table.keys, table.rows)
-            live = index.owners[: index.size] != ABSENT
-            total += int(rows["pending"][: index.size].sum(where=live))
-        return total
+        """Count a model's trials whose outcome is not known yet."""
+        return sum(each.model.family.pending(each.table) for each in self.parts_of(model))
 
-    def take_unmatched(self, model: str) -> list[int]:
-        """Return a join's repeats and stray rewards since the last call, and reset the counts."""
-        repeats = strays = 0
-        for shard in self.shards.values():
-            if joiner := shard.learners[model].joiner:
-                tally = joiner.windows.tally
-                repeats, strays = repeats + int(tally[REPEATS]), strays + int(tally[STRAYS])
-                tally[:] = 0
-        return [repeats, strays]
+    def take_dropped(self, model: str) -> Counter[str]:
+        """Return how many events a model's stages have dropped, by reason, and reset the counts."""
+        stages = (stage for each in self.parts_of(model) for stage in each.stages)
+        return sum((stage.take_dropped() for stage in stages), Counter())
 
     @property
-    def busy(self) -> Stage:
-        """The stages that have anything to commit."""
+    def busy(self) -> Side:
+        """The sides that have anything to commit."""
         sources = any(source.moved for source in self.sources.values())
         shards = any(map(self._has_work, self.shards.values()))
-        return Stage(sources * Stage.SOURCES.value | shards * Stage.SHARDS.value)
+        return Side(sources * Side.SOURCES.value | shards * Side.SHARDS.value)
 
     @property
     def has_chores(self) -> bool:
-        learners = (each for shard in self.shards.values() for each in shard.learners.values())
-        return any(learner.has_chores for learner in learners)
+        return any(each.has_chores for name in self.models for each in self.parts_of(name))
 
     @property
     def source_room(self) -> float:
@@ -199,13 +195,13 @@ class Tasks:
         """Whether to commit before taking more."""
         return self._overflowed or self.source_room <= 0 or bool(self.crowded)
 
-    def commit(self, stage: Stage = Stage.BOTH) -> Commit:
+    def commit(self, side: Side = Side.BOTH) -> Commit:
         blocks, chores, loads = Room(self.commit_size), Room(self.commit_size), 0
         # A commit of shards alone is a live one, in which all models wait for the slowest.
-        cells = _TURN_CELLS if stage is Stage.SHARDS else math.inf
+        cells = _TURN_CELLS if side is Side.SHARDS else math.inf
         writes, shards = [], []
         for shard in filter(
-            self._has_work, list(self.shards.values()) if Stage.SHARDS in stage else ()
+            self._has_work, list(self.shards.values()) if Side.SHARDS in side else ()
         ):
             if blocks.short or chores.short:
                 break
@@ -217,10 +213,10 @@ class Tasks:
             if served and cells > 0:
                 self.shards[shard.place] = self.shards.pop(shard.place)  # to the back of the queue
             cells -= taken
-        if Stage.SHARDS in stage:
+        if Side.SHARDS in side:
             self._overflowed = blocks.short or chores.short
         offsets = {shard.place: shard.inbox.published for shard in shards}
-        for source in self.sources.values() if Stage.SOURCES in stage else ():
+        for source in self.sources.values() if Side.SOURCES in side else ():
             offsets.update({place: source.committed(place) for place in source.moved})
             loads += source.load
             writes += source.commit()

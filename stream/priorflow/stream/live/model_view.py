@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.config.models import BanditSettings
 from priorflow.stream.live import parameters
 from priorflow.stream.live.choice import Choice, Lottery, propensities
 from priorflow.stream.live.parameters import BadArgument, Key, Label, PlainKey
@@ -89,8 +88,7 @@ class ModelView:
         Lottery({"?": 1.0}).for_unit(b"")
 
     def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None) -> _Ready:
-        settings = self.model.settings
-        if not isinstance(settings, BanditSettings):
+        if (policy := self.model.policy) is None:
             raise BadArgument("model", f"model {self.model.name!r} is no bandit, so it has no arms")
         offered = arms and parameters.arm_names(arms)
         ready, version = self._ready.get((key, offered)), self.store.version
@@ -102,7 +100,7 @@ class ModelView:
             ready.version = version
             return ready
         shares = {name: arm.share for name, arm in _SHARES.decode(record).arms.items()}
-        names = list({*(shares if offered is None else offered)}.difference(settings.retired))
+        names = list({*(shares if offered is None else offered)}.difference(policy.retired))
         if not names:
             raise BadArgument(
                 "arms",

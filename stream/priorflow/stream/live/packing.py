@@ -17,7 +17,7 @@ _NUMERALS = np.frombuffer(b"0123456789.-", np.uint8)
 _WORD, _BYTE = 12, 15  # The halves 12 to 14 open a word. A lone 15 at the end is padding.
 _HALVES = np.full(256, _BYTE, np.uint8)
 _HALVES[_NUMERALS] = np.arange(len(_NUMERALS))
-_MOST_WORDS = 16 * (_BYTE - _WORD)
+MOST_WORDS = 16 * (_BYTE - _WORD)
 
 
 class Packing:
@@ -30,8 +30,8 @@ class Packing:
     """
 
     def __init__(self, words: Sequence[bytes]) -> None:
-        if len(words) > _MOST_WORDS or not all(words):
-            raise ValueError(f"expected at most {_MOST_WORDS} words, and none empty")
+        if len(words) > MOST_WORDS or not all(words):
+            raise ValueError(f"expected at most {MOST_WORDS} words, and none empty")
         texts = Texts.of(words)
         self._words = texts.data, np.append(texts.starts, len(texts.data))
 

@@ -8,19 +8,10 @@ import numpy as np
 from priorflow.stream.columns import Ints, grown
 from priorflow.stream.columns.index import ABSENT, Index, last_of_each
 from priorflow.stream.columns.texts import Records, Texts, concat
-from priorflow.stream.live.packing import Packing
+from priorflow.stream.live.packing import MOST_WORDS, Packing
 from priorflow.stream.models import Model
 
-_FIELDS = (
-    "alpha", "beta", "probability", "variance", "predictive_variance", "ml", "map", "p_best",
-    "expected_loss", "share", "pending", "time", "winner", "uncounted",
-)  # fmt: skip
-_WORDS = [
-    *(b',"%b":' % name.encode() for name in _FIELDS),
-    *(b',"kind":"%b","n":' % kind for kind in (b"binary", b"bandit", b"categorical")),
-    b',"interval":[', b',"prior":[', b',"arms":{"', b',"categories":{"', b',"unseen":{"alpha":',
-    b'":{"alpha":', b'":{"n":', b'},"', b"null", b'Z"', b",", b'"', b":", b"]", b"}", b"e", b"T",
-]  # fmt: skip
+_PUNCTUATION = [b'},"', b"null", b'Z"', b",", b'"', b":", b"]", b"}", b"e", b"T"]
 _CHUNK = 4096
 _SLACK = 1 << 20  # bytes
 
@@ -39,7 +30,7 @@ class RecordStore:
         """The version changes whenever a record does."""
         self.count = 0
         self._prefix = model.prefix
-        self._packing = Packing([*_WORDS, b'{"model":%b"key":' % model.prefix[1:]])
+        self._packing = Packing(_words(model))
         self._lock = threading.Lock()
         self._keys = Index()
         # Records are only ever appended, so what a reader has found stays as it is.
@@ -111,3 +102,13 @@ class RecordStore:
         with self._lock:
             self._keys, self._data, self._starts, self._ends = keys, kept.data, starts, ends
             self._used = len(kept.data)
+
+
+def _words(model: Model) -> list[bytes]:
+    """Return the texts between the values in a model's records, the longest first."""
+    opening = (
+        b'{"model":%b"key":' % model.prefix[1:],
+        b',"kind":"%b","n":' % model.settings.kind.encode(),
+    )
+    words = sorted({*opening, *model.kind.record.words()}, key=len, reverse=True)
+    return words[: MOST_WORDS - len(_PUNCTUATION)] + _PUNCTUATION

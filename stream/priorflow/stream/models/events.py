@@ -2,25 +2,52 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.stream.columns import Array, Floats, Ints, Mask
+from priorflow.stream.columns import Array, Ints, Mask
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events.labels import Labels
+
+
+class Number(NamedTuple):
+    """The name of a column of numbers, and the type in which kernels get it."""
+
+    name: str
+    dtype: type[np.generic] = np.int64
+
+
+TIME, SUCCESSES, TRIALS = Number("time"), Number("successes"), Number("trials")
+WEIGHT = Number("weight", np.float64)
+
+
+class Layout(NamedTuple):
+    """The names of the label columns and the number columns that some events have."""
+
+    labels: frozenset[str] = frozenset()
+    numbers: frozenset[str] = frozenset()
+
+    def __or__(self, other: "Layout") -> "Layout":
+        return Layout(self.labels | other.labels, self.numbers | other.numbers)
+
+    @classmethod
+    def of(cls, *columns: str | Number) -> "Layout":
+        """Return the layout of these columns, of which the plain names are labels."""
+        numbers = frozenset(each.name for each in columns if isinstance(each, Number))
+        return cls(frozenset(each for each in columns if isinstance(each, str)), numbers)
 
 
 @dataclass
 class Events:
     """The events that one model has accepted, as named columns of equal length.
 
-    `labels` holds the text columns, and always has "key". `numbers` holds the others, such as
-    "time", "successes" and "weight". A column that the model does not use is left out. `ints` and
-    `floats` return an empty array for it, which kernels take to mean the default, such as a weight
-    of 1. `Model.read` makes events, blocks carry them through the shuffle, and `Model.apply` adds
-    them to a table.
+    `labels` holds the text columns, and always has "key". `numbers` holds the others, which are
+    read and set by their `Number`, as in `events[TIME]`. One that the model does not use reads as
+    an empty array, which kernels take to mean the default, such as a weight of 1. A model's inputs
+    make events, blocks carry them through the shuffle, and `Model.apply` adds them to a table.
     """
 
     labels: dict[str, Labels]
@@ -35,18 +62,22 @@ class Events:
             {name: column[rows] for name, column in self.numbers.items()},
         )
 
-    def ints(self, name: str) -> Ints:
-        return np.require(self.numbers.get(name, ()), np.int64, ["C", "A", "W"])
+    def __getitem__(self, column: Number) -> Array:
+        return np.require(self.numbers.get(column.name, ()), column.dtype, ["C", "A", "W"])
 
-    def floats(self, name: str) -> Floats:
-        return np.require(self.numbers.get(name, ()), np.float64, ["C", "A", "W"])
+    def __setitem__(self, column: Number, values: Array) -> None:
+        self.numbers[column.name] = values
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(frozenset(self.labels), frozenset(self.numbers))
 
     def time_of(self, row: int) -> int:
         return int(self.numbers["time"][row]) if "time" in self.numbers else NEVER
 
     def by_time(self, rows: Ints | None = None) -> "Events":
         """Return all the events, or only `rows`, sorted by time. Ties keep their order."""
-        times = self.ints("time")
+        times = self[TIME]
         order = _order(times if rows is None or not len(times) else times[rows])
         if rows is None:
             return self if order is None else self.take(order)

@@ -10,7 +10,7 @@ from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints
 from priorflow.stream.columns.index import ABSENT
-from priorflow.stream.models.events import Events
+from priorflow.stream.models.events import TIME, Events
 from priorflow.stream.models.table import Table
 
 
@@ -28,7 +28,7 @@ def restart(table: Table, events: Events, span: int, horizon: int) -> Events:
     known = slots != ABSENT
     newest = np.full(len(keys), NEVER)
     newest[known] = table.rows["time"][slots[known]]
-    returns = _returns(newest, codes, events.ints("time"), span, horizon)
+    returns = _returns(newest, codes, events[TIME], span, horizon)
     table.forget(slots[known & (returns >= 0)])
     return events.take(np.arange(len(codes)) >= returns[codes])
 

@@ -6,21 +6,21 @@ some. Readers hand a message on byte for byte, so those too must be safe to deco
 """
 
 from collections.abc import Iterable
-from datetime import datetime
 from functools import partial
-from typing import Annotated, Any, Literal, cast
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, Meta, Struct, UnsetType, defstruct
+from msgspec import Meta, Struct, defstruct
 from msgspec.json import Decoder
 
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Mask
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Records, Texts, concat, view
-from priorflow.stream.config.models import AnySettings
 from priorflow.stream.models.model import Model
+from priorflow.stream.records import alerts, fields
+from priorflow.stream.records.schema import Field
 
 MALFORMED = (ValueError, RecursionError)
 """The errors that msgspec raises for bytes that are not UTF-8, not JSON, too deep or mistyped."""
@@ -30,22 +30,6 @@ _QUOTE, _BACKSLASH, _OPEN_LIST, _OPEN_OBJECT, _CLOSE_LIST, _CLOSE_OBJECT = b'"\\
 _ENCODER = msgspec.json.Encoder()
 
 _Text = Annotated[str, Meta(min_length=1)]
-_Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
-_Share = Annotated[float, Meta(ge=0, le=1.001)]  # with room for rounding
-_Time = Annotated[datetime, Meta(tz=True)] | None
-_ESTIMATE = [
-    *((name, float) for name in ("alpha", "probability", "variance", "predictive_variance")),
-    ("interval", tuple[float, float]),
-    ("ml", float | None),
-    ("map", float | None),
-]
-_ARM = [
-    *_ESTIMATE,
-    *((name, float) for name in ("beta", "p_best", "expected_loss")),
-    ("n", _Count),
-    ("share", _Share),
-    ("pending", int),
-]
 
 
 class Alert(Struct, gc=False):
@@ -53,33 +37,9 @@ class Alert(Struct, gc=False):
 
     model: str
     key: str | tuple[str, ...] | None
-    time: _Time
-    n: _Count
+    time: fields.Time
+    n: fields.Count
     type: _Text
-
-
-class _Move(Struct):
-    before: float
-    after: float
-
-
-class _RateDrift(_Move):
-    direction: str
-    arm: str | None = None
-
-
-class _MixDrift(Struct):
-    categories: dict[str, _Move]
-
-
-_CROSSING = defstruct("Crossing", [("probability", float)])
-_ALERT_TYPES: dict[str, Any] = {
-    "drift": _RateDrift,
-    "new_category": defstruct("NewCategory", [("category", str)]),
-    "threshold": _CROSSING,
-    "recovered": _CROSSING,
-    "winner": defstruct("Winner", [("arm", str)]),
-}
 
 
 class Alerts:
@@ -87,17 +47,19 @@ class Alerts:
 
     def __init__(self, models: Iterable[Model]) -> None:
         self._key_types = {model.name: _key_type(model) for model in models}
+        self._types = alerts.types()
 
     def read(self, message: bytes) -> Alert | None:
         """Return the alert's common fields, or None for a foreign message."""
         try:
-            fields = _decode_whole(message)
-            alert = msgspec.convert(fields, Alert)
+            whole = _decode_whole(message)
+            alert = msgspec.convert(whole, Alert)
             if alert.model not in self._key_types:
                 return None
             msgspec.convert(alert.key, self._key_types[alert.model])
-            of_mix = alert.type == "drift" and "categories" in fields
-            msgspec.convert(fields, _MixDrift if of_mix else _ALERT_TYPES.get(alert.type, Any))
+            known = self._types.get(alert.type, [])
+            for details in [k for k in known if whole.keys() & k.__struct_fields__] or known:
+                msgspec.convert(whole, details)
         except MALFORMED:
             return None
         return alert
@@ -166,29 +128,14 @@ def _key_type(model: Model) -> Any:
 
 def _record_type(model: Model, exact: bool) -> Any:
     """Return the type of the model's record. An `exact` one takes no further fields."""
-    struct: Any = partial(defstruct, "Record", forbid_unknown_fields=exact, gc=False)
-    kind, estimate, arm = cast(AnySettings, model.settings).kind, struct(_ESTIMATE), struct(_ARM)
-    common = [
-        ("model", Literal[model.name]),
-        ("key", _key_type(model)),
-        ("kind", Literal[kind]),
-        ("n", _Count),
-        ("time", _Time),
-    ]
-    own: dict[str, list[Any]] = {
-        "binary": [*_ESTIMATE, ("beta", float), ("pending", int, 0)],
-        "categorical": [
-            ("categories", dict[str, estimate]),  # type: ignore[valid-type]
-            ("unseen", estimate | UnsetType, UNSET),
-        ],
-        "bandit": [
-            ("prior", tuple[float, float]),
-            ("winner", str | None),
-            ("uncounted", _Count),
-            ("arms", dict[str, arm]),  # type: ignore[valid-type]
-        ],
-    }
-    return struct(common + own[kind])
+    make, schema = partial(_struct, exact=exact), model.kind.record
+    name, kind = Literal[model.name], Literal[model.settings.kind]
+    return make(schema.name, schema.fields(make, model=name, kind=kind, key=_key_type(model)))
+
+
+def _struct(name: str, members: list[Field], exact: bool) -> Any:
+    typed: Any = [(each.name, each.type, None)[: 2 + each.optional] for each in members]
+    return defstruct(name, typed, kw_only=True, forbid_unknown_fields=exact, gc=False)
 
 
 def _decode_whole(message: bytes | memoryview) -> Any:

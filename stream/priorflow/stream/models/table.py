@@ -1,14 +1,14 @@
 """The state of one model's keys in one shard, as arrays indexed by slot."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints, bounds_of, grown
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Records, Texts, concat
+from priorflow.stream.models.parts import Part, State
 
 UNCAPPED = 2**31
 
@@ -16,14 +16,13 @@ UNCAPPED = 2**31
 class Cells:
     """The categories or arms of a table's keys. Each pair of a slot and a label is one cell.
 
-    `index` numbers the cells, with the slot as the label's owner, and `rows[cell]` is a cell's
-    state. The cells of a slot form a linked list from the newest to the oldest, so a key gains one
-    without moving any.
+    `index` numbers the cells, with the slot as the label's owner, and `state[part][cell]` is a part
+    of a cell's state. The cells of a slot form a linked list from the newest to the oldest, so a
+    key gains one without moving any.
     """
 
-    def __init__(self, dtype: np.dtype[Any]) -> None:
-        self.index = Index()
-        self.rows = np.zeros(0, dtype)
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.index, self.state = Index(), State(parts)
         self.counts = np.zeros(0, np.int64)  # by slot
         self._newest = np.zeros(0, np.int64)  # by slot: the start of a chain through its cells
         self._older = np.zeros(0, np.int64)  # by cell
@@ -45,8 +44,8 @@ class Cells:
         cells = self.index.add(labels, slots, self.counts, cap)
         last = self.index.size
         if last > first:
-            self.rows, self._older = grown(self.rows, last), grown(self._older, last)
-            self.rows["time"][first:last] = NEVER
+            self.state.grow(first, last)
+            self._older = grown(self._older, last)
             _link(self._newest, self._older, self.index.owners, first, last)
         return cells
 
@@ -68,17 +67,17 @@ class Cells:
 class Table:
     """The state of one model's keys in one shard.
 
-    `keys` gives each key a number, its slot. `rows[slot]` is the key's state, in a structured array
-    that kernels update in place, and `cells` holds its categories or arms if the kind has any. The
-    table also collects what the next commit has to publish: the slots that changed, the keys that
+    `keys` gives each key a number, its slot. `state[part][slot]` is a part of the key's state, and
+    `cells` holds its categories or arms if there are `cell_parts` for any. The table also
+    collects what the next commit has to publish: the slots that changed, the keys that
     were forgotten, and the alerts. A removed key's slot stays unused until `compact` numbers all
     the slots afresh.
     """
 
-    def __init__(self, row: np.dtype[Any], cell: np.dtype[Any] | None = None) -> None:
-        self.keys, self.count = Index(), 0
-        self.rows = np.zeros(0, row)
-        self.cells = None if cell is None else Cells(cell)
+    def __init__(self, key_parts: Sequence[Part], cell_parts: Sequence[Part] = ()) -> None:
+        self.keys, self.count, self.state = Index(), 0, State(key_parts)
+        self.cells = Cells(cell_parts)
+        self._first = key_parts[0]
         self.changed = np.zeros(0, np.bool_)
         """By slot: whether the key is to be published."""
         self.totals: dict[str, float] = {}
@@ -86,6 +85,20 @@ class Table:
         self.alerts: list[tuple[bytes, bytes]] = []
         """The message key and record of each alert that is yet to be published."""
         self._forgotten: list[Texts] = []
+
+    @property
+    def rows(self) -> Array:
+        """The keys' first part, which has each one's `n` and `time`."""
+        return self.state[self._first]
+
+    @property
+    def has_cells(self) -> bool:
+        return bool(self.cells.state)
+
+    @property
+    def leaves(self) -> State:
+        """The state of what has a posterior of its own: the cells, or else the keys."""
+        return self.cells.state or self.state
 
     @property
     def live(self) -> Ints:
@@ -99,9 +112,9 @@ class Table:
         last = self.keys.size
         if last > first:
             self.count += last - first
-            self.rows, self.changed = grown(self.rows, last), grown(self.changed, last)
-            self.rows["time"][first:last] = NEVER
-            if self.cells:
+            self.state.grow(first, last)
+            self.changed = grown(self.changed, last)
+            if self.has_cells:
                 self.cells.reserve(last)
         return slots
 
@@ -109,7 +122,7 @@ class Table:
         self.keys.remove(slots)
         self.count -= len(slots)
         self.changed[slots] = False
-        if self.cells:
+        if self.has_cells:
             self.cells.drop(slots)
 
     def forget(self, slots: Ints) -> None:
@@ -131,17 +144,18 @@ class Table:
 
     def compact(self) -> None:
         """Free the memory of removed keys and cells, once they are the majority. Slots change."""
-        live, keys, rows, changed, cells = self.live, self.keys, self.rows, self.changed, self.cells
-        if keys.size <= 2 * len(live) and not (cells and cells.index.size > 2 * cells.counts.sum()):
+        live, keys, cells = self.live, self.keys, self.cells
+        if keys.size <= 2 * len(live) and cells.index.size <= 2 * cells.counts.sum():
             return
-        self.keys, self.rows, self.changed = Index(), rows[live], changed[live]
+        self.keys, self.changed = Index(), self.changed[live]
+        self.state.update(self.state.take(live))
         slots = self.keys.add(keys.texts.take(live))
-        if cells:
+        if self.has_cells:
             kept, bounds = cells.of(live)
-            self.cells = Cells(cells.rows.dtype)
+            self.cells = Cells(list(cells.state))
             self.cells.reserve(len(live))
             moved = self.cells.add(np.repeat(slots, np.diff(bounds)), cells.index.texts.take(kept))
-            self.cells.rows[moved] = cells.rows[kept]
+            self.cells.state.put(moved, cells.state.take(kept))
 
 
 @kernel

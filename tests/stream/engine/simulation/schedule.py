@@ -4,7 +4,7 @@ import functools
 from types import SimpleNamespace
 
 from priorflow.stream.config.file import parse
-from priorflow.stream.engine import blocks, merger, model_shard, tasks, watermarks
+from priorflow.stream.engine import blocks, learner, merger, tasks, watermarks
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.topics import own_topics
 from priorflow.stream.kafka.worker import (
@@ -30,10 +30,10 @@ _LIMITS = [
     (module, name, getattr(module, name), small)
     for module, name, small in [
         (blocks, "MOST_EVENTS", 12),
-        (model_shard, "_WIDE", 0),
+        (learner, "_WIDE", 0),
         (tasks, "_TURN_CELLS", 1),
-        (model_shard, "_SLICE", 1),
-        (model_shard, "_REPUBLISHED", 1),
+        (learner, "_SLICE", 1),
+        (learner, "_REPUBLISHED", 1),
         (tasks, "_MOST_INBOX", 500),
         (lookahead, "STRETCH", 2),
         (watermarks, "STRETCH", 2),

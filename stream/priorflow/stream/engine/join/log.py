@@ -7,7 +7,9 @@ from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.engine.join import matching
 from priorflow.stream.events.labels import Labels
-from priorflow.stream.models.events import Events
+from priorflow.stream.models.events import Events, Number
+
+STATUS = Number("status")
 
 
 class Log:
@@ -17,13 +19,13 @@ class Log:
     names its key and arm by one number, its pair, which `labels` turns back into text.
     """
 
-    def __init__(self, has_arms: bool, weighted: bool) -> None:
+    def __init__(self, label: str | None, weighted: bool) -> None:
         self.entries = np.zeros(0, matching.ENTRY)
         self.weights = np.zeros(int(weighted))
         """Each entry's weight. The array is empty for a model with no `weight`."""
         self.table = np.zeros(16, np.int32)
         self.first = self.size = 0
-        self._has_arms, self._keys, self._pairs = has_arms, Index(), Index()
+        self._label, self._keys, self._pairs = label, Index(), Index()
 
     @property
     def pairs(self) -> int:
@@ -62,8 +64,8 @@ class Log:
     def labels(self, pairs: Array) -> dict[str, Labels]:
         used, codes = Labels(self._pairs.texts, pairs.astype(np.int32)).used()
         labels = {"key": Labels(self._keys.texts.take(self._pairs.owners[used]), codes)}
-        if self._has_arms:
-            labels["arm"] = Labels(self._pairs.texts.take(used), codes)
+        if self._label:
+            labels[self._label] = Labels(self._pairs.texts.take(used), codes)
         return labels
 
     def compact(self) -> int:
@@ -84,9 +86,9 @@ class Log:
     def _pair(self, labels: dict[str, Labels]) -> Ints:
         keys, codes = labels["key"]
         owners = self._keys.add(keys)
-        if "arm" not in labels:
+        if self._label not in labels:  # Rewards name no arm.
             return self._pairs.add(Texts.nulls(len(owners)), owners)[codes]
-        return self._pairs.add(labels["arm"].spread(), owners[codes])
+        return self._pairs.add(labels[self._label].spread(), owners[codes])
 
     def _index(self, room: int) -> None:
         self.table = lasting(1 << (4 * room // 3 + 16).bit_length(), self.table.dtype)

@@ -1,26 +1,35 @@
 """The open windows of one model in one shard: impressions and rewards in, signed evidence out."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta, Struct
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array
-from priorflow.stream.config.models import JoinSettings
-from priorflow.stream.engine.checkpoints import JoinCheckpoint
 from priorflow.stream.engine.join import matching
 from priorflow.stream.engine.join.log import Log
 from priorflow.stream.engine.join.matching import BUCKETS
 from priorflow.stream.engine.room import Room
-from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
-from priorflow.stream.models.rates import SIGNED
 
 _GROWING = 1024  # A segment takes more entries while it has fewer.
 _CLOSING_BYTES = 50  # of evidence in the shuffle, for each window
 _LARGEST = 1 << 15
 _DELAYS_REMEMBERED = 2000
+
+
+class JoinCheckpoint(Struct, array_like=True):
+    delays: Annotated[list[float], Meta(min_length=BUCKETS, max_length=BUCKETS)]
+    """How many rewards of closed windows had each delay."""
+    curve: Annotated[list[float], Meta(min_length=BUCKETS + 1, max_length=BUCKETS + 1)]
+    tick: int = NEVER
+    """Open impressions have been weighed by `curve`, as of this time."""
+    horizon: int = NEVER
+    """Windows that end before this time are closed."""
+    segments: int = 0
 
 
 @dataclass
@@ -59,10 +68,11 @@ class Windows:
     their windows. Until then a reward that is delivered late can still take a failure back.
     """
 
-    def __init__(self, model: Model, join: JoinSettings, checkpoint: JoinCheckpoint) -> None:
-        self.checkpoint, self._half_life = checkpoint, model.half_life
-        self.window, self._retain = model.window, round(join.retention * SECOND)
-        self.log = Log("arm" in model.LABELS, bool(model.settings.weight))
+    def __init__(self, model: Model) -> None:
+        self.checkpoint = JoinCheckpoint([0.0] * BUCKETS, [0.0] * (BUCKETS + 1))
+        self.window, self._retain = model.window, model.retention
+        self._half_life, self._sent = model.settings.half_life_micros, sorted(model.layout.numbers)
+        self.log = Log(model.cells.label if model.cells else None, bool(model.settings.weight))
         self.segments: list[Segment] = []
         self.tally = np.zeros(2, np.int64)
         """The counts of repeated ids, and of rewards with no impression in their window."""
@@ -126,8 +136,7 @@ class Windows:
         if not sum(map(len, changes)):
             return None
         rows = _joined(changes)
-        names = ("time", *SIGNED, *["weight"] * bool(len(self.log.weights)))
-        return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in names})
+        return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in self._sent})
 
     def expire(self) -> list[Segment]:
         """Drop and return the segments that are past `retain`.

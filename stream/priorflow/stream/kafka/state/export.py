@@ -6,17 +6,20 @@ from contextlib import closing
 import numpy as np
 
 from priorflow.stream.config import Config
-from priorflow.stream.engine import exports
+from priorflow.stream.engine import blocks, exports
 from priorflow.stream.engine.blocks import Block
-from priorflow.stream.engine.checkpoints import JOINED, Control, Feed, TopicPartition
-from priorflow.stream.engine.envelope import Unreadable, unpack
+from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine.envelope import Unreadable
 from priorflow.stream.engine.messages import Fetch
+from priorflow.stream.engine.model_shard import STAGES
 from priorflow.stream.engine.shard import Shard, settle
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.models import Model
+
+_STAGE_FEEDS = {stage.OUTPUT for stage in STAGES}
 
 
 def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
@@ -45,34 +48,35 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
     for name, model in models.items():
         yield exports.header(model, control)
         for shard in shards.values():
-            learner = shard.learners[name]
-            for slots in learner.slices(learner.table.live):
-                yield exports.entries(model, learner.table, slots)
-            if learner.joiner:
-                yield from exports.windows(model, learner.joiner.windows)
+            yield from exports.lines(shard.models[name])
     yield exports.END
 
 
-def _joined(shards: list[Shard], model: str, sender: int, receiver: int) -> int:
-    """Return how many blocks one shard's join has sent to another shard."""
-    intake = shards[sender].checkpoint.models.get(model)
-    return intake.join.sent[receiver] if intake and intake.join else 0
+def _sent(sender: Shard, model: str, feed: str, receiver: int) -> int:
+    """Return how many blocks a stage in one shard has sent to another shard."""
+    checkpoint = sender.checkpoint.models.get(model)
+    return checkpoint.sent[feed][receiver] if checkpoint and feed in checkpoint.sent else 0
 
 
 def _agree(shards: list[Shard]) -> bool:
-    """Tell whether every block that a shard has had from a join is in the sender's checkpoint."""
+    """Tell whether every block that a shard has had from a stage is in the sender's checkpoint."""
     had = [
-        (model, sender, shard.number, sequence)
+        (model, name, sender, shard.number, sequence)
         for shard in shards
-        for model, intake in shard.checkpoint.models.items()
-        for sender, sequence in intake.feeds.get(JOINED, Feed()).sequences.items()
+        for model, checkpoint in shard.checkpoint.models.items()
+        for name, feed in checkpoint.feeds.items()
+        for sender, sequence in feed.sequences.items()
     ] + [
-        (block.model, block.stamps[0].partition, shard.number, block.stamps[0].sequence)
+        (block.model, block.topic, stamp.partition, shard.number, stamp.sequence)
         for shard in shards
         for block in shard.parked
-        if block.topic == JOINED
+        for stamp in block.stamps
     ]
-    return all(number <= _joined(shards, model, one, other) for model, one, other, number in had)
+    return all(
+        sequence <= _sent(shards[sender], model, feed, receiver)
+        for model, feed, sender, receiver, sequence in had
+        if feed in _STAGE_FEEDS
+    )
 
 
 def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:
@@ -80,13 +84,13 @@ def _sent_by(control: Control, shards: list[Shard], fetch: Fetch) -> Fetch:
 
     def sent(block: Block) -> bool:
         stamp, shard = block.stamps[0], fetch.place.partition
-        if block.topic == JOINED:
-            return stamp.sequence <= _joined(shards, block.model, stamp.partition, shard)
+        if block.topic in _STAGE_FEEDS:
+            return stamp.sequence <= _sent(shards[stamp.partition], block.model, block.topic, shard)
         progress = control.get(TopicPartition(block.topic, stamp.partition), {}).get(block.model)
         return progress is not None and stamp.sequence <= progress.sent[shard]
 
     try:
-        keep = [row for row, block in enumerate(unpack(fetch.records.values, Block)) if sent(block)]
+        keep = [row for row, block in enumerate(blocks.read(fetch.records.values)) if sent(block)]
     except Unreadable as error:
         raise error.within(str(fetch.place)) from None
     return fetch.take(np.array(keep, np.int64))

@@ -19,7 +19,7 @@ from priorflow.stream.engine.imports import Exported
 from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.messages import Write
 from priorflow.stream.engine.outbox import shards_of
-from priorflow.stream.engine.shard import KINDS, Shard
+from priorflow.stream.engine.shard import PREFIXES, Shard
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
@@ -27,6 +27,7 @@ from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
 from priorflow.stream.kafka.topics.inputs import identity
 from priorflow.stream.kafka.worker.session import Session, new_transactional_id
 from priorflow.stream.models import Model
+from priorflow.stream.models.families.delayed_rates import OPEN_WINDOWS
 from priorflow.stream.models.model import key_prefix
 
 _TRANSACTION_SECONDS = 120
@@ -55,7 +56,7 @@ def reset_model(config: Config, name: str) -> None:
         keys = {TopicPartition(topics.state, shard.number): Index() for shard in shards}
         for fetch in session.state_reader.scan(list(keys)):
             found = fetch.records.keys
-            own = np.any([found.starts_with(kind + prefix) for kind in KINDS], axis=0)
+            own = np.any([found.starts_with(kind + prefix) for kind in PREFIXES], axis=0)
             keys[fetch.place].add(found.take(own))
         writes = []
         for place, index in keys.items():
@@ -77,7 +78,7 @@ def reset_key(config: Config, model: Model, key: bytes) -> int:
     with _exclusive(config, {model.name: model}) as session:
         count = 0
         for shard in session.tasks.shards.values():
-            table = shard.learners[model.name].table
+            table = shard.models[model.name].table
             slots = table.keys.find(Texts.of([key]))
             table.forget(slots[slots != ABSENT])
             count += int(slots[0] != ABSENT)
@@ -92,7 +93,7 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
         extents = session.admin.extents(session.watch.refresh().places)
         stands = identity(session.side_reader, extents)
         changed, sequels = Control(), {}
-        for model, positions, tables, _ in exported.values():
+        for model, positions, tables, *_ in exported.values():
             if model.settings.join:
                 _reopen(session, control, exported[model.name])
             for table in tables:
@@ -123,9 +124,9 @@ def load(config: Config, exported: dict[str, Exported]) -> dict[str, Sequel]:
                 for place, at in same.items():
                     old = control.setdefault(place, {}).get(model.name)
                     sent = old.sent if old else [0] * len(shards)
-                    own[place] = Progress(model.meaning, at.topic_id, 0, at.offset, sent)
+                    own[place] = Progress(model.state_fingerprint, at.topic_id, 0, at.offset, sent)
             for place, progress in own.items():
-                progress.counted, progress.time_format = True, model.time_format
+                progress.counted, progress.fingerprint = True, model.state_fingerprint
                 changed[place] = control[place]
                 changed[place][model.name] = progress
         _commit(session, [Write(config.topics.control, 0, changed.records())])
@@ -145,19 +146,18 @@ def _reopen(session: Session, control: Control, exported: Exported) -> None:
             f"export's.\nEmpty it first with `priorflow state reset -c CONFIG {model.name}`."
         )
     for table in exported.tables:
-        rates = table.cells.rows if table.cells else table.rows
-        rates["pending"] = rates["waiting"] = 0
+        table.leaves[OPEN_WINDOWS][:] = OPEN_WINDOWS.blank
     for events, horizon in exported.windows:
         for number, part in groups(shards_of(model, events, len(shards))):
-            learner = shards[TopicPartition(session.config.topics.shuffle, number)].learners[
-                model.name
-            ]
-            cast(Joiner, learner.joiner).windows.reopen(events.take(part), horizon)
+            shard = shards[TopicPartition(session.config.topics.shuffle, number)]
+            cast(Joiner, shard.models[model.name].stages[0]).windows.reopen(
+                events.take(part), horizon
+            )
 
 
 def _replace(shard: Shard, model: Model, records: Records) -> None:
-    table = shard.learners[model.name].table
-    key_records.load(table, records)
+    table = shard.models[model.name].table
+    key_records.load(model, table, records)
     slots = table.slots(records.keys)
     model.prepare(table, slots)
     table.changed[slots] = True

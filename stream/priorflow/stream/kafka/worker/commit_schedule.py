@@ -3,7 +3,7 @@
 import math
 
 from priorflow.stream.config.service import KafkaSettings
-from priorflow.stream.engine.tasks import Stage
+from priorflow.stream.engine.tasks import Side
 
 _STAGGER = 0.4  # of an interval: time enough for the sources' blocks to come back
 
@@ -19,22 +19,22 @@ class CommitSchedule:
     def __init__(self, settings: KafkaSettings) -> None:
         self._interval = settings.commit_interval
         self._longest = max(settings.max_commit_interval, settings.commit_interval)
-        self._began = dict.fromkeys(Stage.BOTH, -math.inf)
+        self._began = dict.fromkeys(Side.BOTH, -math.inf)
         self._ended = -math.inf
 
     @property
     def shards_turn(self) -> float:
-        sources, shards = self._began[Stage.SOURCES], self._began[Stage.SHARDS]
+        sources, shards = self._began[Side.SOURCES], self._began[Side.SHARDS]
         return shards + self._interval if shards > sources else sources + _STAGGER * self._interval
 
-    def due(self, busy: Stage, behind: bool) -> tuple[float, Stage]:
+    def due(self, busy: Side, behind: bool) -> tuple[float, Side]:
         if behind:
-            return self._ended + self._longest, Stage.BOTH
-        sources_turn = self._began[Stage.SOURCES] + self._interval
-        if Stage.SHARDS in busy and (Stage.SOURCES not in busy or self.shards_turn <= sources_turn):
-            return self.shards_turn, Stage.SHARDS
-        return sources_turn, Stage.SOURCES
+            return self._ended + self._longest, Side.BOTH
+        sources_turn = self._began[Side.SOURCES] + self._interval
+        if Side.SHARDS in busy and (Side.SOURCES not in busy or self.shards_turn <= sources_turn):
+            return self.shards_turn, Side.SHARDS
+        return sources_turn, Side.SOURCES
 
-    def committed(self, stage: Stage, began: float, ended: float) -> None:
-        self._began.update(dict.fromkeys(stage, began))
+    def committed(self, side: Side, began: float, ended: float) -> None:
+        self._began.update(dict.fromkeys(side, began))
         self._ended = ended

@@ -7,7 +7,7 @@ import time
 
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.source import Undecodable
-from priorflow.stream.engine.tasks import Stage
+from priorflow.stream.engine.tasks import Side
 from priorflow.stream.kafka.adapter.client import RETRIABLE_ERRORS, describe
 from priorflow.stream.kafka.adapter.reader import Unfetchable
 from priorflow.stream.kafka.topics import inputs
@@ -135,7 +135,7 @@ class Loop:
         self._defer()
         if not tasks.busy:
             return True
-        (due, stage), now = self._due(), time.monotonic()
+        (due, side), now = self._due(), time.monotonic()
         if now < due and not tasks.full:
             if not (self._behind() or scanning):
                 # The shards have no work yet where their blocks are still on the way.
@@ -148,7 +148,7 @@ class Loop:
             return False
         for each in (live, history):
             each.merger.release(clock(), cut=True)
-        self._commit(Stage.BOTH if tasks.full else stage)
+        self._commit(Side.BOTH if tasks.full else side)
         return True
 
     def _follow(self) -> bool:
@@ -179,22 +179,22 @@ class Loop:
     def _behind(self) -> bool:
         return self._live.behind or bool(self._history.reader.positions)
 
-    def _due(self) -> tuple[float, Stage]:
+    def _due(self) -> tuple[float, Side]:
         return self._schedule.due(self._tasks.busy, self._behind())
 
     def _commit_all(self) -> None:
         """Commit all that was read of the inputs. Blocks that do not fit stay in the shuffle."""
         self._tasks.deferring = False
-        self._commit(Stage.BOTH)
+        self._commit(Side.BOTH)
 
-    def _commit(self, stage: Stage) -> None:
+    def _commit(self, side: Side) -> None:
         session, tasks = self._session, self._tasks
         if not tasks.busy:
             return
-        if Stage.SOURCES in stage:
+        if Side.SOURCES in side:
             session.watch.confirm(topic for topic, each in tasks.sources.items() if each.moved)
         began = time.monotonic()
-        commit, writer = tasks.commit(stage), session.writer
+        commit, writer = tasks.commit(side), session.writer
         try:
             session.commit(commit._replace(writes=self._stats.noting(commit.writes)))
         except RETRIABLE_ERRORS:
@@ -203,10 +203,10 @@ class Loop:
             raise
         ended = time.monotonic()
         self._size.committed(commit.size, ended - began, writer.throttled, ended)
-        self._schedule.committed(stage, began, ended)
+        self._schedule.committed(side, began, ended)
         self._stats.committed(tasks, commit.offsets, ended - began)
-        self.accept_loss &= not (self._owning and Stage.SOURCES in stage)
-        if Stage.SHARDS in stage and not tasks.deferring:
+        self.accept_loss &= not (self._owning and Side.SOURCES in side)
+        if Side.SHARDS in side and not tasks.deferring:
             self._flushed = began
         writer.set_timeout(self._size.timeout)
 

@@ -76,7 +76,9 @@ class Session:
             for model in tasks.models.values():
                 model.record_room = room
                 # An output topic that is new, or was made again, gets every key.
-                model.look["output"] = zlib.crc32((found[output].id or output).encode())
+                model.output_fingerprint["output"] = zlib.crc32(
+                    (found[output].id or output).encode()
+                )
             self.writer = stack.enter_context(closing(Writer(kafka, transactional_id, timeout)))
             if tasks.hops > 1:  # A join's rows and checkpoints are large, and mostly zeros.
                 self.writer.compressed = self.config.topics.state
@@ -142,10 +144,10 @@ class Session:
         for shard in shards:
             self._check_whole(shard, earliest[shard.place], latest[shard.place])
             self.tasks.adopt_shard(shard)
-            for learner in shard.learners.values() if self._own.output_lost else ():
-                learner.republish()
+            for each in shard.models.values() if self._own.output_lost else ():
+                each.learner.republish()
         if shards:
-            keys = sum(each.table.count for shard in shards for each in shard.learners.values())
+            keys = sum(each.table.count for shard in shards for each in shard.models.values())
             seconds = time.monotonic() - started
             log.info("restored shards %s: %s keys in %.2f s", numbers, f"{keys:,}", seconds)
 

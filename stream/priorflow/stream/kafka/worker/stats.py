@@ -16,6 +16,7 @@ import msgspec
 
 from priorflow.stream.config import Config
 from priorflow.stream.events.reasons import general
+from priorflow.stream.records import alerts
 
 if TYPE_CHECKING:
     from priorflow.stream.engine.checkpoints import TopicPartition
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 COMMIT_BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, math.inf)
 OUTCOMES = ("counted", "passed_over", "rejected")
-_ALERTS = ("drift", "new_category", "threshold", "recovered", "winner")
 _UNMATCHED = ("repeat", "stray")
 _AWAY_SECONDS = 10
 _STUCK_SECONDS = 600  # Longer than all the waits for Kafka that one round can add up to.
@@ -46,7 +46,7 @@ class WorkerStats:
         joined = [name for name, model in models.items() if model.join]
         read = [(name, topic) for name, model in models.items() for topic in model.paths]
         self.events = Counter({(*pair, outcome): 0 for pair in read for outcome in OUTCOMES})
-        self.alerts = Counter({(name, kind): 0 for name in models for kind in _ALERTS})
+        self.alerts = Counter({(name, kind): 0 for name in models for kind in alerts.types()})
         self.unmatched = Counter({(name, kind): 0 for name in joined for kind in _UNMATCHED})
         self.rejections: Counter[tuple[str, str]] = Counter()
         self.commits, self.commit_seconds = [0] * len(COMMIT_BUCKETS), 0.0
@@ -157,7 +157,7 @@ class WorkerStats:
                 for model, tally in source.take_tallies().items():
                     self._count(model, topic, tally)
             for model in self.pending:
-                for kind, count in zip(_UNMATCHED, tasks.take_unmatched(model), strict=True):
+                for kind, count in tasks.take_dropped(model).items():
                     self.unmatched[model, kind] += count
 
     @property

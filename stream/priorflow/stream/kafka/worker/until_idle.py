@@ -14,8 +14,8 @@ class Finish:
     """Tells when the input up to `ends` is published, by this worker or any other.
 
     First the sources' checkpoints must pass the inputs' ends. Then the shards' offsets must pass
-    the ends that the shuffle has by then. With a join that is repeated once, for the blocks that it
-    sends on. Paused models are left out, and reported at the end.
+    the ends that the shuffle has by then. That is repeated for each stage that sends blocks on,
+    such as a join. Paused models are left out, and reported at the end.
     """
 
     def __init__(self, session: Session, ends: dict[TopicPartition, int]) -> None:
@@ -65,7 +65,7 @@ class Finish:
         stored = self._control.get(place, {})
         return all(
             model.name in stored
-            and stored[model.name].meaning == model.meaning
+            and stored[model.name].fingerprint == model.state_fingerprint
             and stored[model.name].offset >= self._ends[place]
             and (stored[model.name].watermark >= self._watermark or not model.needs_watermarks)
             for model in self._session.tasks.readers(place.topic)

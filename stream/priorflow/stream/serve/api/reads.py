@@ -8,7 +8,6 @@ import msgspec
 from fastapi import FastAPI, Query, Response
 
 from priorflow.stream import limits
-from priorflow.stream.config.models import BinarySettings
 from priorflow.stream.live.parameters import BadArgument, PlainKey, plain_key
 from priorflow.stream.serve.api import schemas
 from priorflow.stream.serve.api.responses import age, answer, unready
@@ -21,6 +20,7 @@ KeyParts = Annotated[list[str] | None, Query(description="Once for each path of 
 
 def add_reads(app: FastAPI, backend: Backend) -> None:
     view, refused = backend.view, {"model": schemas.Error}
+    record = schemas.record_type()
     get = partial(app.get, tags=["read"], responses={"4XX": refused, 503: refused})
 
     def listing(model: str) -> Listing:
@@ -36,13 +36,13 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
             found, parts[0] if parts and isinstance(found.settings.key, str) else parts
         )
 
-    @get("/v1/models/{model}/posterior", response_model=schemas.Record)
+    @get("/v1/models/{model}/posterior", response_model=record)
     async def posterior(model: str, key: KeyParts = None) -> Response:
         """A key's record. A key not yet seen gets the prior, with `n` 0."""
         plain, staleness = key_of(model, key), age(backend.view_freshness)
         return answer(msgspec.Raw(view.record(model, plain)), staleness)
 
-    @get("/v1/models/{model}/posteriors", response_model=schemas.Posteriors)
+    @get("/v1/models/{model}/posteriors", response_model=schemas.page_type(record))
     def posteriors(
         model: str,
         sort: Sort = "key",
@@ -64,7 +64,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
     def course(model: str, key: KeyParts = None) -> Response:
         """Where a binary model's key has been lately, oldest first."""
         encoded = msgspec.json.encode(key_of(model, key))
-        if not isinstance(view.config.models[model], BinarySettings):
+        if not listing(model).has_rate:
             raise BadArgument("model", f"model {model!r} is not binary, so it has no single rate")
         staleness = age(backend.view_freshness)
         points = [

@@ -4,11 +4,15 @@ Records go out as they were published, and only their description comes from her
 """
 
 from datetime import datetime
+from functools import reduce
+from operator import or_
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
 from priorflow.stream import limits
+from priorflow.stream.models import KINDS
+from priorflow.stream.records import alerts, schema
 from priorflow.stream.serve.listing.listing import Sort
 
 # The view checks these by the rules for events, so pydantic only describes them.
@@ -66,7 +70,7 @@ class Reason(BaseModel):
 
 class ModelSummary(BaseModel):
     name: str
-    kind: Literal["binary", "categorical", "bandit"]
+    kind: str = Field(examples=list(KINDS))
     topic: str
     key: str | list[str] | None = Field(description="The path or paths of its key.")
     rewards: str | None = Field(description="The topic of its join.")
@@ -87,60 +91,32 @@ class Models(BaseModel):
     models: list[ModelSummary]
 
 
-class Estimate(BaseModel):
-    alpha: float
-    probability: float
-    variance: float
-    predictive_variance: float
-    interval: tuple[float, float]
-    ml: float | None
-    map: float | None
+def record_type() -> Any:
+    """Return the type of a record of any kind, built from the kinds' schemas."""
+    made: dict[str, Any] = {}
 
+    def make(name: str, members: list[schema.Field]) -> Any:
+        typed: Any = {
+            each.name: (each.type, Field(None if each.optional else ..., description=each.doc))
+            for each in members
+        }
+        return made.setdefault(name, create_model(name, **typed))
 
-class Arm(Estimate):
-    n: int
-    beta: float
-    p_best: float
-    expected_loss: float
-    share: float
-    pending: int
-
-
-class _Keyed(BaseModel):
-    model: str
-    key: str | list[str] | None
-    n: int
-    time: datetime | None
-
-
-class BinaryRecord(Estimate, _Keyed):
-    kind: Literal["binary"]
-    beta: float
-    pending: int | None = None
-
-
-class CategoricalRecord(_Keyed):
-    kind: Literal["categorical"]
-    categories: dict[str, Estimate]
-    unseen: Estimate | None = None
-
-
-class BanditRecord(_Keyed):
-    kind: Literal["bandit"]
-    prior: tuple[float, float]
-    winner: str | None
-    uncounted: int
-    arms: dict[str, Arm]
-
-
-Record = Annotated[BinaryRecord | CategoricalRecord | BanditRecord, Field(discriminator="kind")]
+    records = [
+        make(kind.record.name, kind.record.fields(make, kind=Literal[name]))
+        for name, kind in KINDS.items()
+    ]
+    return Annotated[reduce(or_, records), Field(discriminator="kind")]
 
 
 class Posteriors(BaseModel):
     total: int = Field(description="How many keys match.")
     next: int | None = Field(description="The offset of the next page, if there is one.")
     staleness: Staleness
-    posteriors: list[Record]
+
+
+def page_type(record: Any) -> type[Posteriors]:
+    return create_model("Posteriors", __base__=Posteriors, posteriors=list[record])
 
 
 class Point(BaseModel):
@@ -155,13 +131,14 @@ class Course(BaseModel):
     points: list[Point]
 
 
-class Alert(_Keyed):
+class Alert(BaseModel):
     model_config = ConfigDict(extra="allow")
 
-    type: str = Field(
-        description="A later release may add types.",
-        examples=["drift", "new_category", "threshold", "recovered", "winner"],
-    )
+    model: str
+    key: str | list[str] | None
+    n: int
+    time: datetime | None
+    type: str = Field(description="A later release may add types.", examples=list(alerts.types()))
 
 
 class Alerts(BaseModel):

@@ -11,9 +11,9 @@ import numpy as np
 from priorflow.stream.columns import Array, Ints, Mask, grown
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Records, Texts
-from priorflow.stream.config.models import BinarySettings
 from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import Model
+from priorflow.stream.records.fields import PROBABILITY
 from priorflow.stream.serve.listing.courses import POINT, Courses
 from priorflow.stream.serve.listing.names import Names
 
@@ -48,11 +48,12 @@ class Listing(RecordStore):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        binary = isinstance(model.settings, BinarySettings)
+        self.has_rate = PROBABILITY in model.kind.record
+        """Whether each key has a single rate, and so a course."""
         self.sorts: tuple[Sort, ...] = ("key", "n", "time")
-        self.sorts += ("probability", "lower", "upper") if binary else ()
+        self.sorts += ("probability", "lower", "upper") if self.has_rate else ()
         self._figures: dict[str, Array] = {name: np.zeros(0) for name in self.sorts[1:]}
-        self._names, self._courses = Names(), Courses() if binary else None
+        self._names, self._courses = Names(), Courses() if self.has_rate else None
         self._busy = threading.Lock()
 
     def put(self, records: Records) -> None:
@@ -83,7 +84,7 @@ class Listing(RecordStore):
         return Page(total, self._packing.unpack(packed.take(slice(max(fitting, 1)))))
 
     def course(self, key: bytes) -> Array:
-        """Return the recent points of a binary model's key, which is given as JSON."""
+        """Return the recent points of a key's rate. The key is given as JSON."""
         assert self._courses
         with self._busy:
             slot = int(self._keys.find(Texts.of([key]))[0])

@@ -1,4 +1,4 @@
-// The panel of the selected key. Each kind of model says what goes in it.
+// The panel of the selected key. The fields of its record decide what goes in it.
 
 import { bandit } from "./bandit.js";
 import { binary } from "./binary.js";
@@ -7,9 +7,14 @@ import { showDensities } from "./density-chart.js";
 import { byId, el, facts, name, render, say } from "./dom.js";
 import { count, moment } from "./format.js";
 import { mix } from "./mix.js";
+import { plain } from "./plain.js";
 import { keyName } from "./route.js";
 
-const KINDS = { binary, categorical: mix, bandit };
+function viewOf(record) {
+  if (record.arms) return bandit(record);
+  if (record.categories) return mix(record);
+  return "probability" in record ? binary(record) : plain(record);
+}
 
 function fill({ summary, densities = [], course, alerts, parts }) {
   render(byId("summary"), summary);
@@ -19,7 +24,7 @@ function fill({ summary, densities = [], course, alerts, parts }) {
 }
 
 export function showDetail(model, { record, course, alerts }) {
-  const view = KINDS[record.kind](record);
+  const view = viewOf(record);
   const topics = [model.topic, model.rewards].filter(Boolean);
   const summary = [
     el(

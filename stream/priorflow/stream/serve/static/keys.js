@@ -60,8 +60,9 @@ export function keysQuery(model) {
 
 /** What stands for a key in the list: its rate, likeliest category or leading arm. */
 function leading(record) {
-  if (record.kind === "binary") return [null, record];
-  return (record.kind === "bandit" ? rankedArms : rankedCategories)(record)[0] ?? [];
+  if (record.arms) return rankedArms(record)[0] ?? [];
+  if (record.categories) return rankedCategories(record)[0] ?? [];
+  return "probability" in record ? [null, record] : [];
 }
 
 function row(record, [part, posterior], scale, selected) {

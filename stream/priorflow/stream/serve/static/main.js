@@ -22,7 +22,7 @@ async function readKey(model, key, signal) {
     return {
       record,
       alerts,
-      course: model.kind === "binary" ? await courseOf(record, signal) : null,
+      course: "probability" in record ? await courseOf(record, signal) : null,
     };
   } catch (error) {
     // A link may name a key that this model cannot have. The rest of the page still works.

@@ -1,6 +1,7 @@
 """Columns of numbers and times as pieces of JSON. orjson spells them; a kernel lays them out."""
 
 from collections.abc import Iterable
+from functools import cache
 
 import numpy as np
 import orjson
@@ -8,13 +9,10 @@ import orjson
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Bytes, Ints, Mask, memory
-from priorflow.stream.columns.texts import Texts, concat, view
+from priorflow.stream.columns.texts import Texts, view
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _COMMA, _HOLE = b",@"
-
-POSTERIOR = b'"probability":@,"variance":@,"predictive_variance":@,"interval":[@,@],"ml":@,"map":@'
-"""The template for a summary's fields after `alpha` and `beta`."""
 
 
 def fill(template: bytes, values: Array) -> Texts:
@@ -24,8 +22,7 @@ def fill(template: bytes, values: Array) -> Texts:
     [b'[0.1,null]', b'[1e-9,2.0]']
     """
     items = view(orjson.dumps(np.ascontiguousarray(values).reshape(-1), option=_OPTIONS))
-    pieces = Texts.split(template + b"@", _HOLE)
-    return Texts.cut(*_fill(pieces.data, pieces.starts, pieces.ends, items, len(values)))
+    return Texts.cut(*_fill(*_pieces(template), items, len(values)))
 
 
 def times(micros: Ints) -> Texts:
@@ -49,9 +46,10 @@ def names(listed: Iterable[str]) -> Texts:
     return Texts.of([orjson.dumps(name) for name in listed])
 
 
-def members(labels: Texts, values: Texts, bounds: Ints) -> Texts:
-    """Return the members of a JSON object, without braces, for each run between two bounds."""
-    return concat(b",", labels, b":", values).merged(bounds).trim(1, 0)
+@cache
+def _pieces(template: bytes) -> tuple[Bytes, Ints, Ints]:
+    pieces = Texts.split(template + b"@", _HOLE)
+    return pieces.data, pieces.starts, pieces.ends
 
 
 @kernel

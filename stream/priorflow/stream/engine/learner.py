@@ -1,0 +1,171 @@
+"""The learner is a model's last stage. It holds the keys that hash to its shard."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from priorflow.estimators.distributions.keyed import NEVER
+from priorflow.stream.columns import Ints, Mask, bounds_of
+from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.engine import key_records
+from priorflow.stream.engine.blocks import Block
+from priorflow.stream.engine.room import Room
+from priorflow.stream.engine.stage import Stage
+from priorflow.stream.events.labels import Labels
+from priorflow.stream.models import Model, expiry
+from priorflow.stream.models.events import SUCCESSES, EventBuffer, Events, Layout
+
+_SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
+_REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
+_WIDE = 64  # cells for each key, from which a model counts as wide
+_SWEEPS = 64  # searches for idle keys in each span of `expire_after`
+# About what a commit writes for each of these, beside the text of a key and the rows of state.
+_KEY_BYTES, _CELL_BYTES, _TOMBSTONE_BYTES = 400, 350, 100
+
+
+class Learner(Stage):
+    """A learner applies events to a model's table, and publishes the keys that changed.
+
+    Its chores are to forget idle keys, and to publish all keys again after a change of settings.
+    """
+
+    def __init__(self, model: Model, shard: int, feeds: dict[str, Layout]) -> None:
+        super().__init__(model, shard, feeds)
+        self.table, self.buffer = model.table(), EventBuffer()
+        self._stale = np.zeros(0, np.int64)
+        self._swept, self._reserved = NEVER, 0.0
+
+    @property
+    def republishing(self) -> bool:
+        return self.checkpoint.output_fingerprint != self.model.output_fingerprint
+
+    @property
+    def has_chores(self) -> bool:
+        return self.republishing or self._sweep_due
+
+    @property
+    def records(self) -> int:
+        return self.table.count
+
+    @property
+    def wide(self) -> bool:
+        """Whether its keys take long enough to publish to hold other models up."""
+        return self._width >= _WIDE
+
+    @property
+    def cells(self) -> int:
+        """About how many cells belong to the keys that have events in the buffer."""
+        return self._width * self.buffer.keys
+
+    def restore(self, records: Records) -> None:
+        """Load key records as they are read, since there may be millions."""
+        key_records.load(self.model, self.table, records)
+        if records.values.null.any() or self.table.has_cells:
+            self.table.compact()
+
+    def open(self, stored: dict[bytes, bytes]) -> None:
+        self.table.totals = self.checkpoint.totals
+        if self.republishing:
+            self.republish()
+
+    def republish(self) -> None:
+        """Have the next commits publish every key."""
+        self.checkpoint.output_fingerprint, self._stale = {}, self.table.live
+        self.model.prepare(self.table, self._stale)
+
+    def can_wait(self, block: Block) -> bool:
+        """Tell whether a block is from a join, and has no success."""
+        successes = block.columns.numbers.get(SUCCESSES.name)
+        return bool(
+            self.model.window and successes and not (successes.base or successes.data.strip(b"\0"))
+        )
+
+    def take(self, block: Block, events: Events, room: Room) -> Mask | None:
+        """Cut the block between keys, since a key is published once however many events it has."""
+        keys, codes = events.labels["key"]
+        each, fits = self._key_bytes(events) + 2 * len(keys.data) / len(keys), None
+        if room.used + len(keys) * each > room.size:
+            new = np.cumsum(self.buffer.lacks(keys))
+            if (count := room.fitting(int(new[-1]), each, block.columns.size)) < new[-1]:
+                fits = (new <= count)[codes]
+        if fits is None or fits.any():
+            self.buffer.add(events if fits is None else _with_own_keys(events.take(fits)))
+            reserved, self._reserved = self._reserved, max(self.buffer.keys * each, self._reserved)
+            room.used += self._reserved - reserved
+        return fits
+
+    def learn(self, room: Room) -> list[tuple[int, Records]]:
+        buffer, self.buffer, self._reserved = self.buffer, EventBuffer(), 0
+        if buffer.size:
+            events = buffer.events().by_time()
+            if span := self.model.expire_after:
+                events = expiry.restart(self.table, events, span, self.horizon)
+            self.model.apply(self.table, events)
+        if self._sweep_due:
+            self.sweep(room)
+        if self.republishing:
+            self._republish_some(room)
+        return []
+
+    def sweep(self, room: Room) -> None:
+        """Forget the idle keys, or as many as there is room for."""
+        if self.model.expire_after:
+            idle = expiry.idle(self.table, self.model.expire_after, self.horizon)
+            count = room.reserve(len(idle), _TOMBSTONE_BYTES)
+            self.table.forget(idle[:count])
+            if count == len(idle):
+                self._swept = self.horizon
+            if not len(self._stale):  # It holds slots, which compacting would change.
+                self.table.compact()
+
+    def commit(self) -> Iterator[tuple[Records | None, Records]]:
+        forgotten, changed = self.table.take_changes()
+        for keys in forgotten:
+            tombstones = Records(self.model.message_keys(keys), Texts.nulls(len(keys)))
+            yield tombstones, tombstones
+        for slots in self.slices(changed):
+            keys = self.model.message_keys(self.table.keys.texts.take(slots))
+            posteriors = self.model.records(self.table, slots)
+            yield Records(keys, posteriors), Records(keys, key_records.dump(self.table, slots))
+
+    def slices(self, slots: Ints) -> list[Ints]:
+        if not self.table.has_cells:
+            return [slots[start : start + _SLICE] for start in range(0, len(slots), _SLICE)]
+        numbers = bounds_of(self.table.cells.counts[slots] + 1)[:-1] // _SLICE
+        return np.split(slots, np.flatnonzero(np.diff(numbers)) + 1) if len(slots) else []
+
+    @property
+    def _width(self) -> int:
+        if not self.model.cells:
+            return 0
+        mean = self.table.cells.index.size // max(self.table.keys.size, 1)
+        return max(self.model.cells.listed.size, mean)
+
+    @property
+    def _sweep_due(self) -> bool:
+        span = self.model.expire_after
+        return span is not None and self.horizon > self._swept + span // _SWEEPS
+
+    def _key_bytes(self, events: Events | None = None) -> float:
+        """Estimate what a commit writes for a key. New keys get their cells from these events."""
+        table, cells, width = self.table, self.model.cells, float(self._width)
+        if cells and events:
+            keys = max(self.buffer.keys, len(events.labels["key"].texts))
+            names, count = len(events.labels[cells.label].texts), self.buffer.size + len(events)
+            width = max(width, min(names, count / keys)) if keys > table.count else width
+        cell_bytes = _CELL_BYTES + table.cells.state.row_bytes
+        return _KEY_BYTES + table.state.row_bytes + width * cell_bytes
+
+    def _republish_some(self, room: Room) -> None:
+        most = min(len(self._stale), max(_REPUBLISHED // (self._width + 1), 1))
+        slots, self._stale = np.split(self._stale, [room.reserve(most, self._key_bytes())])
+        self.table.changed[slots[self.table.keys.owners[slots] >= 0]] = True
+        if not len(self._stale):
+            self.checkpoint.output_fingerprint = dict(self.model.output_fingerprint)
+
+
+def _with_own_keys(events: Events) -> Events:
+    """Take the keys that none of the events has out of their dictionary."""
+    used, codes = events.labels["key"].used()
+    events.labels["key"] = Labels(events.labels["key"].texts.take(used), codes)
+    return events

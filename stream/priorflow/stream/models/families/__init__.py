@@ -1,0 +1,1 @@
+"""A family keeps the evidence of one kind of likelihood, and summarises its posterior."""

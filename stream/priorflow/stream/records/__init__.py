@@ -1,0 +1,1 @@
+"""The published records: their fields, and how columns of numbers become their JSON."""
