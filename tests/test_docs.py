@@ -16,7 +16,12 @@ from priorflow.stream.config import parse
 from tests.manual import ON_KAFKA, ROOT, Terminal, commands
 from tests.stream.kafka.peer import Peer, results, wait_for
 
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "examples" / "README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 NOT_RUN = {
     r"make |\. \.venv/": "make sets up the environment that these tests run in",
     r"pytest ": "those tests are in this run already",

@@ -1,6 +1,11 @@
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
 import pytest
 
 pytest.register_assert_rewrite("tests.stream.kafka.service")
+collect_ignore = ["models/outside"]  # Importing it would register its kind for every test.
 
 
 @pytest.fixture
@@ -18,3 +23,16 @@ def registry():
     mock = MockRegistry()
     yield mock
     mock.close()
+
+
+@pytest.fixture
+def outside_kind(monkeypatch):
+    """The package with the kind `poisson` is installed for the length of a test."""
+    from priorflow.stream.config.models import SETTINGS
+    from priorflow.stream.models import KINDS
+    from priorflow.stream.models.parts import Part
+
+    monkeypatch.syspath_prepend(Path(__file__).with_name("models") / "outside")
+    with patch.dict(SETTINGS), patch.dict(KINDS), patch.dict(Part.KNOWN):
+        yield
+    sys.modules.pop("poisson", None)

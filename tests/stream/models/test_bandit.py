@@ -179,7 +179,9 @@ def test_the_alert_does_not_depend_on_the_commits():
         pieces.send(events[start : start + 70])
     assert pieces.alerts == whole.alerts
     assert len(whole.alerts) == 3
-    first = np.datetime64(START + 3 * (whole.alerts[0]["n"] - 1), "s")
+    first = np.datetime64(
+        START + 3 * (whole.alerts[0]["n"] - 1) + int(whole.alerts[0]["key"][1]), "s"
+    )
     assert whole.alerts[0]["time"] == f"{first}Z"
 
 
