@@ -6,7 +6,7 @@ import pytest
 
 from priorflow.stream.config import load
 from priorflow.stream.errors import UsageError
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.labels import labels
 
 TOP = 'name = "shop"\n'
@@ -59,7 +59,7 @@ def test_numbers_and_booleans_name_categories_as_events_do(read):
 
 def test_a_listed_number_takes_the_events_that_have_it(read):
     model = read(CATEGORICAL + "categories = [0.00001, 1e-7, 1e23, 0.5]").models["ctr"]
-    spelt = labels(Column([0.00001, 1e-7, 1e23, 0.5])).spread()
+    spelt = labels(Column.of([0.00001, 1e-7, 1e23, 0.5])).spread()
     assert model.categories == list(map(json.loads, spelt))
 
 

@@ -108,15 +108,11 @@ def sent(name, paths):
         return [JsonDecoder(paths).decode(events) for events in file.events(paths)]
 
 
-def cells(column):
-    return column.values if column.codes is None else [column.values[c] for c in column.codes]
-
-
 def rows(name, paths):
     """Each row's values by its line, or the reason why it has none."""
     found = {}
     for batch in batches(name, paths):
-        columns = [cells(batch.columns[path]) for path in paths]
+        columns = [batch.columns[path].values for path in paths]
         for row, line in enumerate(batch.positions.tolist()):
             assert line > next(reversed(found), 0)
             found[line] = batch.unreadable.get(row) or [column[row] for column in columns]
@@ -219,7 +215,7 @@ def test_a_bad_row_is_rejected_and_its_neighbours_count(write):
     assert all("quote" in found[line] for line in (5, 8, 11))
     assert batches(name, ["a"])[0].payload(3) == b'4,"open'
 
-    arrived = [(row in bad, a) for c, bad in sent(name, ["a"]) for row, a in enumerate(c["a"][0])]
+    arrived = [(row in bad, a) for c, bad in sent(name, ["a"]) for row, a in enumerate(c["a"].values)]
     assert arrived == [(line not in good, good.get(line)) for line in range(2, 13)]
 
 
@@ -317,7 +313,7 @@ def test_parquet_types_read_as_json_would_have_them(write):
     # A worker's decoder empties lists, since no rule looks inside one.
     for columns, tags in ((batch.columns, ["x"]), (sent(name, paths)[0][0], [])):
         expected[paths.index("tags")] = tags
-        assert [cells(columns[path]) for path in paths[:-2]] == [[v, None] for v in expected]
+        assert [columns[path].values for path in paths[:-2]] == [[v, None] for v in expected]
         assert times(columns["ts"])[0] == moment.timestamp() * 1e6
         assert times(columns["day"])[0] == (moment.timestamp() - 36_000) * 1e6
     assert json.loads(batch.payload(0))["id"] == 9007199254740993

@@ -405,7 +405,7 @@ def test_a_message_key_with_a_schema_is_its_value(registry):
         b"plain",
     ]
     column = batch(registry, ["$key"], [b"{}"] * len(keys), keys).columns["$key"]
-    assert [column.values[code] for code in column.codes] == ["a", 7, "a", [], "plain"]
+    assert column.values == ["a", 7, "a", [], "plain"]
 
 
 def test_many_keys_that_name_one_unknown_id_cost_one_search(registry):

@@ -9,7 +9,8 @@ import pytest
 
 from priorflow.stream import limits
 from priorflow.stream.events import values
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.labels import labels
 from priorflow.stream.events.reading import Reading
 from priorflow.stream.events.times import SECOND, times
@@ -20,24 +21,24 @@ NOW = MARCH * SECOND
 
 def reading(*items):
     lines = np.arange(1, len(items) + 1)
-    return Reading(Batch("f", None, lines, {"a": Column(list(items))}, bytes), lines - 1)
+    return Reading(Batch("f", None, lines, {"a": Column.of(list(items))}, bytes), lines - 1)
 
 
 def keys(*items):
-    return [json.loads(text) if text else None for text in labels(Column(list(items))).spread()]
+    return [json.loads(text) if text else None for text in labels(Column.of(list(items))).spread()]
 
 
 def test_yes_no_and_nothing_else():
     yes = [True, 1, 1.0, "true", "T", " Yes ", "y", "ON", "1", "1.0"]
     no = [False, 0, 0.0, "FALSE", "f", "no", "N", " off", "0", "0.0"]
     neither = [2, -1, 0.5, "maybe", math.nan, None, "", [], [1], {"a": 1}]
-    found = values.outcomes(Column(yes + no + neither))
+    found = values.outcomes(Column.of(yes + no + neither))
     assert found.tolist() == [1] * 10 + [0] * 10 + [values.NEITHER] * 10
 
 
 @pytest.mark.parametrize("bad", [True, None, "", "x", "1_0", "nan", "inf", "1,5", [1], 10**400])
 def test_numbers_may_come_as_text(bad):
-    found = values.numbers(Column([2, 2.5, "2.5", "-1e3", bad]))
+    found = values.numbers(Column.of([2, 2.5, "2.5", "-1e3", bad]))
     np.testing.assert_array_equal(found, [2, 2.5, 2.5, -1000, np.nan])
 
 
@@ -69,7 +70,7 @@ def test_integer_keys_keep_all_their_digits():
     ],
 )
 def test_matches(match, fitting, others):
-    found = values.matches(Column(fitting + others), match)
+    found = values.matches(Column.of(fitting + others), match)
     assert found.tolist() == [True] * len(fitting) + [False] * len(others)
 
 
@@ -81,15 +82,15 @@ def test_every_spelling_of_one_moment():
         MARCH, float(MARCH), str(MARCH), MARCH * 10**3, MARCH * 10**6, MARCH * 10**9,
     ]  # fmt: skip
     for order in (spellings, spellings[::-1]):
-        assert times(Column(order)).tolist() == [NOW] * len(spellings)
+        assert times(Column.of(order)).tolist() == [NOW] * len(spellings)
 
 
 def test_an_ambiguous_time_needs_a_format():
     read = reading("01/03/2026", "02/03/2026", "20260301", 20260301, "1.3.2026", 46082, True)
     read.times("a", None, NOW)
     assert [("time_format" in read.reasons[row]) for row in range(7)] == [True] * 7
-    assert times(Column(["01/03/2026"]), "%d/%m/%Y").tolist() == [NOW]
-    assert times(Column(["20260301", 20260301]), "%Y%m%d").tolist() == [NOW, NOW]
+    assert times(Column.of(["01/03/2026"]), "%d/%m/%Y").tolist() == [NOW]
+    assert times(Column.of(["20260301", 20260301]), "%Y%m%d").tolist() == [NOW, NOW]
 
 
 def test_a_fast_clock_counts_as_now_and_a_wild_one_is_rejected():
@@ -127,7 +128,7 @@ def test_many_times_at_once_read_as_they_do_one_by_one(zone, odd):
     values = [spelling + zone for spelling in spellings]
     moments = [datetime.fromisoformat(text + ("" if zone else "Z")) for text in values]
     expected = [round(moment.timestamp() * 1e6) for moment in moments] * 1000
-    assert times(Column(values * 1000)).tolist() == expected
-    found = times(Column([*values * 1000, odd]))
+    assert times(Column.of(values * 1000)).tolist() == expected
+    found = times(Column.of([*values * 1000, odd]))
     assert found[:-1].tolist() == expected
-    np.testing.assert_equal(found[-1], times(Column([odd]))[0])
+    np.testing.assert_equal(found[-1], times(Column.of([odd]))[0])

@@ -84,6 +84,10 @@ class Texts:
     def take(self, rows: Array | slice) -> "Texts":
         return Texts(self.data, self.starts[rows], self.ends[rows])
 
+    def only(self, rows: Mask) -> "Texts":
+        """Return the texts with all but the marked rows made empty."""
+        return Texts(self.data, self.starts, np.where(rows, self.ends, self.starts))
+
     def trim(self, front: int, back: int) -> "Texts":
         """Return the texts without their first `front` and last `back` bytes."""
         return Texts(self.data, self.starts + front, self.ends - back)

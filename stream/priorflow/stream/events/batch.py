@@ -1,46 +1,12 @@
-"""Events as they were read: a column of untyped values for each path."""
+"""Events as they were read: a column for each path."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from priorflow.stream import limits
-from priorflow.stream.columns import Array, Ints
-
-
-class Column(NamedTuple):
-    """Values as JSON has them, with None where the field is missing.
-
-    With `codes`, row `i` holds `values[codes[i]]`, so that a rule reads each value only once.
-    """
-
-    values: list[Any]
-    codes: Array | None = None
-    numerals: list[Any] | None = None
-    """The values to use where a number is wanted, if they differ: "1.5" for a file's "1,5"."""
-
-    @property
-    def numeric(self) -> "Column":
-        return Column(self.numerals or self.values, self.codes)
-
-    def take(self, rows: Ints) -> "Column":
-        if self.codes is None and self.numerals is None:
-            if len(rows) and (np.diff(rows) == 1).all():
-                return Column(self.values[rows[0] : rows[-1] + 1])
-            return Column(list(map(self.values.__getitem__, rows.tolist())))
-        return self._replace(codes=rows if self.codes is None else self.codes[rows])
-
-    def pick(self, rows: Ints) -> "Column":
-        """Return these rows as `take` does, but without the other rows' values."""
-        places = rows if self.codes is None else self.codes[rows]
-        numerals = self.numerals and Column(self.numerals).take(places).values
-        return Column(Column(self.values).take(places).values, None, numerals)
-
-    def spread(self, results: Array) -> Array:
-        """Turn one result for each of `values` into one result for each row."""
-        return results if self.codes is None else results[self.codes]
+from priorflow.stream.columns import Ints
+from priorflow.stream.events.column import Column
 
 
 @dataclass

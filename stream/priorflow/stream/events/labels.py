@@ -1,18 +1,14 @@
 """Keys and categories. They travel as JSON strings, quotes and all, as the output needs them."""
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
-from priorflow.stream.columns import Array, Bytes, Ints, memory
-from priorflow.stream.columns.texts import Texts
+from priorflow.stream.columns import Array, Ints
+from priorflow.stream.columns.texts import Texts, chain, concat
 from priorflow.stream.config.types import text_of
-from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import encode_lines
-
-_QUOTE, _MINUS, _ZERO, _NINE, _T, _F = b'"-09tf'
+from priorflow.stream.events.column import DECIMAL, TEXT, UNUSUAL, Column, decoded, typed
 
 
 class Labels(NamedTuple):
@@ -39,47 +35,20 @@ class Labels(NamedTuple):
 def labels(column: Column) -> Labels:
     """Return a column's values as JSON strings. Null, "", a list or an object gives an empty text.
 
-    >>> list(labels(Column([7, 7.0, "7", True, "é", None])).texts)
+    >>> list(labels(Column.of([7, 7.0, "7", True, "é", None])).texts)
     [b'"7"', b'"7"', b'"7"', b'"true"', b'"\\xc3\\xa9"', b'']
     """
-    texts = _quoted(column.values)
-    odd = np.flatnonzero(texts.sizes == 0).tolist()
-    if floats := [row for row in odd if _is_float(column.values[row])]:
-        values = column.values.copy()
-        for row in floats:
-            values[row] = text_of(values[row])
-        texts = _quoted(values)
+    texts, (types, _) = column.texts, typed(column.texts)
+    if (types != TEXT).any():
+        floats = np.flatnonzero((types == DECIMAL) | (types == UNUSUAL))
+        if len(floats):
+            order = np.arange(len(texts))
+            order[floats] = np.arange(len(floats)) + len(texts)
+            respelled = Column.of(map(text_of, decoded(texts.take(floats))))
+            texts = chain([texts, respelled.texts]).take(order)
+        quotes = Texts(b'"', np.zeros_like(texts.starts), (types < DECIMAL).astype(np.int64))
+        texts = concat(quotes, texts.only(types <= TEXT), quotes)
     return Labels.each(texts) if column.codes is None else Labels(texts, column.codes)
-
-
-def _is_float(value: Any) -> bool:
-    return isinstance(value, float) and math.isfinite(value)
-
-
-def _quoted(values: list[Any]) -> Texts:
-    tokens = Texts.split(encode_lines(values))
-    return Texts.cut(*_quote(tokens.data, tokens.starts, tokens.ends))
-
-
-@kernel
-def _quote(data: Bytes, starts: Ints, ends: Ints) -> tuple[Bytes, Ints]:
-    """Keep strings, put quotes round integers and booleans, and drop the rest."""
-    out, bounds = np.empty(len(data) + len(starts), np.uint8), np.empty(len(starts) + 1, np.int64)
-    at = bounds[0] = 0
-    for row in range(len(starts)):
-        start, size = starts[row], ends[row] - starts[row]
-        if data[start] == _QUOTE:
-            start, size = start + 1, size - 2
-        elif data[start] != _T and data[start] != _F:
-            for i in range(start + (data[start] == _MINUS), ends[row]):
-                if not _ZERO <= data[i] <= _NINE:
-                    size = 0
-        if size:
-            out[at] = out[at + size + 1] = _QUOTE
-            memory.copy(out, at + 1, data, start, size)
-            at += size + 2
-        bounds[row + 1] = at
-    return out, bounds
 
 
 @kernel

@@ -10,7 +10,8 @@ from priorflow.stream.columns import Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config.models import MESSAGE_KEY
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.framed.refusals import NO_REGISTRY, foreign_framing, refusal
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.payloads import JsonDecoder
@@ -59,7 +60,7 @@ class MessageDecoder:
         if self._keyed:
             distinct = Index()
             codes = distinct.add(records.keys)
-            columns[MESSAGE_KEY] = Column([self._key(topic, key) for key in distinct.texts], codes)
+            columns[MESSAGE_KEY] = Column.of([self._key(topic, k) for k in distinct.texts], codes)
         self._unfinished = None
         payload = records.values.__getitem__
         return Batch(topic, partition, offsets, columns, payload, unreadable, timestamps)

@@ -1,11 +1,11 @@
-"""JSON payloads to columns. Only the fields that some model names become Python objects."""
+"""JSON payloads to columns. The fields that models name keep their text, and the rest are skipped."""
 
 import io
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, TypedDict
 
 import msgspec
@@ -13,9 +13,12 @@ import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import NESTED, UNUSUAL, Column, encode_lines, typed
+from priorflow.stream.events.paths import find, routes
 
 Tree = dict[str, "Tree"]
+Decoded = tuple[dict[str, Column], dict[int, str]]
+"""A column for each path, and the reason for each row that could not be read."""
 
 NOT_UTF8 = "the payload is not UTF-8 text"
 NUMERALS = "$numbers"
@@ -25,6 +28,8 @@ _NO_OBJECT = "the payload is not a JSON object"
 _DIGITS = "the payload holds a number with too many digits"
 _OPEN, _CLOSE = b"{}"
 _SCALAR = str | int | float | bool | None
+_VALUE: Any = msgspec.defstruct("AnyObject", [], gc=False) | list[None] | _SCALAR
+_decode_values = msgspec.json.Decoder(_VALUE).decode_lines
 _AS_IS = ()  # for a path that NUMERALS lacks, since null there is a number in doubt
 _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of objects
 
@@ -32,10 +37,11 @@ _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of
 class JsonDecoder:
     """Decodes JSON payloads into a column for each dotted path.
 
-    The paths are compiled into a msgspec struct, so all other fields are skipped without becoming
-    Python objects. A batch is first decoded in one call. If any payload is bad, they are decoded
-    one by one, and each that msgspec refuses gets a second try with a lenient parser before it is
-    given a reason.
+    The paths are compiled into a msgspec struct, which skips all other fields and takes the wanted
+    ones as `Raw` text. A batch is first decoded in one call. If any payload is bad, they are
+    decoded one by one, and each that msgspec refuses gets a second try with a lenient parser before
+    it is given a reason. If a `Raw` text turns out to be bad, a struct that checks its values reads
+    the batch again, to find the row.
 
     >>> columns, unreadable = JsonDecoder(["a.b"]).decode(Texts.of([b'{"a": {"b": 1}}', b"[]"]))
     >>> columns["a.b"].values, unreadable
@@ -45,61 +51,44 @@ class JsonDecoder:
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = sorted(set(paths))
         self._tree: Tree = {NUMERALS: {path: {} for path in self._paths}}
-        for path in self._paths:
-            self._tree.setdefault(path, {})
+        for names in (names for path in self._paths for names in routes(path)):
             branch = self._tree
-            for name in path.split("."):
+            for name in names:
                 branch = branch.setdefault(name, {})
-        self._event, self._outline = _struct(self._tree), _outline(self._tree)
-        self._decoder = msgspec.json.Decoder(self._event)
+        self._event, self._outline = _struct(self._tree, _VALUE), _outline(self._tree)
+        self._checked = msgspec.json.Decoder(self._event)
+        self._raw = msgspec.json.Decoder(_struct(self._tree, msgspec.Raw))
 
-    def decode(self, payloads: Texts) -> tuple[dict[str, Column], dict[int, str]]:
-        """Return a column for each path, and the reason for each row that could not be read."""
+    def decode(self, payloads: Texts) -> Decoded:
         long = payloads.sizes > limits.PAYLOAD_BYTES
         if long.any():
-            payloads = Texts(payloads.data, payloads.starts, np.where(long, 0, payloads.ends))
-        lines = payloads.as_lines().tobytes()
-        events = self._together(payloads, lines)
-        events, unreadable = (events, {}) if events else self._one_by_one(payloads, lines)
-        for row in np.flatnonzero(long).tolist():
-            unreadable[row] = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
-        columns = {path: Column(self._column(events, path)) for path in self._paths}
-        if NUMERALS[0].encode() in lines and any(tables := self._column(events, NUMERALS)):
-            for path in self._paths:
-                attribute = _attribute(self._tree[NUMERALS], path)
-                columns[path] = _with_numerals(columns[path], attribute, tables)
+            columns, unreadable = self.decode(payloads.only(~long))
+            reason = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
+            return columns, unreadable | dict.fromkeys(np.flatnonzero(long).tolist(), reason)
+        with suppress(ValueError, RecursionError):
+            return self._decode(self._raw, payloads)
+        return self._decode(self._checked, payloads)
+
+    def _decode(self, decoder: msgspec.json.Decoder[Any], payloads: Texts) -> Decoded:
+        lines, unreadable = payloads.as_lines().tobytes(), {}
+
+        def again(row: int) -> Any:
+            event, reason = self._lenient(payloads[row])
+            if reason:
+                unreadable[row] = reason
+            return event
+
+        events = _together(decoder, payloads, lines)
+        events = events or collect(map(decoder.decode, io.BytesIO(lines)), len(payloads), again)
+        numbered = NUMERALS[0].encode() in lines and any(tables := _follow(events, [NUMERALS]))
+        columns = {}
+        for path in self._paths:
+            values, numerals = find(events, path, _follow), None
+            if numbered:
+                given = zip(_follow(tables, [path], _AS_IS), values, strict=True)
+                numerals = _texts([value if new is _AS_IS else new for new, value in given])
+            columns[path] = Column(_texts(values), None, numerals)
         return columns, unreadable
-
-    def _together(self, payloads: Texts, lines: bytes) -> list[Any] | None:
-        """Decode all the payloads in one call, or return None unless each is one good event.
-
-        The payloads are joined with line feeds, which msgspec treats as any other space. So one
-        payload could hold two events, or one event could span two payloads. The second cannot
-        happen if each payload starts with `{` and ends with `}`, since no JSON value holds `}`, a
-        line feed and `{` in a row. The first is ruled out if as many events come out as payloads
-        went in.
-        """
-        data, starts, ends = payloads.data, payloads.starts, payloads.ends
-        if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
-            with suppress(ValueError, RecursionError):
-                events: list[Any] = self._decoder.decode_lines(lines)
-                return events if len(events) == len(payloads) else None
-        return None
-
-    def _one_by_one(self, payloads: Texts, lines: bytes) -> tuple[list[Any], dict[int, str]]:
-        events: list[Any] = []
-        unreadable = {}
-        # After an error, `extend` has kept the earlier events and `decoded` goes on with the next.
-        decoded = map(self._decoder.decode, io.BytesIO(lines))
-        while len(events) < len(payloads):
-            try:
-                events.extend(decoded)
-            except (ValueError, RecursionError):
-                event, reason = self._lenient(payloads[len(events)])
-                if reason:
-                    unreadable[len(events)] = reason
-                events.append(event)
-        return events, unreadable
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
         """Decode a payload that msgspec refused, and return the event and any reason to reject it.
@@ -114,7 +103,7 @@ class JsonDecoder:
             else:
                 outline = msgspec.convert(json.loads(text), self._outline)
             event = msgspec.convert(msgspec.to_builtins(outline), self._event)
-            msgspec.json.encode(event)
+            self._checked.decode(msgspec.json.encode(event))
         except UnicodeError:
             reason = NOT_UTF8
         except msgspec.ValidationError:
@@ -131,57 +120,77 @@ class JsonDecoder:
             return event, None
         return self._event(), reason
 
-    def _column(self, events: list[Any], path: str) -> list[Any]:
-        whole = _picker(_attribute(self._tree, path))(events)
-        if "." not in path:
-            return whole
-        attributes, branch = [], self._tree
-        for name in path.split("."):
-            attributes.append(_attribute(branch, name))
-            branch = branch[name]
-        try:
-            nested = _picker(".".join(attributes))(events)
-        except AttributeError:  # Some event has no object on the way.
-            nested = events
-            for attribute in attributes:
-                nested = list(map(getattr, nested, repeat(attribute), repeat(None)))
-        if whole.count(None) == len(whole):
-            return nested
-        return [inner if top is None else top for top, inner in zip(whole, nested, strict=True)]
 
+def _together(decoder: msgspec.json.Decoder[Any], payloads: Texts, lines: bytes) -> list[Any]:
+    """Decode all the payloads in one call, or return no events unless each is one good event.
 
-def _with_numerals(column: Column, attribute: str, tables: list[Any]) -> Column:
-    given = map(getattr, tables, repeat(attribute), repeat(_AS_IS))
-    numerals = [
-        value if numeral is _AS_IS else numeral
-        for numeral, value in zip(given, column.values, strict=True)
-    ]
-    return Column(column.values, None, numerals)
-
-
-def _attribute(tree: Tree, name: str) -> str:
-    return f"f{list(tree).index(name)}"
-
-
-@cache
-def _picker(attribute: str) -> Callable[[list[Any]], list[Any]]:
-    """Compile a function that reads one attribute of every event, twice as fast as `attrgetter`.
-
-    The name comes from `_attribute` and never from a user, so `eval` is safe.
+    The payloads are joined with line feeds, which msgspec treats as any other space. So one payload
+    could hold two events, or one event could span two payloads. The second cannot happen if each
+    payload starts with `{` and ends with `}`, since no JSON value holds `}`, a line feed and `{` in
+    a row. The first is ruled out if as many events come out as payloads went in.
     """
-    return eval(f"lambda events: [event.{attribute} for event in events]")  # type: ignore[no-any-return]
+    data, starts, ends = payloads.data, payloads.starts, payloads.ends
+    if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
+        with suppress(ValueError, RecursionError):
+            events = decoder.decode_lines(lines)
+            return events if len(events) == len(payloads) else []
+    return []
 
 
-def _struct(tree: Tree, absent: Any = None) -> Any:
-    """Build a struct type that keeps only the fields in `tree`, and refuses lists of values there.
+def collect(
+    results: Iterator[Any],
+    count: int,
+    instead: Callable[[int], Any],
+    errors: tuple[type[Exception], ...] = (ValueError, RecursionError),
+) -> list[Any]:
+    """Return the `count` results of a `map`, with `instead(row)` for each that raises an error."""
+    events: list[Any] = []
+    while len(events) < count:
+        try:
+            events.extend(results)  # It keeps the earlier events, and `map` goes on with the next.
+        except errors:
+            events.append(instead(len(events)))
+    return events
+
+
+def _texts(values: list[Any]) -> Texts:
+    """Return `Raw` values as a column's texts, or raise `ValueError` if one is not valid.
+
+    msgspec has checked only their syntax. Those that could be spelled another way are decoded.
+    """
+    lines = encode_lines(values)
+    lines.decode()
+    texts = Texts.split(lines)
+    types, _ = typed(texts)
+    if b"\\" in lines or ((types == UNUSUAL) | (types == NESTED)).any():
+        return Column.of(_decode_values(lines)).texts
+    return texts
+
+
+def _follow(events: list[Any], names: list[str], absent: Any = None) -> list[Any]:
+    """Return the nested field at `names` in each struct."""
+    attributes = list(map(_attribute, names))
+    with suppress(AttributeError):  # Some event has no object on the way.
+        return list(map(attrgetter(".".join(attributes)), events))
+    for attribute in attributes:
+        events = list(map(getattr, events, repeat(attribute), repeat(absent)))
+    return events
+
+
+def _attribute(name: str) -> str:
+    return f"f{name.encode().hex()}"
+
+
+def _struct(tree: Tree, leaf: Any, absent: Any = None) -> Any:
+    """Build a struct type that keeps only the fields in `tree`, and refuses lists on the way.
 
     No rule looks inside a list or an object, whose items take forty times their text in memory.
     """
     fields = []
     for name, branch in tree.items():
-        inner = _struct(branch, _AS_IS if name == NUMERALS else None)
-        fields.append((_attribute(tree, name), inner | list[None] | _SCALAR, absent))
-    names = {_attribute(tree, name): name for name in tree}
+        inner = _struct(branch, leaf, _AS_IS if name == NUMERALS else None) | list[None] | _SCALAR
+        fields.append((_attribute(name), inner if branch else leaf, absent))
+    names = {_attribute(name): name for name in tree}
     return msgspec.defstruct("Event", fields, rename=names, gc=False)
 
 

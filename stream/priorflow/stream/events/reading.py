@@ -4,9 +4,9 @@ import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Floats, Ints, Mask
-from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events import values
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.labels import Labels, labels
 from priorflow.stream.events.times import SECOND, times
 
@@ -47,7 +47,7 @@ class Reading:
             self.reasons.update(dict.fromkeys(rows.tolist(), f"the Kafka timestamp {why}"))
             return
         reasons = (f'field "{path}" {why}', f'field "{path}" is missing or empty')
-        absent = values.missing(self.batch.columns[path].take(rows))
+        absent = values.missing(self.batch.columns[path].pick(rows))
         self.reasons.update(zip(rows.tolist(), (reasons[a] for a in absent.tolist()), strict=True))
 
     def labels(self, path: str, limit: int) -> Labels:
@@ -57,7 +57,7 @@ class Reading:
             long = sizes > limit + 2
             self.refuse((sizes == 0)[codes], path, "is not text, a number or a boolean")
             self.refuse(long[codes], path, f"is longer than {limit:,} bytes")
-            texts = Texts(texts.data, texts.starts, np.where(long, texts.starts, texts.ends))
+            texts = texts.only(~long)
         return Labels(texts, codes)
 
     def outcomes(self, path: str, success: object = None) -> Array:

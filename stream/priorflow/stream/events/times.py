@@ -10,8 +10,8 @@ import numpy as np
 from priorflow.stream.columns import Floats
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.config.types import text_of
-from priorflow.stream.events.batch import Column
-from priorflow.stream.events.values import encode_lines, number, numbers
+from priorflow.stream.events.column import Column, decoded
+from priorflow.stream.events.values import numbers
 
 SECOND = 1_000_000
 EARLIEST = (datetime(1, 1, 2) - datetime(1970, 1, 1)).total_seconds() * SECOND
@@ -27,50 +27,44 @@ _SCALES = np.array([np.nan, 1e6, 1e3, 1, 1e-3])
 def times(column: Column, time_format: str | None = None) -> Floats:
     """Return each row's time in microseconds, or NaN where its value is not a time.
 
-    >>> times(Column(["1970-01-02", "1970-01-01T01:00:01+01:00", 1e9, "20260301"])).tolist()
+    >>> times(Column.of(["1970-01-02", "1970-01-01T01:00:01+01:00", 1e9, "20260301"])).tolist()
     [86400000000.0, 1000000.0, 1000000000000000.0, nan]
     """
-    values = (column if time_format else column.numeric).values
+    texts = (column if time_format else column.numeric).texts
     if time_format:
-        found = np.array([_formatted(value, time_format) for value in values], np.float64)
+        found = np.array([_formatted(value, time_format) for value in decoded(texts)], np.float64)
     else:
-        found = np.full(len(values), np.nan)
         # A column usually holds one form. Try the first value's, then the other on what is left.
-        numeric = bool(values) and not math.isnan(number(values[0]))
-        for read in (_epochs, _isos) if numeric else (_isos, _epochs):
-            rows = np.flatnonzero(np.isnan(found))
-            if len(rows):
-                whole = Column(values)
-                found[rows] = read(whole if len(rows) == len(values) else whole.take(rows))
+        iso = len(texts) and texts[0][5:6] in (b"-", b"/")
+        first, second = (_isos, _epochs) if iso else (_epochs, _isos)
+        found = first(texts)
+        if len(rows := np.flatnonzero(np.isnan(found))):
+            found[rows] = second(texts.take(rows))
     found[found < EARLIEST] = np.nan
     return column.spread(np.rint(found))
 
 
-def _epochs(column: Column) -> Floats:
-    found = numbers(column)
+def _epochs(texts: Texts) -> Floats:
+    found = numbers(Column(texts))
     return np.asarray(found * _SCALES[np.searchsorted(_FLOORS, found, side="right")])
 
 
-def _isos(column: Column) -> Floats:
-    if len(column.values) >= _BULK and (found := _regular_isos(column.values)) is not None:
+def _isos(texts: Texts) -> Floats:
+    if len(texts) >= _BULK and (found := _regular_isos(texts)) is not None:
         return found
-    return np.fromiter(map(_iso, column.values), np.float64, len(column.values)) * SECOND
+    return np.fromiter(map(_iso, decoded(texts)), np.float64, len(texts)) * SECOND
 
 
-def _regular_isos(values: list[Any]) -> Floats | None:
+def _regular_isos(texts: Texts) -> Floats | None:
     """Parse ISO 8601 times with pyarrow, which is ten times as fast as Python.
 
     Returns None unless all are valid, and either all have a zone or all lack one.
     """
     import pyarrow as pa  # It is slow to import, so small inputs do without it.
 
-    texts = concat(Texts.split(encode_lines(values)).trim(1, 1))
-    buffers = [
-        None,
-        pa.py_buffer(np.append(texts.starts, len(texts.data))),
-        pa.py_buffer(texts.data),
-    ]
-    strings = pa.Array.from_buffers(pa.large_string(), len(texts), buffers)
+    bare = concat(texts.trim(1, 1))
+    bounds = pa.py_buffer(np.append(bare.starts, len(bare.data)))
+    strings = pa.LargeStringArray.from_buffers(len(bare), bounds, pa.py_buffer(bare.data))
     for zone in ("UTC", None):
         with suppress(pa.ArrowInvalid):
             # Try one value first, since a cast that fails still runs through the whole array.

@@ -12,41 +12,38 @@ import numpy as np
 from priorflow.estimators.outcomes import outcome
 from priorflow.stream.columns import Array, Floats, Mask
 from priorflow.stream.columns.index import Index
-from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.types import text_of
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import EMPTY, INTEGER, NULL, TEXT, TRUE, Column, decoded, typed
 
 NEITHER = 2
 TWO_WAYS = re.compile(r"\s*[+-]?[1-9]\d{0,2}[.,]\d{3}\s*")
 """Matches a number such as `1,234`, whose mark may set off decimals or thousands."""
 
-encode_lines = msgspec.json.Encoder().encode_lines
-"""Encodes each value of a list as one line of JSON."""
+_decode_floats = msgspec.json.Decoder(float, strict=False).decode_lines
 
 
 def by_distinct(column: Column, rule: Callable[[Any], int]) -> Array:
     """Return `rule(value)` for each row as a byte, calling it once for each distinct value."""
     index = Index()
-    ids = index.add(Texts.split(encode_lines(column.values)))
-    examples = np.empty(index.size, np.int64)
-    examples[ids] = np.arange(len(ids))
-    results = np.array([rule(column.values[row]) for row in examples.tolist()], np.uint8)
-    return column.spread(results[ids])
+    ids = index.add(column.texts)
+    return column.spread(np.fromiter(map(rule, decoded(index.texts)), np.uint8)[ids])
 
 
 def missing(column: Column) -> Mask:
     """Mark the rows that have no field, a null, a NaN or an empty cell."""
-    tokens = Texts.split(encode_lines(column.values))
-    return column.spread(tokens.starts_with(b"null") | tokens.starts_with(b'""'))
+    types, _ = typed(column.texts)
+    return column.spread((types == NULL) | (types == EMPTY))
 
 
 def outcomes(column: Column) -> Array:
     """Return each row's outcome: 1 for yes, 0 for no, and NEITHER for any other value."""
-    try:
-        small = np.frombuffer(bytes(column.values), np.uint8)  # booleans and integers only
-    except (TypeError, ValueError):
-        return by_distinct(column.numeric, _outcome)
-    return column.spread(np.minimum(small, NEITHER))
+    texts = column.numeric.texts
+    found, integers = typed(texts)  # The types FALSE and TRUE are their own outcomes.
+    if (found > TRUE).any():
+        found[integers == 0], found[integers == 1] = 0, 1
+        rest = np.flatnonzero(found > TRUE)
+        found[rest] = by_distinct(Column(texts.take(rest)), _outcome) if len(rest) else NEITHER
+    return column.spread(found)
 
 
 def _outcome(value: Any) -> int:
@@ -58,12 +55,15 @@ def _outcome(value: Any) -> int:
 
 def numbers(column: Column) -> Floats:
     """Return each row's number, or NaN where it has no finite one. Numbers may come as text."""
-    column = column.numeric
-    try:
-        values = msgspec.convert(column.values, list[float], strict=False)
-    except (msgspec.ValidationError, OverflowError):
-        values = list(map(number, column.values))
-    found = np.fromiter(values, np.float64, len(values))
+    texts = column.numeric.texts
+    types, found = typed(texts)
+    rest = np.flatnonzero(np.isnan(found) & (types >= INTEGER) & (types <= TEXT))
+    if len(rest):
+        try:
+            values = _decode_floats(texts.take(rest).as_lines().data)
+        except msgspec.ValidationError:
+            values = list(map(number, decoded(texts.take(rest))))
+        found[rest] = np.fromiter(values, np.float64, len(values))
     found[np.isinf(found)] = np.nan
     return column.spread(found)
 
@@ -80,7 +80,7 @@ def number(value: Any) -> float:
 def matches(column: Column, match: Any) -> Mask:
     """Mark the rows whose value fits `match`. A missing value fits no match.
 
-    >>> matches(Column([200, "200.0", "OK", 500, None]), {"not": [200, "OK"]}).tolist()
+    >>> matches(Column.of([200, "200.0", "OK", 500, None]), {"not": [200, "OK"]}).tolist()
     [False, False, False, True, False]
     """
     if isinstance(match, dict) and "not" in match:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import Column, decoded
 from priorflow.stream.events.files.header import Header
 from priorflow.stream.events.values import TWO_WAYS
 
@@ -17,7 +17,7 @@ def _form(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _FORMS = {".": _form(".", ","), ",": _form(",", ".")}
-_MARKED = r"\x00[\s+-]*+\d*+[%s]\d"
+_MARKED = r'"(?:[\s+-]|\\u....|\\[tnrf])*+\d*+[%s]\d'  # the start of a cell, as JSON
 _UNGROUP = str.maketrans("", "", f".,{_SPACES}")
 
 
@@ -58,12 +58,13 @@ class Notation(NamedTuple):
 
     def read(self, column: Column) -> Column:
         # One search over all the cells spares most columns a look at each.
-        text = "\0".join(["", *column.values])
+        text = column.texts.data.tobytes().decode()
         marks = f",{_SPACES}" + "." * (self.point != ".")
         if not (any(mark in text for mark in marks) and re.search(_MARKED % marks, text)):
             return column
-        numerals = list(map(self._numeral, column.values))
-        return column if numerals == column.values else column._replace(numerals=numerals)
+        cells = decoded(column.texts)
+        numerals = list(map(self._numeral, cells))
+        return column if numerals == cells else column._replace(numerals=Column.of(numerals).texts)
 
     def _numeral(self, cell: str) -> str | None:
         if TWO_WAYS.fullmatch(cell):

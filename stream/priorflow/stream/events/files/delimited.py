@@ -14,14 +14,15 @@ from priorflow.stream import limits
 from priorflow.stream.columns import Mask
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import UsageError
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.decimals import Notation
 from priorflow.stream.events.files.header import Header, find_header, unpadded
 from priorflow.stream.events.files.names import event_fields, locate
 from priorflow.stream.events.files.records import records
 from priorflow.stream.events.files.rows import SPACE, Rows, filled
-from priorflow.stream.events.files.tables import coded, members, tokens
+from priorflow.stream.events.files.tables import coded, objects
 from priorflow.stream.events.payloads import NUMERALS
 
 _AHEAD = 2
@@ -44,8 +45,8 @@ class Delimited:
         for batch in self._read(header, event_fields(header.names, places)):
             columns = batch.columns
             numerals = {path: columns[path].numeric for path in places if columns[path].numerals}
-            extra = (f',"{NUMERALS}":{{'.encode(), members(numerals), b"}") if numerals else ()
-            events = concat(b"{", members(columns), *extra, b"}")
+            extra = (f',"{NUMERALS}":'.encode(), objects(numerals)) if numerals else ()
+            events = objects(columns, *extra)
             yield _with_unreadable(events, batch) if batch.unreadable else events
 
     def _header(self, paths: Sequence[str]) -> Header:
@@ -82,19 +83,16 @@ class Delimited:
         good = ~stray & (texts.sizes <= limits.PAYLOAD_BYTES)
         bad = np.flatnonzero(~good).tolist()
         unreadable = {row: _STRAY if stray[row] else _LONG for row in bad}
-        columns: dict[int, Column] = {}
+        columns = dict.fromkeys(notations, Column.of([]))
         if good.any():
             whole = kept.all() and good.all()
             data = texts.data if whole else concat(texts.take(good), b"\n").data
-            columns, ragged = _parse(data, header, notations)
+            parsed, ragged = _parse(data, header, notations)
+            columns |= parsed
             if ragged:
                 wrong = np.flatnonzero(good)[list(ragged)]
-                good[wrong] = False
                 unreadable.update(zip(wrong.tolist(), ragged.values(), strict=True))
-        found = {
-            path: _placed(columns.get(at), good) if unreadable or not columns else columns[at]
-            for path, at in places.items()
-        }
+        found = {path: _with(columns[at], dict.fromkeys(unreadable)) for path, at in places.items()}
         unreadable = dict(sorted(unreadable.items()))
         return Batch(self._source.name, None, lines, found, texts.__getitem__, unreadable)
 
@@ -125,32 +123,25 @@ def _parse(
             column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string())),
         ),
     )
-    columns = {at: coded(table[names[at]].chunk(0)) for at in wanted if len(table)}
-    if header.padded:
-        for column in (column for at, column in columns.items() if at):
-            column.values[:] = map(unpadded, column.values)
-    return {at: wanted[at].read(column) for at, column in columns.items()}, ragged
+    padded = unpadded if header.padded else None
+    return {
+        at: notation.read(coded(table[names[at]].chunk(0), padded if at else None))
+        for at, notation in wanted.items()
+        if len(table)
+    }, ragged
 
 
-def _placed(column: Column | None, good: Mask) -> Column:
-    """Expand a column of only the good rows to all rows, with None in the others."""
-    if column is None:
-        return Column([None], np.zeros(len(good), np.int32))
-    codes = np.full(len(good), len(column.values), np.int32)
-    codes[good] = column.spread(np.arange(len(column.values)))
-    return Column([*column.values, None], codes, column.numerals and [*column.numerals, None])
+def _with(column: Column, values: dict[int, str | None]) -> Column:
+    """Insert values at these rows, around which the column's own rows keep their order."""
+    if not values:
+        return column
+    rows = np.array(list(values))
+    others = np.delete(np.arange(len(column.spelled()) + len(rows)), rows)
+    return Column.merge([(others, column), (rows, Column.of(values.values()))])
 
 
 def _with_unreadable(events: Texts, batch: Batch) -> Texts:
     """Replace each unreadable row by its text as a JSON string, which a worker always rejects."""
-    rows = list(batch.unreadable)
-    cut = (batch.payload(row)[: limits.REJECTED_PAYLOAD_BYTES] for row in rows)
-    codes = np.full(len(batch), len(rows))
-    codes[rows] = np.arange(len(rows))
-    strings = tokens(Column([*(text.decode(errors="ignore") for text in cut), None], codes))
-    bad = codes < len(rows)
-    return concat(_only(events, ~bad), _only(strings, bad))
-
-
-def _only(texts: Texts, rows: Mask) -> Texts:
-    return Texts(texts.data, texts.starts, np.where(rows, texts.ends, texts.starts))
+    cut = {row: batch.payload(row)[: limits.REJECTED_PAYLOAD_BYTES] for row in batch.unreadable}
+    good = Column(events.take(np.delete(np.arange(len(batch)), list(cut))))
+    return _with(good, {row: text.decode(errors="ignore") for row, text in cut.items()}).spelled()

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Raw
 from msgspec.json import encode
 from pyarrow import parquet
 
-from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.columns.texts import Texts
 from priorflow.stream.errors import Failure
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.files.byte_source import ByteSource
 from priorflow.stream.events.files.names import event_fields, locate
-from priorflow.stream.events.files.tables import coded, members
+from priorflow.stream.events.files.tables import coded, objects
 
 _BATCH_ROWS = 1 << 16
 _BUFFER_BYTES = 1 << 20
@@ -36,7 +39,7 @@ class Parquet:
 
     def events(self, paths: Sequence[str]) -> Iterator[Texts]:
         for batch in self._read(event_fields(self.fields, self._locate(paths))):
-            yield concat(b"{", members(batch.columns), b"}")
+            yield objects(batch.columns)
 
     def _locate(self, paths: Sequence[str]) -> dict[str, int]:
         # A column that has dots in its own name comes before a struct's field.
@@ -57,7 +60,7 @@ class Parquet:
                 done += len(table)
                 if source.size:
                     source.counter.position = source.size * done // self._file.metadata.num_rows
-                yield Batch(source.name, None, positions, columns, _Payloads(columns))
+                yield Batch(source.name, None, positions, columns, partial(_payload, columns))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -68,19 +71,9 @@ class Parquet:
             raise Failure(f"cannot read {self._source.name} as Parquet: {cause}") from None
 
 
-class _Payloads:
-    """Spells a row as JSON, from the columns that were read. A row has no bytes of its own."""
-
-    def __init__(self, columns: dict[str, Column]) -> None:
-        self._columns = columns
-
-    def __call__(self, row: int) -> bytes:
-        return encode(
-            {
-                path: column.values[row if column.codes is None else column.codes[row]]
-                for path, column in self._columns.items()
-            }
-        )
+def _payload(columns: dict[str, Column], row: int) -> bytes:
+    """Spell a row as JSON, from the columns that were read. A row has no bytes of its own."""
+    return encode({path: Raw(column.text(row)) for path, column in columns.items()})
 
 
 def _routes(fields: Any, above: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
@@ -106,9 +99,9 @@ def _column(array: Any) -> Column:
         array = array.dictionary_decode()
     kind = array.type
     if pa.types.is_nested(kind) or pa.types.is_null(kind):
-        return Column(array.to_pylist())
+        return Column.of(array.to_pylist())
     if isinstance(array, pa.ExtensionArray):
-        return Column([value and str(value) for value in array.to_pylist()])
+        return Column.of([value and str(value) for value in array.to_pylist()])
     if pa.types.is_floating(kind) and kind.bit_width < 64:
         # By way of the shortest decimal, so that 0.1 stays 0.1.
         array = array.cast(pa.float32()).cast(pa.string()).cast(pa.float64())
@@ -117,10 +110,8 @@ def _column(array: Any) -> Column:
     array = array.dictionary_encode(null_encoding="encode")
     if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         array = pa.DictionaryArray.from_arrays(array.indices, array.dictionary.cast(pa.string()))
-    column = coded(array)
-    if any(isinstance(value, bytes) for value in column.values[:2]):  # One at most is null.
-        column.values[:] = [
-            None if value is None else value.decode(errors="backslashreplace")
-            for value in column.values
-        ]
-    return column
+    values = array.dictionary
+    values.validate(full=True)  # Parquet's reader does not check that strings are UTF-8.
+    if any(isinstance(value, bytes) for value in values[:2].to_pylist()):  # One at most is null.
+        return coded(array, lambda value: value.decode(errors="backslashreplace"))
+    return coded(array)

@@ -11,8 +11,10 @@ from fastavro import _read_py
 
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
-from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, scaled, shortest
+from priorflow.stream.events.column import Column
+from priorflow.stream.events.framed.schemas import Schema, plain, scaled, shortest
+from priorflow.stream.events.paths import find
+from priorflow.stream.events.payloads import Decoded
 
 
 def _decimal(digits: bytes, schema: Any, _: object) -> Any:
@@ -70,7 +72,7 @@ class AvroDecoder:
                 for path, column in columns.items():
                     column += _column(events, path)
                 events, held = [], 0
-        return {path: Column(values) for path, values in columns.items()}, unreadable
+        return {path: Column.of(values) for path, values in columns.items()}, unreadable
 
     def value(self, payload: bytes | memoryview) -> Any:
         """Decode one payload, or raise `ValueError` with a reason that quotes nothing of it."""
@@ -167,5 +169,5 @@ def _logical_type(node: dict[str, Any]) -> str | None:
 
 
 def _column(events: list[Any], path: str) -> list[Any]:
-    values = descend(events, path.split("."))
+    values = find(events, path)
     return values if set(map(type, values)) <= _PLAIN else list(map(plain, values))

@@ -13,7 +13,6 @@ from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.framed.avro import AvroDecoder
 from priorflow.stream.events.framed.protobuf import ProtobufDecoder
 from priorflow.stream.events.framed.schemas import (
-    Decoded,
     Decoder,
     Registry,
     Schema,
@@ -23,7 +22,7 @@ from priorflow.stream.events.framed.schemas import (
     plain,
     refused,
 )
-from priorflow.stream.events.payloads import JsonDecoder
+from priorflow.stream.events.payloads import Decoded, JsonDecoder
 
 _HEADER = 5
 

@@ -11,12 +11,10 @@ from google.protobuf.message import DecodeError
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Ints
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.framed import descriptors
 from priorflow.stream.events.framed.schemas import (
-    Decoded,
     Schema,
-    descend,
     gather,
     groups,
     plain,
@@ -24,6 +22,8 @@ from priorflow.stream.events.framed.schemas import (
     scaled,
     shortest,
 )
+from priorflow.stream.events.paths import descend
+from priorflow.stream.events.payloads import Decoded, collect
 
 _DAMAGED = "the payload does not fit its Protobuf schema"
 _DEEPEST = 64
@@ -49,16 +49,10 @@ class ProtobufDecoder:
         spans = map(slice, bodies.starts.tolist(), bodies.ends.tolist())
         parse = message_factory.GetMessageClass(descriptor).FromString
         parsed = map(parse, map(bodies.data.data.__getitem__, spans))
-        messages: list[Any] = []
-        unreadable = {}
-        while len(messages) < len(bodies):
-            try:
-                messages.extend(parsed)
-            except DecodeError:
-                unreadable[len(messages)] = _DAMAGED
-                messages.append(None)
-        columns = {p: Column(_inside(descriptor, messages, p.split("."))) for p in self._paths}
-        return columns, unreadable
+        damaged: list[int] = []
+        messages = collect(parsed, len(bodies), damaged.append, (DecodeError,))
+        columns = {p: Column.of(_inside(descriptor, messages, p.split("."))) for p in self._paths}
+        return columns, dict.fromkeys(damaged, _DAMAGED)
 
     def _message(self, index: bytes) -> Any:
         numbers, bits, shift = [], 0, 0

@@ -10,7 +10,8 @@ import numpy as np
 from priorflow.stream.columns import Ints
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import Column
+from priorflow.stream.events.payloads import Decoded
 
 
 class SchemaId(NamedTuple):
@@ -41,16 +42,13 @@ class Schema(NamedTuple):
 Registry = Callable[[SchemaId], Schema | None]
 """A look-up that returns a schema, or None for an unknown id, or raises `SchemaUnavailable`."""
 
-Decoded = tuple[dict[str, Column], dict[int, str]]
-"""A column for each path, and the reason for each row that could not be read."""
-
 
 class Decoder(Protocol):
     def decode(self, payloads: Texts) -> Decoded: ...
 
 
 def refused(paths: Iterable[str], count: int, reason: str) -> Decoded:
-    return {path: Column([None] * count) for path in paths}, dict.fromkeys(range(count), reason)
+    return {path: Column.of([None] * count) for path in paths}, dict.fromkeys(range(count), reason)
 
 
 def groups(prefixes: Texts) -> Iterator[tuple[bytes, Ints]]:
@@ -65,23 +63,12 @@ def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
     """Merge results that each cover some of the rows into one, in the order of the rows."""
     if len(parts) == 1:
         return parts[0][1]
-    order = np.argsort(np.concatenate([rows for rows, _ in parts]))
-    columns = {}
-    for path in parts[0][1][0]:
-        pieces = [found[path] for _, (found, _) in parts]
-        values, numerals = [value for piece in pieces for value in piece.values], None
-        if any(piece.numerals for piece in pieces):
-            numerals = [value for piece in pieces for value in piece.numeric.values]
-        columns[path] = Column(values, None, numerals).pick(order)
+    columns = {
+        path: Column.merge([(rows, found[path]) for rows, (found, _) in parts])
+        for path in parts[0][1][0]
+    }
     reasons = {int(rows[row]): why for rows, (_, bad) in parts for row, why in bad.items()}
     return columns, dict(sorted(reasons.items()))
-
-
-def descend(values: list[Any], names: Iterable[str]) -> list[Any]:
-    """Return the nested field at `names` in each value, or None where it is missing."""
-    for name in names:
-        values = [value.get(name) if type(value) is dict else None for value in values]
-    return values
 
 
 def plain(value: Any) -> Any:

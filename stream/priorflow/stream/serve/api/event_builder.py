@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from itertools import compress
 from typing import Any
 
 import msgspec
 
 from priorflow.stream.config.models import MESSAGE_KEY, BanditSettings, ModelSettings
-from priorflow.stream.events.batch import Column
-from priorflow.stream.events.framed.schemas import descend
+from priorflow.stream.events.column import Column
+from priorflow.stream.events.paths import find
 from priorflow.stream.events.values import matches
 from priorflow.stream.live.choice import Choice
 from priorflow.stream.live.parameters import BadArgument, Key, text
@@ -41,10 +42,10 @@ class EventBuilder:
         own[settings.arm] = choice.arm
         own.update(zip(settings.key_paths, key if isinstance(key, list) else [key], strict=False))
         for path in own if fields else ():
-            if _found(fields, path) is not None:
+            if find([fields], path) != [None]:
                 raise BadArgument(f"fields.{path}", "the server sets this field itself")
         for path, default in self._defaults.items():
-            if path not in own and _found(fields, path) is None:
+            if path not in own and find([fields], path) == [None]:
                 if default is None:
                     raise BadArgument(f"fields.{path}", "the model's `where` needs this field")
                 own[path] = default
@@ -81,15 +82,6 @@ def _message(event: dict[str, Any], values: Mapping[str, Any]) -> Message:
     return Message(message_key, msgspec.json.encode(event))
 
 
-def _found(event: dict[str, Any] | None, path: str) -> Any:
-    """Return the value at a path. As in a payload, a field with the whole dotted name comes first.
-
-    `JsonDecoder` is made for batches, and would take over 25 times as long on one event.
-    """
-    whole = event.get(path) if event else None
-    return descend([event], path.split("."))[0] if whole is None else whole
-
-
 def _fitting(match: Any) -> Any:
     """Return a value that passes a `where` condition, or None.
 
@@ -97,9 +89,7 @@ def _fitting(match: Any) -> Any:
     ['a', 3, False, 1]
     """
     values = [*_near(match), "other", 0]
-    return next(
-        (v for v, fits in zip(values, matches(Column(values), match), strict=True) if fits), None
-    )
+    return next(compress(values, matches(Column.of(values), match)), None)
 
 
 def _near(match: Any) -> Iterator[Any]:
