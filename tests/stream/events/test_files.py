@@ -215,7 +215,9 @@ def test_a_bad_row_is_rejected_and_its_neighbours_count(write):
     assert all("quote" in found[line] for line in (5, 8, 11))
     assert batches(name, ["a"])[0].payload(3) == b'4,"open'
 
-    arrived = [(row in bad, a) for c, bad in sent(name, ["a"]) for row, a in enumerate(c["a"].values)]
+    arrived = [
+        (row in bad, a) for c, bad in sent(name, ["a"]) for row, a in enumerate(c["a"].values)
+    ]
     assert arrived == [(line not in good, good.get(line)) for line in range(2, 13)]
 
 

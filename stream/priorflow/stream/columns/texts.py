@@ -81,6 +81,10 @@ class Texts:
     def null(self) -> Mask:
         return self.ends < self.starts
 
+    def views(self) -> Iterator[memoryview]:
+        """Return the texts without copying them, several times as fast as iterating does."""
+        return map(self.data.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+
     def take(self, rows: Array | slice) -> "Texts":
         return Texts(self.data, self.starts[rows], self.ends[rows])
 

@@ -1,10 +1,11 @@
-"""JSON payloads to columns. The fields that models name keep their text, and the rest are skipped."""
+"""JSON payloads to columns. The fields that models name keep their text; the rest are skipped."""
 
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import repeat
+from functools import reduce
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import Any, TypedDict
 
@@ -31,6 +32,7 @@ _SCALAR = str | int | float | bool | None
 _VALUE: Any = msgspec.defstruct("AnyObject", [], gc=False) | list[None] | _SCALAR
 _decode_values = msgspec.json.Decoder(_VALUE).decode_lines
 _AS_IS = ()  # for a path that NUMERALS lacks, since null there is a number in doubt
+_RUN = 2048  # payloads, whose objects stay in the processor's cache and fit in Python's free memory
 _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of objects
 
 
@@ -41,7 +43,7 @@ class JsonDecoder:
     ones as `Raw` text. A batch is first decoded in one call. If any payload is bad, they are
     decoded one by one, and each that msgspec refuses gets a second try with a lenient parser before
     it is given a reason. If a `Raw` text turns out to be bad, a struct that checks its values reads
-    the batch again, to find the row.
+    the batch again, to find the row. That struct also reads the batches that have NUMERALS.
 
     >>> columns, unreadable = JsonDecoder(["a.b"]).decode(Texts.of([b'{"a": {"b": 1}}', b"[]"]))
     >>> columns["a.b"].values, unreadable
@@ -50,18 +52,16 @@ class JsonDecoder:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = sorted(set(paths))
-        self._tree: Tree = {NUMERALS: {path: {} for path in self._paths}}
-        for names in (names for path in self._paths for names in routes(path)):
-            branch = self._tree
-            for name in names:
-                branch = branch.setdefault(name, {})
-        self._event, self._outline = _struct(self._tree, _VALUE), _outline(self._tree)
+        tree: Tree = {}
+        for names in chain.from_iterable(map(routes, self._paths)):
+            reduce(lambda branch, name: branch.setdefault(name, {}), names, tree)
+        self._raw = msgspec.json.Decoder(_struct(tree, msgspec.Raw))
+        tree.setdefault(NUMERALS, {}).update({path: {} for path in self._paths})
+        self._event, self._outline = _struct(tree, _VALUE), _outline(tree)
         self._checked = msgspec.json.Decoder(self._event)
-        self._raw = msgspec.json.Decoder(_struct(self._tree, msgspec.Raw))
 
     def decode(self, payloads: Texts) -> Decoded:
-        long = payloads.sizes > limits.PAYLOAD_BYTES
-        if long.any():
+        if (long := payloads.sizes > limits.PAYLOAD_BYTES).any():
             columns, unreadable = self.decode(payloads.only(~long))
             reason = f"the payload is over {limits.PAYLOAD_BYTES >> 20} MiB"
             return columns, unreadable | dict.fromkeys(np.flatnonzero(long).tolist(), reason)
@@ -70,25 +70,40 @@ class JsonDecoder:
         return self._decode(self._checked, payloads)
 
     def _decode(self, decoder: msgspec.json.Decoder[Any], payloads: Texts) -> Decoded:
-        lines, unreadable = payloads.as_lines().tobytes(), {}
+        parts: dict[str, list[tuple[bytes, bytes]]] = {path: [] for path in self._paths}
+        unreadable: dict[int, str] = {}
+        for first in range(0, len(payloads), _RUN):
+            run = payloads.take(slice(first, first + _RUN))
+            lines = run.as_lines().tobytes()
+            numbered = b"$" in lines and NUMERALS.encode() in lines
+            events, reasons = self._events(self._checked if numbered else decoder, run, lines)
+            unreadable |= {first + row: reason for row, reason in reasons.items()}
+            for path, part in parts.items():
+                values = find(events, path, _follow)
+                texts = numerals = encode_lines(values)
+                if numbered:
+                    given = zip(_follow(events, [NUMERALS, path], _AS_IS), values, strict=True)
+                    numerals = encode_lines([old if new is _AS_IS else new for new, old in given])
+                part.append((texts, numerals))
+        return {path: _column(part) for path, part in parts.items()}, unreadable
 
-        def again(row: int) -> Any:
-            event, reason = self._lenient(payloads[row])
-            if reason:
-                unreadable[row] = reason
-            return event
+    def _events(
+        self, decoder: msgspec.json.Decoder[Any], payloads: Texts, lines: bytes
+    ) -> tuple[list[Any], dict[int, str]]:
+        """Decode the payloads in one call if each is one good event, and else one by one.
 
-        events = _together(decoder, payloads, lines)
-        events = events or collect(map(decoder.decode, io.BytesIO(lines)), len(payloads), again)
-        numbered = NUMERALS[0].encode() in lines and any(tables := _follow(events, [NUMERALS]))
-        columns = {}
-        for path in self._paths:
-            values, numerals = find(events, path, _follow), None
-            if numbered:
-                given = zip(_follow(tables, [path], _AS_IS), values, strict=True)
-                numerals = _texts([value if new is _AS_IS else new for new, value in given])
-            columns[path] = Column(_texts(values), None, numerals)
-        return columns, unreadable
+        msgspec treats the line feeds between them as any other space. So one payload could hold two
+        events, or one event could span two payloads. The second cannot happen if each payload
+        starts with `{` and ends with `}`, since no JSON value holds `}`, a line feed and `{` in a
+        row. The first is ruled out if as many events come out as payloads went in.
+        """
+        data, starts, ends = payloads.data, payloads.starts, payloads.ends
+        if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
+            with suppress(ValueError, RecursionError):
+                if len(events := decoder.decode_lines(lines)) == len(payloads):
+                    return events, {}
+        decoded = map(decoder.decode, io.BytesIO(lines))
+        return collect(decoded, len(payloads), lambda row, _: self._lenient(payloads[row]))
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
         """Decode a payload that msgspec refused, and return the event and any reason to reject it.
@@ -121,44 +136,39 @@ class JsonDecoder:
         return self._event(), reason
 
 
-def _together(decoder: msgspec.json.Decoder[Any], payloads: Texts, lines: bytes) -> list[Any]:
-    """Decode all the payloads in one call, or return no events unless each is one good event.
-
-    The payloads are joined with line feeds, which msgspec treats as any other space. So one payload
-    could hold two events, or one event could span two payloads. The second cannot happen if each
-    payload starts with `{` and ends with `}`, since no JSON value holds `}`, a line feed and `{` in
-    a row. The first is ruled out if as many events come out as payloads went in.
-    """
-    data, starts, ends = payloads.data, payloads.starts, payloads.ends
-    if (ends > starts).all() and ((data[starts] == _OPEN) & (data[ends - 1] == _CLOSE)).all():
-        with suppress(ValueError, RecursionError):
-            events = decoder.decode_lines(lines)
-            return events if len(events) == len(payloads) else []
-    return []
-
-
 def collect(
     results: Iterator[Any],
     count: int,
-    instead: Callable[[int], Any],
-    errors: tuple[type[Exception], ...] = (ValueError, RecursionError),
-) -> list[Any]:
-    """Return the `count` results of a `map`, with `instead(row)` for each that raises an error."""
+    instead: Callable[[int, Exception], tuple[Any, str | None]],
+    errors: Any = (ValueError, RecursionError),
+) -> tuple[list[Any], dict[int, str]]:
+    """Return the `count` events of a `map`, and the reason for each row that is rejected.
+
+    Where the `map` raises an error, `instead(row, error)` gives the event and any reason.
+    """
     events: list[Any] = []
+    reasons = {}
     while len(events) < count:
         try:
             events.extend(results)  # It keeps the earlier events, and `map` goes on with the next.
-        except errors:
-            events.append(instead(len(events)))
-    return events
+        except errors as error:
+            event, reason = instead(len(events), error)
+            if reason:
+                reasons[len(events)] = reason
+            events.append(event)
+    return events, reasons
 
 
-def _texts(values: list[Any]) -> Texts:
-    """Return `Raw` values as a column's texts, or raise `ValueError` if one is not valid.
+def _column(parts: list[tuple[bytes, bytes]]) -> Column:
+    own, numerals = map(b"".join, zip((b"", b""), *parts, strict=True))
+    return Column(_texts(own), None, None if own == numerals else _texts(numerals))
+
+
+def _texts(lines: bytes) -> Texts:
+    """Return lines of `Raw` values as a column's texts, or raise `ValueError` if one is not valid.
 
     msgspec has checked only their syntax. Those that could be spelled another way are decoded.
     """
-    lines = encode_lines(values)
     lines.decode()
     texts = Texts.split(lines)
     types, _ = typed(texts)

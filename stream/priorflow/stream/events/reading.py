@@ -19,7 +19,7 @@ class Reading:
     Each method such as `labels` or `times` reads a field, and returns a column with an item for
     each of `self.rows`. A row with an invalid value is not removed, so all the columns line up. It
     is cleared in `good` and gets an entry in `reasons`, and the caller filters by `good` once at
-    the end. `self.rows` may hold more rows than were asked for, and those are never `good`.
+    the end.
 
     A row keeps the first reason that it gets. Reasons name the field and never quote the value.
     """
@@ -27,10 +27,6 @@ class Reading:
     def __init__(self, batch: Batch, rows: Ints) -> None:
         self.batch, self.rows = batch, rows
         self.good = np.ones(len(rows), np.bool_)
-        if 0.8 * len(batch) < len(rows) < len(batch):
-            # Reading a few rows too many costs less than picking out all the others.
-            self.rows, self.good = np.arange(len(batch)), np.zeros(len(batch), np.bool_)
-            self.good[rows] = True
         self.reasons: dict[int, str] = {}
 
     def column(self, path: str) -> Column:

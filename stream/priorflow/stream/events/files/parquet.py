@@ -98,10 +98,8 @@ def _column(array: Any) -> Column:
     if pa.types.is_dictionary(array.type):
         array = array.dictionary_decode()
     kind = array.type
-    if pa.types.is_nested(kind) or pa.types.is_null(kind):
+    if pa.types.is_nested(kind) or pa.types.is_null(kind) or isinstance(array, pa.ExtensionArray):
         return Column.of(array.to_pylist())
-    if isinstance(array, pa.ExtensionArray):
-        return Column.of([value and str(value) for value in array.to_pylist()])
     if pa.types.is_floating(kind) and kind.bit_width < 64:
         # By way of the shortest decimal, so that 0.1 stays 0.1.
         array = array.cast(pa.float32()).cast(pa.string()).cast(pa.float64())

@@ -39,14 +39,13 @@ class AvroDecoder:
             self._schema = fastavro.parse_schema(self._prepared(json.loads(text)), self._named)
         top = self._schema["type"] if isinstance(self._schema, dict) else self._schema
         self._bare_bytes = top == "bytes"
-        if not isinstance(self._schema, dict) or "__named_schemas" not in self._schema:
+        self._held = not isinstance(self._schema, dict) or "__named_schemas" not in self._schema
+        if self._held:
             # Only a parsed record carries its named types, so anything else goes inside one.
             # That has no namespace, which the names inside it would take on.
             field = {"name": "value", "type": self._schema}
             holder = {"type": "record", "name": "_PriorflowHolder", "fields": [field]}
-            self._schema, self._held = fastavro.parse_schema(holder, self._named), True
-        else:
-            self._held = False
+            self._schema = fastavro.parse_schema(holder, self._named)
         self._recursive = self._endless = False
         self._survey(self._schema, {})
         # The compiled reader has no limit on its depth, and would overflow the stack.
@@ -56,21 +55,21 @@ class AvroDecoder:
         columns: dict[str, list[Any]] = {path: [] for path in self._paths}
         unreadable = {}
         # A few at a time, since whole events take far more memory than their bytes.
-        sizes = payloads.sizes.tolist()
         events: list[Any] = []
-        held = 0
-        for row, (start, size) in enumerate(zip(payloads.starts.tolist(), sizes, strict=True)):
+        held, last = 0, len(payloads) - 1
+        for row, payload in enumerate(payloads.views()):
             try:
-                event = self.value(payloads.data.data[start : start + size])
+                event = self.value(payload)
                 if type(event) is not dict:
                     raise ValueError("the payload is not an Avro record")
             except ValueError as error:
                 event, unreadable[row] = None, str(error)
             events.append(event)
-            held += size
-            if held > 1 << 16 or row == len(sizes) - 1:
+            held += len(payload)
+            if held > 1 << 16 or row == last:
                 for path, column in columns.items():
-                    column += _column(events, path)
+                    values = find(events, path)
+                    column += values if set(map(type, values)) <= _PLAIN else map(plain, values)
                 events, held = [], 0
         return {path: Column.of(values) for path, values in columns.items()}, unreadable
 
@@ -166,8 +165,3 @@ def _logical_type(node: dict[str, Any]) -> str | None:
     if kind in ("int", "long") and f"{kind}-{logical}" in fastavro.read.LOGICAL_READERS:
         return logical
     return logical if kind == "fixed" and (logical, size) in _SIZED else None
-
-
-def _column(events: list[Any], path: str) -> list[Any]:
-    values = find(events, path)
-    return values if set(map(type, values)) <= _PLAIN else list(map(plain, values))

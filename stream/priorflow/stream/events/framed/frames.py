@@ -8,21 +8,22 @@ import msgspec
 import numpy as np
 
 from priorflow.stream import limits
+from priorflow.stream.columns import Ints
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.errors import SchemaUnavailable
 from priorflow.stream.events.framed.avro import AvroDecoder
 from priorflow.stream.events.framed.protobuf import ProtobufDecoder
 from priorflow.stream.events.framed.schemas import (
-    Decoder,
     Registry,
     Schema,
     SchemaId,
-    gather,
-    groups,
+    by_prefix,
     plain,
     refused,
 )
 from priorflow.stream.events.payloads import Decoded, JsonDecoder
+
+Decoder = JsonDecoder | AvroDecoder | ProtobufDecoder
 
 _HEADER = 5
 
@@ -46,16 +47,16 @@ class FrameDecoder:
         framed = payloads.starts_with(b"\0") & (sizes >= _HEADER) & (sizes <= limits.PAYLOAD_BYTES)
         if not framed.any():
             return self._json.decode(payloads)
-        headers = Texts(payloads.data, payloads.starts, payloads.starts + _HEADER * framed)
-        parts = []
-        for header, rows in groups(headers):
+
+        def read(header: bytes, rows: Ints) -> Decoded:
             number = int.from_bytes(header)
             if decoder := self._decoder(SchemaId(topic, "value", number)) if header else self._json:
-                parts.append((rows, decoder.decode(payloads.take(rows).trim(len(header), 0))))
-            else:
-                reason = f"the payload names the schema id {number}, which the registry lacks"
-                parts.append((rows, refused(self._paths, len(rows), reason)))
-        return gather(parts)
+                return decoder.decode(payloads.take(rows).trim(len(header), 0))
+            reason = f"the payload names the schema id {number}, which the registry lacks"
+            return refused(self._paths, len(rows), reason)
+
+        ends = payloads.starts + _HEADER * framed
+        return by_prefix(Texts(payloads.data, payloads.starts, ends), read)
 
     def key(self, topic: str, key: bytes) -> Any:
         """Return the value of a message key that has a schema, or else None."""

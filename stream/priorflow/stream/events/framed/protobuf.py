@@ -15,8 +15,7 @@ from priorflow.stream.events.column import Column
 from priorflow.stream.events.framed import descriptors
 from priorflow.stream.events.framed.schemas import (
     Schema,
-    gather,
-    groups,
+    by_prefix,
     plain,
     refused,
     scaled,
@@ -38,21 +37,19 @@ class ProtobufDecoder:
     def decode(self, payloads: Texts) -> Decoded:
         ends = _index_ends(payloads.data, payloads.starts, payloads.ends)
         bodies = Texts(payloads.data, ends, payloads.ends)
-        indexes = groups(Texts(payloads.data, payloads.starts, ends))
-        return gather([(rows, self._read(index, bodies.take(rows))) for index, rows in indexes])
+        indexes = Texts(payloads.data, payloads.starts, ends)
+        return by_prefix(indexes, lambda index, rows: self._read(index, bodies.take(rows)))
 
     def _read(self, index: bytes, bodies: Texts) -> Decoded:
         try:
             descriptor = self._message(index)
         except IndexError:
             return refused(self._paths, len(bodies), _DAMAGED)
-        spans = map(slice, bodies.starts.tolist(), bodies.ends.tolist())
         parse = message_factory.GetMessageClass(descriptor).FromString
-        parsed = map(parse, map(bodies.data.data.__getitem__, spans))
-        damaged: list[int] = []
-        messages = collect(parsed, len(bodies), damaged.append, (DecodeError,))
+        parsed = map(parse, bodies.views())
+        messages, reasons = collect(parsed, len(bodies), lambda *_: (None, _DAMAGED), DecodeError)
         columns = {p: Column.of(_inside(descriptor, messages, p.split("."))) for p in self._paths}
-        return columns, dict.fromkeys(damaged, _DAMAGED)
+        return columns, reasons
 
     def _message(self, index: bytes) -> Any:
         numbers, bits, shift = [], 0, 0

@@ -1,8 +1,8 @@
 """What the decoders need of a Schema Registry, and what they hand back."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -43,24 +43,16 @@ Registry = Callable[[SchemaId], Schema | None]
 """A look-up that returns a schema, or None for an unknown id, or raises `SchemaUnavailable`."""
 
 
-class Decoder(Protocol):
-    def decode(self, payloads: Texts) -> Decoded: ...
-
-
 def refused(paths: Iterable[str], count: int, reason: str) -> Decoded:
     return {path: Column.of([None] * count) for path in paths}, dict.fromkeys(range(count), reason)
 
 
-def groups(prefixes: Texts) -> Iterator[tuple[bytes, Ints]]:
-    """Return each distinct text, and the rows that have it."""
+def by_prefix(prefixes: Texts, read: Callable[[bytes, Ints], Decoded]) -> Decoded:
+    """Call `read` with each distinct prefix and its rows, and merge the results in row order."""
     distinct = Index()
     codes = distinct.add(prefixes)
-    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-    return zip(distinct.texts, rows, strict=False)
-
-
-def gather(parts: list[tuple[Ints, Decoded]]) -> Decoded:
-    """Merge results that each cover some of the rows into one, in the order of the rows."""
+    groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    parts = [(rows, read(text, rows)) for text, rows in zip(distinct.texts, groups, strict=True)]
     if len(parts) == 1:
         return parts[0][1]
     columns = {
