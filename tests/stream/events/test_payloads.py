@@ -99,6 +99,44 @@ def test_any_mix_of_good_and_bad_events(batch):
         assert values.matches(column, 7).tolist() == [plain_number(v) == 7 for v in expected]
 
 
+spellings = st.one_of(
+    st.from_regex(r"-?(0|[1-9][0-9]{0,20})(\.[0-9]{1,3})?([eE][+-]?[0-2])?", fullmatch=True),
+    st.from_regex(r'"(a|é|/|7|\\/|\\u0061|\\u00[eE]9|\\u0037|\\n|\\u000a){0,3}"', fullmatch=True),
+    st.sampled_from(["-0", "1.00", "1e999", "true", "null", "[\n1]", "{ }"]),
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.lists(spellings, min_size=1, max_size=4))
+def test_the_spelling_of_a_value_does_not_matter(texts):
+    batch = Texts.of([f'{{"a": {text} }}'.encode() for text in texts])
+    columns, unreadable = JsonDecoder(["a"]).decode(batch)
+    expected = list(map(json.loads, texts))
+    assert not unreadable
+    assert values.outcomes(columns["a"]).tolist() == list(map(plain_outcome, expected))
+    np.testing.assert_array_equal(values.numbers(columns["a"]), list(map(plain_number, expected)))
+    for text, value in zip(labels(columns["a"]).spread(), expected, strict=True):
+        if isinstance(value, float) and math.isfinite(value):
+            assert float(json.loads(text)) == value
+            assert (b"." in text) != value.is_integer()
+        else:
+            key = plain_key(value)
+            assert text == (json.dumps(key, ensure_ascii=False).encode() if key else b"")
+
+
+@pytest.mark.parametrize(
+    "bad", [b'{"a": "\xff"}', b'{"a": ', b'{"a": -%b}' % (b"9" * 4300)], ids=len
+)
+def test_rows_keep_their_places_in_a_long_batch(bad):
+    batch = [b'{"a": %d}' % row for row in range(7000)]
+    batch[3000], batch[6000] = bad, b'{"a": "1,5", "$numbers": {"a": "1.5"}}'
+    columns, unreadable = JsonDecoder(["a"]).decode(Texts.of(batch))
+    expected = np.arange(7000.0)
+    expected[[3000, 6000]] = np.nan, 1.5
+    np.testing.assert_array_equal(values.numbers(columns["a"]), expected)
+    assert list(unreadable) == [3000]
+
+
 @pytest.mark.parametrize(
     "bad",
     [

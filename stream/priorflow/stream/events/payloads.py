@@ -32,7 +32,7 @@ _SCALAR = str | int | float | bool | None
 _VALUE: Any = msgspec.defstruct("AnyObject", [], gc=False) | list[None] | _SCALAR
 _decode_values = msgspec.json.Decoder(_VALUE).decode_lines
 _AS_IS = ()  # for a path that NUMERALS lacks, since null there is a number in doubt
-_RUN = 2048  # payloads, whose objects stay in the processor's cache and fit in Python's free memory
+_RUN = 2048  # payloads at a time; the objects of more would need fresh pages for every batch
 _CROWD = 500_000  # values, of which Python's parser would make up to 100 MiB of objects
 
 
@@ -103,7 +103,7 @@ class JsonDecoder:
                 if len(events := decoder.decode_lines(lines)) == len(payloads):
                     return events, {}
         decoded = map(decoder.decode, io.BytesIO(lines))
-        return collect(decoded, len(payloads), lambda row, _: self._lenient(payloads[row]))
+        return collect(decoded, len(payloads), lambda row: self._lenient(payloads[row]))
 
     def _lenient(self, payload: bytes) -> tuple[Any, str | None]:
         """Decode a payload that msgspec refused, and return the event and any reason to reject it.
@@ -139,20 +139,20 @@ class JsonDecoder:
 def collect(
     results: Iterator[Any],
     count: int,
-    instead: Callable[[int, Exception], tuple[Any, str | None]],
+    instead: Callable[[int], tuple[Any, str | None]],
     errors: Any = (ValueError, RecursionError),
 ) -> tuple[list[Any], dict[int, str]]:
     """Return the `count` events of a `map`, and the reason for each row that is rejected.
 
-    Where the `map` raises an error, `instead(row, error)` gives the event and any reason.
+    Where the `map` raises an error, `instead(row)` gives the event and any reason.
     """
     events: list[Any] = []
     reasons = {}
     while len(events) < count:
         try:
             events.extend(results)  # It keeps the earlier events, and `map` goes on with the next.
-        except errors as error:
-            event, reason = instead(len(events), error)
+        except errors:
+            event, reason = instead(len(events))
             if reason:
                 reasons[len(events)] = reason
             events.append(event)

@@ -39,10 +39,9 @@ def outcomes(column: Column) -> Array:
     """Return each row's outcome: 1 for yes, 0 for no, and NEITHER for any other value."""
     texts = column.numeric.texts
     found, integers = typed(texts)  # The types FALSE and TRUE are their own outcomes.
-    if (found > TRUE).any():
-        found[integers == 0], found[integers == 1] = 0, 1
-        rest = np.flatnonzero(found > TRUE)
-        found[rest] = by_distinct(Column(texts.take(rest)), _outcome) if len(rest) else NEITHER
+    found[integers == 0], found[integers == 1] = 0, 1
+    if len(rest := np.flatnonzero(found > TRUE)):
+        found[rest] = by_distinct(Column(texts.take(rest)), _outcome)
     return column.spread(found)
 
 

@@ -47,7 +47,7 @@ class ProtobufDecoder:
             return refused(self._paths, len(bodies), _DAMAGED)
         parse = message_factory.GetMessageClass(descriptor).FromString
         parsed = map(parse, bodies.views())
-        messages, reasons = collect(parsed, len(bodies), lambda *_: (None, _DAMAGED), DecodeError)
+        messages, reasons = collect(parsed, len(bodies), lambda _: (None, _DAMAGED), DecodeError)
         columns = {p: Column.of(_inside(descriptor, messages, p.split("."))) for p in self._paths}
         return columns, reasons
 
