@@ -81,8 +81,16 @@ class Texts:
     def null(self) -> Mask:
         return self.ends < self.starts
 
+    def views(self) -> Iterator[memoryview]:
+        """Return the texts without copying them, several times as fast as iterating does."""
+        return map(self.data.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+
     def take(self, rows: Array | slice) -> "Texts":
         return Texts(self.data, self.starts[rows], self.ends[rows])
+
+    def only(self, rows: Mask) -> "Texts":
+        """Return the texts with all but the marked rows made empty."""
+        return Texts(self.data, self.starts, np.where(rows, self.ends, self.starts))
 
     def trim(self, front: int, back: int) -> "Texts":
         """Return the texts without their first `front` and last `back` bytes."""

@@ -4,9 +4,9 @@ import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Floats, Ints, Mask
-from priorflow.stream.columns.texts import Texts
 from priorflow.stream.events import values
-from priorflow.stream.events.batch import Batch, Column
+from priorflow.stream.events.batch import Batch
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.labels import Labels, labels
 from priorflow.stream.events.times import SECOND, times
 
@@ -19,7 +19,7 @@ class Reading:
     Each method such as `labels` or `times` reads a field, and returns a column with an item for
     each of `self.rows`. A row with an invalid value is not removed, so all the columns line up. It
     is cleared in `good` and gets an entry in `reasons`, and the caller filters by `good` once at
-    the end. `self.rows` may hold more rows than were asked for, and those are never `good`.
+    the end.
 
     A row keeps the first reason that it gets. Reasons name the field and never quote the value.
     """
@@ -27,10 +27,6 @@ class Reading:
     def __init__(self, batch: Batch, rows: Ints) -> None:
         self.batch, self.rows = batch, rows
         self.good = np.ones(len(rows), np.bool_)
-        if 0.8 * len(batch) < len(rows) < len(batch):
-            # Reading a few rows too many costs less than picking out all the others.
-            self.rows, self.good = np.arange(len(batch)), np.zeros(len(batch), np.bool_)
-            self.good[rows] = True
         self.reasons: dict[int, str] = {}
 
     def column(self, path: str) -> Column:
@@ -47,7 +43,7 @@ class Reading:
             self.reasons.update(dict.fromkeys(rows.tolist(), f"the Kafka timestamp {why}"))
             return
         reasons = (f'field "{path}" {why}', f'field "{path}" is missing or empty')
-        absent = values.missing(self.batch.columns[path].take(rows))
+        absent = values.missing(self.batch.columns[path].pick(rows))
         self.reasons.update(zip(rows.tolist(), (reasons[a] for a in absent.tolist()), strict=True))
 
     def labels(self, path: str, limit: int) -> Labels:
@@ -57,7 +53,7 @@ class Reading:
             long = sizes > limit + 2
             self.refuse((sizes == 0)[codes], path, "is not text, a number or a boolean")
             self.refuse(long[codes], path, f"is longer than {limit:,} bytes")
-            texts = Texts(texts.data, texts.starts, np.where(long, texts.starts, texts.ends))
+            texts = texts.only(~long)
         return Labels(texts, codes)
 
     def outcomes(self, path: str, success: object = None) -> Array:

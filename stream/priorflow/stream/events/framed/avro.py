@@ -11,8 +11,10 @@ from fastavro import _read_py
 
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
-from priorflow.stream.events.framed.schemas import Decoded, Schema, descend, plain, scaled, shortest
+from priorflow.stream.events.column import Column
+from priorflow.stream.events.framed.schemas import Schema, plain, scaled, shortest
+from priorflow.stream.events.paths import find
+from priorflow.stream.events.payloads import Decoded
 
 
 def _decimal(digits: bytes, schema: Any, _: object) -> Any:
@@ -37,14 +39,13 @@ class AvroDecoder:
             self._schema = fastavro.parse_schema(self._prepared(json.loads(text)), self._named)
         top = self._schema["type"] if isinstance(self._schema, dict) else self._schema
         self._bare_bytes = top == "bytes"
-        if not isinstance(self._schema, dict) or "__named_schemas" not in self._schema:
+        self._held = not isinstance(self._schema, dict) or "__named_schemas" not in self._schema
+        if self._held:
             # Only a parsed record carries its named types, so anything else goes inside one.
             # That has no namespace, which the names inside it would take on.
             field = {"name": "value", "type": self._schema}
             holder = {"type": "record", "name": "_PriorflowHolder", "fields": [field]}
-            self._schema, self._held = fastavro.parse_schema(holder, self._named), True
-        else:
-            self._held = False
+            self._schema = fastavro.parse_schema(holder, self._named)
         self._recursive = self._endless = False
         self._survey(self._schema, {})
         # The compiled reader has no limit on its depth, and would overflow the stack.
@@ -54,23 +55,23 @@ class AvroDecoder:
         columns: dict[str, list[Any]] = {path: [] for path in self._paths}
         unreadable = {}
         # A few at a time, since whole events take far more memory than their bytes.
-        sizes = payloads.sizes.tolist()
         events: list[Any] = []
-        held = 0
-        for row, (start, size) in enumerate(zip(payloads.starts.tolist(), sizes, strict=True)):
+        held, last = 0, len(payloads) - 1
+        for row, payload in enumerate(payloads.views()):
             try:
-                event = self.value(payloads.data.data[start : start + size])
+                event = self.value(payload)
                 if type(event) is not dict:
                     raise ValueError("the payload is not an Avro record")
             except ValueError as error:
                 event, unreadable[row] = None, str(error)
             events.append(event)
-            held += size
-            if held > 1 << 16 or row == len(sizes) - 1:
+            held += len(payload)
+            if held > 1 << 16 or row == last:
                 for path, column in columns.items():
-                    column += _column(events, path)
+                    values = find(events, path)
+                    column += values if set(map(type, values)) <= _PLAIN else map(plain, values)
                 events, held = [], 0
-        return {path: Column(values) for path, values in columns.items()}, unreadable
+        return {path: Column.of(values) for path, values in columns.items()}, unreadable
 
     def value(self, payload: bytes | memoryview) -> Any:
         """Decode one payload, or raise `ValueError` with a reason that quotes nothing of it."""
@@ -164,8 +165,3 @@ def _logical_type(node: dict[str, Any]) -> str | None:
     if kind in ("int", "long") and f"{kind}-{logical}" in fastavro.read.LOGICAL_READERS:
         return logical
     return logical if kind == "fixed" and (logical, size) in _SIZED else None
-
-
-def _column(events: list[Any], path: str) -> list[Any]:
-    values = descend(events, path.split("."))
-    return values if set(map(type, values)) <= _PLAIN else list(map(plain, values))

@@ -11,19 +11,18 @@ from google.protobuf.message import DecodeError
 from priorflow.estimators.compiled import kernel
 from priorflow.stream.columns import Bytes, Ints
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.events.batch import Column
+from priorflow.stream.events.column import Column
 from priorflow.stream.events.framed import descriptors
 from priorflow.stream.events.framed.schemas import (
-    Decoded,
     Schema,
-    descend,
-    gather,
-    groups,
+    by_prefix,
     plain,
     refused,
     scaled,
     shortest,
 )
+from priorflow.stream.events.paths import descend
+from priorflow.stream.events.payloads import Decoded, collect
 
 _DAMAGED = "the payload does not fit its Protobuf schema"
 _DEEPEST = 64
@@ -38,27 +37,19 @@ class ProtobufDecoder:
     def decode(self, payloads: Texts) -> Decoded:
         ends = _index_ends(payloads.data, payloads.starts, payloads.ends)
         bodies = Texts(payloads.data, ends, payloads.ends)
-        indexes = groups(Texts(payloads.data, payloads.starts, ends))
-        return gather([(rows, self._read(index, bodies.take(rows))) for index, rows in indexes])
+        indexes = Texts(payloads.data, payloads.starts, ends)
+        return by_prefix(indexes, lambda index, rows: self._read(index, bodies.take(rows)))
 
     def _read(self, index: bytes, bodies: Texts) -> Decoded:
         try:
             descriptor = self._message(index)
         except IndexError:
             return refused(self._paths, len(bodies), _DAMAGED)
-        spans = map(slice, bodies.starts.tolist(), bodies.ends.tolist())
         parse = message_factory.GetMessageClass(descriptor).FromString
-        parsed = map(parse, map(bodies.data.data.__getitem__, spans))
-        messages: list[Any] = []
-        unreadable = {}
-        while len(messages) < len(bodies):
-            try:
-                messages.extend(parsed)
-            except DecodeError:
-                unreadable[len(messages)] = _DAMAGED
-                messages.append(None)
-        columns = {p: Column(_inside(descriptor, messages, p.split("."))) for p in self._paths}
-        return columns, unreadable
+        parsed = map(parse, bodies.views())
+        messages, reasons = collect(parsed, len(bodies), lambda _: (None, _DAMAGED), DecodeError)
+        columns = {p: Column.of(_inside(descriptor, messages, p.split("."))) for p in self._paths}
+        return columns, reasons
 
     def _message(self, index: bytes) -> Any:
         numbers, bits, shift = [], 0, 0
