@@ -35,15 +35,15 @@ class Joined:
             "kind": "bandit", "topic": "shown", "key": "k", "arm": "a", "time": "t",
             "arms": list(range(ARMS)), "join": {"topic": "won", "id": "id", "window": f"{WINDOW}s"},
         }  # fmt: skip
-        self._service = Embedded(parse({"name": "delays", "models": {"m": model}}))
+        self._service = Embedded(parse({"name": "delays", "models": {"m": model}}), clock=None)
 
     def shares(self, now: int, pulls: Ints, rewards: Ints) -> Floats:
         runs, arms = np.divmod(np.repeat(np.arange(pulls.size), pulls.ravel()), ARMS)
         ids = (now * BATCH + np.arange(len(runs)) % BATCH) * RUNS + runs
         shown = np.column_stack([runs, arms, ids, np.full(len(runs), _START + 1000 * now)])
-        self._service.send("shown", fill(b'{"k":@,"a":@,"id":@,"t":@}', shown))
+        self._service.append("shown", fill(b'{"k":@,"a":@,"id":@,"t":@}', shown))
         won = np.column_stack([rewards[:, 2] * RUNS + rewards[:, 0], _START + rewards[:, 3]])
-        self._service.send("won", fill(b'{"id":@,"t":@}', won))
+        self._service.append("won", fill(b'{"id":@,"t":@}', won))
         self._service.finish()
         shares = np.empty((RUNS, ARMS))
         for records in self._service.posteriors():

@@ -11,7 +11,7 @@ from confluent_kafka import admin
 
 from priorflow.stream.broker import LocalCluster
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.worker import loop
+from priorflow.stream.kafka.worker import kafka_log
 from priorflow.stream.serve.backends.cluster import KafkaBackend
 from tests.stream.kafka.peer import results, wait_for
 from tests.stream.kafka.proxy import METADATA, Proxy
@@ -141,7 +141,7 @@ def test_a_post_without_the_right_to_write_says_so(guarded):
 
 
 def test_the_documented_permissions_suffice(guarded, monkeypatch, tmp_path):
-    monkeypatch.setattr(loop, "_PURGE_SECONDS", 0.2)
+    monkeypatch.setattr(kafka_log, "_PURGE_SECONDS", 0.2)
     grant(guarded, documented())
     assert guarded.cli("check").status == 0
     worker = guarded.start()

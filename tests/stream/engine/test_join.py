@@ -21,7 +21,7 @@ class Shop:
     def __init__(self, **settings):
         join = {"topic": "clicks", "id": "id", "window": f"{WINDOW}s", **settings.pop("join", {})}
         model = {"kind": "binary", "topic": "shown", "key": "k", "time": "t", "join": join}
-        self.service = Embedded(parse({"name": "t", "models": {"m": model | settings}}))
+        self.service = Embedded(parse({"name": "t", "models": {"m": model | settings}}), clock=None)
         self.rejected = []
 
     def send(self, topic, *events):

@@ -145,7 +145,7 @@ def values(found):
 
 
 def learned(registry, payloads):
-    service = Embedded(CONFIG)
+    service = Embedded(CONFIG, clock=None)
     found = batch(registry, CONFIG.paths("t"), payloads)
     service._tasks.sources["t"].read(
         TopicPartition("t", 0), 0, len(payloads), found, time.time_ns() // 1000

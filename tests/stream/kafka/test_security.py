@@ -18,7 +18,7 @@ from priorflow.stream.broker import LocalCluster
 from priorflow.stream.config import parse
 from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.kafka import signin
-from priorflow.stream.kafka.worker import loop
+from priorflow.stream.kafka.worker import kafka_log
 from tests.stream.kafka.mock_issuer import MockIssuer
 from tests.stream.kafka.peer import PATIENCE, Peer, results
 from tests.stream.kafka.proxy import SASL_AUTHENTICATE, Proxy
@@ -319,7 +319,7 @@ def test_a_worker_renews_its_token_and_waits_out_the_issuers_outage(oauth, issue
 
 
 def test_a_worker_whose_secret_is_revoked_stops_and_says_so(oauth, issuer, monkeypatch):
-    monkeypatch.setattr(loop, "_PURGE_SECONDS", 1)  # An idle worker asks nothing else of Kafka.
+    monkeypatch.setattr(kafka_log, "_PURGE_SECONDS", 1)  # An idle worker asks Kafka nothing else.
     issuer.seconds = 4
     worker = oauth.start()
     oauth.feed()

@@ -30,14 +30,14 @@ KEYS = ["k1", 7, 0.5, '"\\\n\x00\x7f\u2028é😀', "[" * 100]
 @pytest.fixture(scope="module")
 def published():
     """The rates rise and fall again, and a category comes late, so each alert is raised."""
-    service = Embedded(CONFIG)
+    service = Embedded(CONFIG, clock=None, publish=True)
     events = [
         {"k": KEYS[n % 5], "arm": "ab"[n % 2], "best": n % 2, "v": 10_000 < n < 25_000, "id": n,
          "c": "new" if n > 50_000 else "ab"[n > 10_000 and n % 2], "ts": 1.7e9 + n}
         for n in range(60_000)
     ]  # fmt: skip
     service.send("t", Texts.of([json.dumps(event).encode() for event in events]), None)
-    results = service.learn(publish=True), service.finish(publish=True)
+    results = service.learn(), service.finish()
     posteriors = [
         pair for r in results for each in r.posteriors for pair in zip(*each, strict=True)
     ]

@@ -27,13 +27,13 @@ def config(**settings):
 
 def run(events, batch=10**9, **settings):
     """The alerts and the records. Events are a second apart, and of key "a", unless they say."""
-    service, found = Embedded(config(**settings)), []
+    service, found = Embedded(config(**settings), clock=None), []
     events = [{"k": "a", "ts": START + at, "id": at} | each for at, each in enumerate(events)]
     for start in range(0, len(events), batch):
         part = events[start : start + batch]
-        service.send("t", Texts.of([json.dumps(each).encode() for each in part]))
+        service.append("t", Texts.of([json.dumps(each).encode() for each in part]))
         if settings.get("join") and (clicks := [each for each in part if each["v"]]):
-            service.send("clicks", Texts.of([json.dumps(each).encode() for each in clicks]))
+            service.append("clicks", Texts.of([json.dumps(each).encode() for each in clicks]))
         found += service.learn().alerts
     found += service.finish().alerts
     records = [json.loads(record) for records in service.posteriors() for record in records]

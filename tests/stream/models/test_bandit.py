@@ -26,7 +26,7 @@ def config(**settings):
 
 class Experiment:
     def __init__(self, **settings):
-        self.service, self.alerts, self.rejected = Embedded(config(**settings)), [], []
+        self.service, self.alerts, self.rejected = Embedded(config(**settings), clock=None), [], []
         self.random = np.random.default_rng(0)
 
     def send(self, events, topic="t"):

@@ -9,7 +9,7 @@ from priorflow.stream.cli.terminal import printable
 from priorflow.stream.config import Config, load
 from priorflow.stream.embedded.sample import Sample
 from priorflow.stream.embedded.service import Embedded
-from priorflow.stream.engine.source import EventCounts
+from priorflow.stream.engine.source import EventCounts, Undecodable
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.checks import newest, problems
@@ -42,10 +42,10 @@ def _try_cluster(config: Config) -> None:
             if config.kafka.schema_registry:
                 registry = SchemaRegistry(config.kafka.schema_registry)
                 registry.probe()
-            sample = Embedded(config, registry=registry)
+            sample = Embedded(config, registry=registry, clock=None)
             for fetch in () if found else newest(config):
-                sample.send(fetch.place.topic, fetch.records.values, fetch.records.keys)
-        except Failure as error:
+                sample.append(fetch.place.topic, fetch.records.values, fetch.records.keys)
+        except (Failure, Undecodable) as error:
             found.append(str(error))
     if found:
         raise Failure("\npriorflow: ".join(found))

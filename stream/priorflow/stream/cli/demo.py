@@ -11,6 +11,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from rich.live import Live
 from rich.text import Text
@@ -20,8 +21,12 @@ from priorflow.stream.cli.table import table
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config, load, parse
 from priorflow.stream.demo import headlines, payments, shop
-from priorflow.stream.demo.services import InMemory, Service
 from priorflow.stream.errors import UsageError
+from priorflow.stream.serve.backends.memory import MemoryBackend
+
+if TYPE_CHECKING:
+    from priorflow.stream.demo.on_kafka import OnKafka
+    from priorflow.stream.serve.http.server import Port
 
 _SECONDS = 10
 _SPELL = 20  # seconds between changes of the error rate, in a demo with no end
@@ -76,11 +81,15 @@ def main(args: Namespace) -> None:
         return
     print("Starting. The first run compiles, which takes a little longer.", file=sys.stderr)
     with ExitStack() as stack:
-        service, serve = _start(args, config, stack)
+        if args.dashboard:
+            from priorflow.stream.serve.http.server import Port
+
+            port = stack.enter_context(Port("127.0.0.1", _PORT if args.port is None else args.port))
+        service = _start(args, config, stack)
         with Live(auto_refresh=False, transient=True, redirect_stdout=False) as live:
             for tick, _ in enumerate(traffic.ticks(service.send)):
-                if not tick:
-                    serve()  # Only now, so that the first page has something to show.
+                if args.dashboard and not tick:  # so that the first page has something to show
+                    _serve(service, port, stack)
                 traffic.stories.follow(records := service.posteriors())
                 shown = table(records, traffic.true_rate) + payments.describe(service.alerts()[-5:])
                 live.update(Text(shown, no_wrap=True), refresh=True)
@@ -88,36 +97,26 @@ def main(args: Namespace) -> None:
         print(table(service.posteriors(), traffic.true_rate) + payments.describe(service.alerts()))
 
 
-def _start(args: Namespace, config: Config, stack: ExitStack) -> tuple[Service, Callable[[], None]]:
-    """Return the service, and a function that opens its dashboard, if it has one."""
-    if not args.dashboard:
-        return _on_kafka(config, stack)[0] if args.kafka else InMemory(config), lambda: None
-    from priorflow.stream.serve.app import create_app
-    from priorflow.stream.serve.backends.cluster import KafkaBackend
-    from priorflow.stream.serve.backends.memory import MemoryBackend
-    from priorflow.stream.serve.http.server import Port
-
-    port = stack.enter_context(Port("127.0.0.1", _PORT if args.port is None else args.port))
-    if args.kafka:
-        service, config = _on_kafka(config, stack)
-        app = create_app(stack.enter_context(KafkaBackend(config)))
-    else:
-        app = create_app(service := MemoryBackend(config))
-
-    def serve() -> None:
-        stack.enter_context(port.serving(app))
-        print(f"serving at {port.url}", flush=True)
-
-    return service, serve
-
-
-def _on_kafka(config: Config, stack: ExitStack) -> tuple[Service, Config]:
+def _start(args: Namespace, config: Config, stack: ExitStack) -> "MemoryBackend | OnKafka":
+    if not args.kafka:
+        return stack.enter_context(MemoryBackend(config))
     from priorflow.stream.demo.on_kafka import OnKafka
     from priorflow.stream.kafka.adapter.client import reported
 
     stack.enter_context(reported())
-    service = OnKafka(config, stack)
-    return service, service.config
+    return OnKafka(config, stack)
+
+
+def _serve(service: "MemoryBackend | OnKafka", port: "Port", stack: ExitStack) -> None:
+    from priorflow.stream.serve.app import create_app
+    from priorflow.stream.serve.backends.cluster import KafkaBackend
+
+    if isinstance(service, MemoryBackend):
+        app = create_app(service)
+    else:
+        app = create_app(stack.enter_context(KafkaBackend(service.config)))
+    stack.enter_context(port.serving(app))
+    print(f"serving at {port.url}", flush=True)
 
 
 def _feed(config: Config, topics: list[str], traffic: _Traffic) -> None:

@@ -1,1 +1,1 @@
-"""The worker's own tasks, driven in memory: for `replay` and the demo."""
+"""The service in memory: for `replay`, `check` and the demo."""

@@ -1,7 +1,6 @@
 """Running the models over files."""
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,13 +12,13 @@ from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.merger import Merger
-from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.source import Source
 from priorflow.stream.engine.watermarks import Outlook
 from priorflow.stream.errors import UsageError
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.files import EventFile
 from priorflow.stream.models import Model
+from priorflow.stream.runtime.clock import SYSTEM
 
 _CHORES = 50 << 20  # bytes at a time, which is about a million windows
 _LOAD = 8 << 20  # Small enough to stay in the processor's cache.
@@ -49,7 +48,7 @@ class Replay(Embedded):
             unbound = [topic for topic in model.paths if topic not in counts]
             if 0 < len(unbound) < len(model.paths):
                 raise UsageError(f"model {name!r} has a join, so give {unbound[0]}=FILE too")
-        super().__init__(config, counts)
+        super().__init__(config, counts, clock=None)
         self._config = config
         with ExitStack() as stack:
             self.files = [
@@ -75,7 +74,7 @@ class Replay(Embedded):
         while feeds:
             held = merger.positions.keys()
             number = min(feeds, key=lambda n: held >= set(self._places[n]))
-            batch, now = next(feeds[number], None), time.time_ns() // 1000
+            batch, now = next(feeds[number], None), SYSTEM.now()
             for place in self._places[number]:
                 if batch is None:
                     merger.end(place)
@@ -86,11 +85,9 @@ class Replay(Embedded):
             merger.release(now, cut=True)
             # A file need not be in time order, so any impression's reward may yet come.
             self._catch_up(ended - merger.positions.keys(), windows=False)
-            yield self.learn() if self.load > _LOAD else Results([], [])
-        self._finish_feeds()
-        yield self.learn(room=Room(_CHORES))
-        while self._tasks.has_chores:
-            yield self.learn(room=Room(_CHORES))
+            load = sum(source.load for source in self._tasks.sources.values())
+            yield self.learn() if load > _LOAD else Results([], [], [])
+        self._tasks.chore_size = _CHORES
         yield self.finish()
 
     def _expiring(self, number: int) -> list[tuple[Source, TopicPartition, Model]]:
@@ -100,7 +97,7 @@ class Replay(Embedded):
 
     def _look_ahead(self, number: int) -> None:
         """Read a file's times, since no key may expire while older events are still to come."""
-        expiring, now = self._expiring(number), time.time_ns() // 1000
+        expiring, now = self._expiring(number), SYSTEM.now()
         outlooks = [Outlook("", 0, strict=False) for _ in expiring]
         for batch in filter(len, self.files[number].batches(self._paths(number))):
             for (_, _, model), outlook in zip(expiring, outlooks, strict=True):

@@ -1,43 +1,47 @@
-"""The sources and one shard, joined with no Kafka between them."""
+"""The service in memory: a worker's tasks and loop, over a log that drops what it has read."""
 
-import time
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
-from priorflow.stream.engine.messages import Fetch, OffsetRange
+from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.room import Room
-from priorflow.stream.engine.shard import settle
 from priorflow.stream.engine.source import EventCounts
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.engine.watermarks import Newest
+from priorflow.stream.errors import UsageError
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import models_of
+from priorflow.stream.runtime.clock import SYSTEM, Clock
+from priorflow.stream.runtime.loop import Loop
+from priorflow.stream.runtime.memory import MemoryLog
 
 
 class Results(NamedTuple):
     alerts: list[Texts]
     rejected: list[Texts]
-    posteriors: Sequence[Records] = ()
+    posteriors: list[Records]
 
 
 class Embedded:
-    """Runs a worker's sources and a single shard in memory.
+    """Runs a worker's sources and a single shard in memory. Nothing is stored.
 
-    `send` gives events to a source, and `learn` hands the sources' blocks straight to the shard.
-    Nothing is stored. `partitions` says how many feeds, such as files, each topic has. The default
-    is 1.
+    `send` learns events, and `learn` hands over what has come of them. Both let time pass, so
+    windows close and keys expire for as long as either is called now and then. With `clock=None`,
+    each topic's time is that of its newest event instead, as in a file.
+
+    With `publish`, results have the posteriors that changed. `partitions` says how many feeds, such
+    as files, each topic has. The default is 1.
     """
 
     def __init__(
         self, config: Config, partitions: Mapping[str, int] | None = None,
-        registry: Registry | None = None,
+        registry: Registry | None = None, clock: Clock | None = SYSTEM, publish: bool = False,
     ) -> None:  # fmt: skip
         config = config.model_copy(update={"kafka": config.kafka.model_copy(update={"shards": 1})})
         self._topics, self._tasks = config.topics, Tasks(config, models_of(config), registry)
@@ -59,6 +63,10 @@ class Embedded:
             source.newest[place, model.name] = Newest(model.window)
         self._shard = self._tasks.new_shard(0)
         self._tasks.adopt_shard(self._shard)
+        discarded = {self._topics.state, self._topics.control}
+        discarded |= set() if publish else {self._topics.posteriors}
+        self._clock, self._log = clock, MemoryLog(self._tasks, discarded)
+        self._loop = Loop(self._tasks, self._log, clock or Clock(now=lambda: 0), {})
 
     @property
     def tallies(self) -> dict[str, EventCounts]:
@@ -76,45 +84,42 @@ class Embedded:
         dropped = {name: self._tasks.take_dropped(name) for name in joined}
         return {name: [each["repeat"], each["stray"]] for name, each in dropped.items()}
 
-    @property
-    def load(self) -> int:
-        """Roughly the bytes that wait for `learn`."""
-        return sum(source.load for source in self._tasks.sources.values())
-
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
-        """Read JSON events as if they had just come through Kafka."""
-        place, now = TopicPartition(topic, 0), time.time_ns() // 1000
-        start = max(self._tasks.sources[topic].offsets(place))
-        offsets = start + np.arange(len(payloads))
-        stamps, stop = np.full(len(payloads), now // 1000), start + len(payloads)
+        """Learn JSON events as if they had just come through Kafka."""
+        self.append(topic, payloads, keys)
+        self._loop.drain()
+
+    def append(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
+        """Leave events to be learned together with the next."""
+        if topic not in self._tasks.sources:
+            raise UsageError(f"no model reads the topic {topic!r}")
+        place, now = TopicPartition(topic, 0), (self._clock or SYSTEM).now()
         records = Records.unkeyed(payloads) if keys is None else Records(keys, payloads)
-        self._tasks.receive(Fetch(place, start, stop, offsets, stamps, records), now)
-        self._catch_up([place])
+        self._log.append(place, records, now)
+        if not self._clock:  # As from a file, they have no time of arrival.
+            self._tasks.receive(self._log.take(place)[0], now)
+            self._catch_up([place])
 
-    def learn(self, publish: bool = False, room: Room | None = None) -> Results:
-        """Apply all the events read so far, and return the alerts and rejections.
+    def learn(self) -> Results:
+        """Learn all that waits, and return what has been published since the last call."""
+        self._loop.drain()
+        alerts, rejected, posteriors = (
+            [fetch.records for fetch in self._log.take(TopicPartition(topic, 0))]
+            for topic in (self._topics.alerts, self._topics.rejected, self._topics.posteriors)
+        )
+        return Results([r.values for r in alerts], [r.values for r in rejected], posteriors)
 
-        With `publish`, the result also has the posteriors that changed.
-        """
-        writes = [write for source in self._tasks.sources.values() for write in source.commit()]
-        rejected = [w.records.values for w in writes if w.topic == self._topics.rejected]
-        alerts, posteriors = [], []
-        settle([self._shard], [w for w in writes if w.topic == self._topics.shuffle], room)
-        for learner in self._shard.models.values():
-            if publish:
-                posteriors += [records for records, _ in learner.commit() if records]
-            else:
-                learner.table.take_changes()
-            alerts.append(learner.table.take_alerts().values)
-        return Results(alerts, rejected, posteriors)
-
-    def finish(self, publish: bool = False) -> Results:
-        """Move event time up to the newest that any feed has had, `learn`, and forget idle keys."""
-        self._finish_feeds()
-        results = self.learn(publish)
-        for learner in self._shard.models.values():
-            learner.learner.sweep(Room())
-        return results
+    def finish(self) -> Results:
+        """Move event time up to the newest that any feed has had, forget idle keys, and `learn`."""
+        times = (source.newest[place, model.name].time for source, place, model in self._timed)
+        newest = max(times, default=NEVER)
+        for source, place, model in self._timed:
+            source.reached(place, model, newest)
+        self._loop.drain()
+        for each in self._shard.models.values():
+            each.learner.sweep(Room())
+        self._shard.moved = True
+        return self.learn()
 
     def posteriors(self) -> Iterator[Texts]:
         """Yield the record of every key, sorted by model and key."""
@@ -132,9 +137,3 @@ class Embedded:
         for source, place, model in self._timed:
             if place in places and (windows or not model.window):
                 source.reached(place, model, source.newest[place, model.name].time)
-
-    def _finish_feeds(self) -> None:
-        times = (source.newest[place, model.name].time for source, place, model in self._timed)
-        newest = max(times, default=NEVER)
-        for source, place, model in self._timed:
-            source.reached(place, model, newest)

@@ -1,12 +1,12 @@
 """The shard task: blocks in; posteriors and state out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator
 
 import msgspec
 
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
-from priorflow.stream.engine import blocks, format1
+from priorflow.stream.engine import format1
 from priorflow.stream.engine.blocks import Block
 from priorflow.stream.engine.checkpoints import ShardCheckpoint, TopicPartition
 from priorflow.stream.engine.envelope import LostRecords, Unreadable, pack, unpack
@@ -117,13 +117,16 @@ class Shard:
         sent = [each for model in self.models.values() for each in model.learn(room)]
         return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
 
-    def commit(self) -> Iterator[Write]:
+    def commit(self, discarded: Container[str] = ()) -> Iterator[Write]:
         """Yield the commit's posteriors, alerts and state, and last the checkpoint.
 
         Records are rendered as they are asked for, so that a million keys need no gigabyte.
         """
+        stored = self._topics.state not in discarded
         for model in self.models.values():
-            for posteriors, state in model.commit():
+            if not stored and self._topics.posteriors in discarded:
+                model.table.take_changes()  # That leaves the learner nothing to render.
+            for posteriors, state in (model if stored else model.learner).commit():
                 if posteriors:
                     yield Write(self._topics.posteriors, None, posteriors)
                 yield Write(*self._state, state)
@@ -132,7 +135,8 @@ class Shard:
         self.checkpoint.offset, parked = self.inbox.commit()
         yield from (Write(*self._state, records) for records in parked)
         self.moved = False
-        yield Write(*self._state, Records(Texts.of([CHECKPOINT]), pack(self.checkpoint)))
+        if stored:
+            yield Write(*self._state, Records(Texts.of([CHECKPOINT]), pack(self.checkpoint)))
 
     def _restore_alike(self, records: Records) -> Records:
         """Restore the records of the first one's model, and return the others."""
@@ -152,18 +156,3 @@ class Shard:
         elif name in self.models:
             self.models[name].restore(kind, Records(keys.trim(len(prefix), 1), values))
         return records.take(~alike)
-
-
-def settle(shards: Sequence[Shard], sent: list[Write], room: Room | None = None) -> None:
-    """Apply the shards' inboxes, the blocks in `sent` and all that stages send on, without Kafka.
-
-    `room` limits only the shards' chores.
-    """
-    for shard in shards:
-        shard.take(Room())
-    while True:
-        for _, number, records in sent:
-            for block in blocks.read(records.values):
-                shards[number or 0].models[block.model].receive(block, Room())
-        if not (sent := [write for shard in shards for write in shard.learn(room or Room())]):
-            return

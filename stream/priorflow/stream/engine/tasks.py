@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from enum import Flag
 from itertools import chain
 from typing import NamedTuple
@@ -66,8 +66,10 @@ class Tasks:
         self.awaited: set[str] = set()
         """Input topics that were missing at the start, so that nothing in them is history."""
         self.paused: dict[str, Pause] = {}
-        self.commit_size = math.inf
-        """The bytes that a commit has for its sources, as many for blocks, and again for chores."""
+        self.commit_size = self.chore_size = math.inf
+        """A commit has `commit_size` bytes for its sources, as many for blocks, and again for
+        chores, unless `chore_size` is less.
+        """
         self.deferring = False
         """Whether shards put off the blocks that can wait, which saves their checkpoints."""
         self._overflowed = False
@@ -195,11 +197,12 @@ class Tasks:
         """Whether to commit before taking more."""
         return self._overflowed or self.source_room <= 0 or bool(self.crowded)
 
-    def commit(self, side: Side = Side.BOTH) -> Commit:
-        blocks, chores, loads = Room(self.commit_size), Room(self.commit_size), 0
+    def commit(self, side: Side = Side.BOTH, discarded: Container[str] = ()) -> Commit:
+        """Do one transaction's work. Its writes may leave out the `discarded` topics."""
+        blocks, chores = Room(self.commit_size), Room(min(self.commit_size, self.chore_size))
         # A commit of shards alone is a live one, in which all models wait for the slowest.
         cells = _TURN_CELLS if side is Side.SHARDS else math.inf
-        writes, shards = [], []
+        writes, shards, loads = [], [], 0
         for shard in filter(
             self._has_work, list(self.shards.values()) if Side.SHARDS in side else ()
         ):
@@ -221,7 +224,7 @@ class Tasks:
             loads += source.load
             writes += source.commit()
         size = max(blocks.used, chores.used, loads)
-        return Commit(chain(writes, *(shard.commit() for shard in shards)), offsets, size)
+        return Commit(chain(writes, *(shard.commit(discarded) for shard in shards)), offsets, size)
 
     def _has_work(self, shard: Shard) -> bool:
         return shard.urgent if self.deferring else shard.busy

@@ -8,17 +8,15 @@ from priorflow.stream.engine import blocks, learner, merger, tasks, watermarks
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.topics import own_topics
 from priorflow.stream.kafka.worker import (
-    clock,
     commit_size,
-    lookahead,
-    loop,
-    pauses,
+    kafka_log,
     session,
     stats,
     topic_watch,
     worker,
 )
 from priorflow.stream.models import models_of
+from priorflow.stream.runtime import clock, lookahead, loop
 from tests.stream.engine.simulation import clients
 from tests.stream.engine.simulation.kafka import Kafka
 from tests.stream.engine.simulation.truth import MODELS, Truth
@@ -61,12 +59,12 @@ def install(patch):
     patch.setattr(own_topics, "verify", lambda *_: None)
     patch.setattr(own_topics, "record_room", lambda *_: 1 << 20)
     patch.setattr(merger, "_LEAST_BYTES", 500)
-    patch.setattr(loop, "_PURGE_SECONDS", 0.2)
+    patch.setattr(kafka_log, "_PURGE_SECONDS", 0.2)
     # These only cost time.
     patch.setattr(worker, "models_of", lambda config: _MODELS_OF[id(config)])
     patch.setattr(worker, "warm_up", lambda _: None)
     patch.setattr(worker, "gc", SimpleNamespace(collect=lambda: None))
-    for module in (loop, worker, lookahead, stats):
+    for module in (kafka_log, worker, lookahead, stats):
         patch.setattr(module.log, "disabled", True)
 
 
@@ -92,7 +90,7 @@ class Schedule:
 
     def run(self, patch):
         """Gives what happened, or raises where the guarantee was broken."""
-        for module in (clock, loop, pauses, topic_watch, worker):
+        for module in (clock, topic_watch, worker):
             patch.setattr(module, "time", self.world)
         tiny = self._random.random() < 0.3
         for module, name, usual, small in _LIMITS:

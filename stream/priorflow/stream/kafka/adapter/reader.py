@@ -1,6 +1,5 @@
 """Reading committed messages from chosen offsets, outside any group."""
 
-import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -16,17 +15,9 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.blocking_client import BlockingClient
 from priorflow.stream.kafka.adapter.client import RetriableError, connect
 from priorflow.stream.kafka.adapter.unbatch import Batches, Messages
+from priorflow.stream.runtime.log import Unfetchable
 
 _STALL_SECONDS = 40
-
-
-class Unfetchable(Failure):
-    """A topic holds what this client cannot unpack, or may not be read."""
-
-    def __init__(self, message: str, place: TopicPartition, stop: float = math.inf) -> None:
-        super().__init__(message)
-        self.place, self.stop = place, stop
-        """The partition that cannot be read, and an offset before which the fault lies."""
 
 
 class _Part(NamedTuple):

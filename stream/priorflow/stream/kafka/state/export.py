@@ -12,12 +12,16 @@ from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.envelope import Unreadable
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.model_shard import STAGES
-from priorflow.stream.engine.shard import Shard, settle
+from priorflow.stream.engine.shard import Shard
+from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.models import Model
+from priorflow.stream.runtime.clock import SYSTEM
+from priorflow.stream.runtime.loop import Loop
+from priorflow.stream.runtime.memory import MemoryLog
 
 _STAGE_FEEDS = {stage.OUTPUT for stage in STAGES}
 
@@ -39,12 +43,13 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
         control = state_reader.control()
         for model in models.values():
             control.check(model, len(shards))
-        for shard in shards.values():
-            shard.open()
+        tasks = Tasks(config, models)
+        for shard in ordered:
+            tasks.adopt_shard(shard)
         reader.read_from({place: shard.checkpoint.offset for place, shard in shards.items()})
         for fetch in reader.until(admin.ends(places)):
             shards[fetch.place].receive(_sent_by(control, ordered, fetch))
-    settle(ordered, [])
+    Loop(tasks, MemoryLog(tasks, {*config.topics} - {config.topics.shuffle}), SYSTEM, {}).drain()
     for name, model in models.items():
         yield exports.header(model, control)
         for shard in shards.values():

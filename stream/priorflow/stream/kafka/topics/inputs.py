@@ -26,15 +26,21 @@ class Inputs(NamedTuple):
         return [TopicPartition(name, n) for name, info in found for n in range(info.partitions)]
 
 
-def survey(admin: Admin, names: list[str]) -> Inputs:
+def described(admin: Admin, names: list[str]) -> Inputs:
+    """Find the topics, and bar only those that Kafka hides."""
     try:
-        found = admin.topics(names)
+        return Inputs(admin.topics(names), {})
     except Failure as failure:
         if len(names) == 1:
             return Inputs({}, {names[0]: str(failure)})
-        one, other = survey(admin, names[::2]), survey(admin, names[1::2])
+        one, other = described(admin, names[::2]), described(admin, names[1::2])
         return Inputs(one.readable | other.readable, one.barred | other.barred)
-    barred = {n: f"no permission to READ the topic {n}" for n in found if "READ" in found[n].denied}
+
+
+def survey(admin: Admin, names: list[str]) -> Inputs:
+    found, barred = described(admin, names)
+    for name in (name for name, info in found.items() if "READ" in info.denied):
+        barred[name] = f"no permission to READ the topic {name}"
     return Inputs({name: info for name, info in found.items() if name not in barred}, barred)
 
 

@@ -4,8 +4,8 @@ from priorflow.stream.engine.checkpoints import Control, Pause, TopicPartition
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.kafka.state.reader import read_control
-from priorflow.stream.kafka.worker.clock import GRACE, clock
 from priorflow.stream.kafka.worker.session import Session
+from priorflow.stream.runtime.clock import GRACE, SYSTEM
 
 _STANDING = 10 * SECOND  # Another worker's pause may be left from an earlier run, until it commits.
 
@@ -26,7 +26,7 @@ class Finish:
         )
         self._shuffle: dict[TopicPartition, int] | None = None
         self._hops = session.tasks.hops
-        self._watermark = clock() - GRACE
+        self._watermark = SYSTEM.now() - GRACE
         self._paused_since: dict[str, int] = {}
         self._left_out: dict[str, Pause] = {}
 
@@ -56,8 +56,9 @@ class Finish:
             for progress in self._control.current(model).values()
             if progress.paused
         }
-        self._paused_since = {name: self._paused_since.get(name, clock()) for name in stored}
-        lasting = {n: p for n, p in stored.items() if clock() - self._paused_since[n] > _STANDING}
+        now = SYSTEM.now()
+        self._paused_since = {name: self._paused_since.get(name, now) for name in stored}
+        lasting = {n: p for n, p in stored.items() if now - self._paused_since[n] > _STANDING}
         return {n: p for n, p in (lasting | tasks.paused).items() if p.until_idle != "wait"}
 
     def _read(self, place: TopicPartition) -> bool:

@@ -17,12 +17,12 @@ from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
 from priorflow.stream.kafka.registry import SchemaRegistry
 from priorflow.stream.kafka.topics.inputs import survey
 from priorflow.stream.kafka.worker.commit_size import CommitSize
-from priorflow.stream.kafka.worker.lookahead import Outlooks
-from priorflow.stream.kafka.worker.loop import Loop
+from priorflow.stream.kafka.worker.kafka_log import KafkaLog
 from priorflow.stream.kafka.worker.session import Session, Stopped, new_transactional_id
 from priorflow.stream.kafka.worker.stats import WorkerStats
 from priorflow.stream.kafka.worker.topic_watch import OwnTopics
 from priorflow.stream.models import models_of
+from priorflow.stream.runtime.lookahead import Outlooks
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,10 @@ log = logging.getLogger(__name__)
 class Worker:
     """Runs the service's models on this process's share of the partitions.
 
-    `run` compiles the models' kernels, opens a `Session` and runs a `Loop` in it. After an error
-    that may pass, it drops the session with all state in memory, waits up to 3 s, and opens a new
-    one, which restores from the last commit. An error that trying again cannot mend is raised as a
-    `Failure`.
+    `run` compiles the models' kernels, opens a `Session` and runs a `KafkaLog` in it. After an
+    error that may pass, it drops the session with all state in memory, waits up to 3 s, and opens a
+    new one, which restores from the last commit. An error that trying again cannot mend is raised
+    as a `Failure`.
 
     `run` blocks until another thread or a signal handler calls `stop`. With `until_idle`, it also
     returns once the input that was there at the start is published.
@@ -98,8 +98,8 @@ class Worker:
         stats, stop, size = self._stats, self._stop, self._size
         transaction = self._transactional_id, size.timeout
         with Session(tasks, *transaction, stop, stats.restoring, self._own) as session:
-            loop = Loop(session, stats, stop, self._accept_loss, size, self._outlooks)
+            kafka = KafkaLog(session, stats, self._accept_loss, size, self._outlooks)
             try:
-                loop.run(ends)
+                kafka.run(stop, ends)
             finally:
-                self._accept_loss = loop.accept_loss
+                self._accept_loss = kafka.accept_loss

@@ -11,11 +11,11 @@ from priorflow.stream.config import Config
 from priorflow.stream.engine import losses
 from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.messages import OffsetRange
-from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.foreign import report_foreign
 from priorflow.stream.kafka.state.reader import read_control
+from priorflow.stream.kafka.topics.inputs import described
 from priorflow.stream.live.follower import Follower
 from priorflow.stream.live.view import LiveView
 from priorflow.stream.serve.backends.backend import Freshness, Message
@@ -109,7 +109,8 @@ class KafkaBackend:
         with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
             tail = Tail(admin, reader, [config.topics.control])
             for began in self._standings_reader.rounds(_ROUND_SECONDS):
-                before, (extents, refused) = refused, _inputs(config, admin)
+                inputs = described(admin, config.inputs)
+                before, refused, extents = refused, inputs.barred, admin.extents(inputs.places)
                 for topic in refused.keys() - before.keys():
                     log.warning("%s, so the lag of its models is unknown", refused[topic])
                 for fetch in tail.fetches():
@@ -118,19 +119,6 @@ class KafkaBackend:
                     {m: _standing(config, m, control, extents, refused) for m in config.models}
                 )
                 self._standings, self._standings_as_of = standings, began
-
-
-def _inputs(
-    config: Config, admin: Admin
-) -> tuple[dict[TopicPartition, OffsetRange], dict[str, str]]:
-    """Return the input partitions that exist, and the reason for each topic that Kafka hides."""
-    places, refused = [], {}
-    for topic in config.inputs:
-        try:
-            places += admin.places([topic])
-        except Failure as failure:
-            refused[topic] = str(failure)
-    return admin.extents(places), refused
 
 
 def _standing(

@@ -4,32 +4,46 @@ import asyncio
 import threading
 from collections import Counter
 from collections.abc import Sequence
-from typing import cast
+from typing import Self, cast
 
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
+from priorflow.stream.live.follower import Follower
 from priorflow.stream.live.posterior_view import PosteriorView
+from priorflow.stream.runtime.clock import SYSTEM, Clock
 from priorflow.stream.serve.backends.backend import Freshness, Message, as_records
 from priorflow.stream.serve.backends.recent_activity import RecentActivity
 from priorflow.stream.serve.backends.standings import Standing, Standings
 from priorflow.stream.serve.listing.listing import Listing
 
+_TICK_SECONDS = 0.25
+
 
 class MemoryBackend:
+    """While it is entered, a thread closes windows and expires keys as the clock passes."""
+
     view_freshness = activity_freshness = standings_freshness = Freshness(0)
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, clock: Clock = SYSTEM) -> None:
         self.view, self.activity = PosteriorView(config, new_store=Listing), RecentActivity(config)
-        self.standings = Standings()
-        self._service, self._lock, self._sent = Embedded(config), threading.Lock(), Counter[str]()
+        self.standings, self._lock, self._sent = Standings(), threading.Lock(), Counter[str]()
+        self._service = Embedded(config, clock=clock, publish=True)
+        self._ticker = Follower("the clock", self._tick)
+
+    def __enter__(self) -> Self:
+        self._ticker.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ticker.close()
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """Learn from these events, and publish at once."""
         with self._lock:
-            self._service.send(topic, payloads, keys)
+            self._service.append(topic, payloads, keys)
             self._sent[topic] += len(payloads)
-            self._take(self._service.learn(publish=True))
+            self._take(self._service.learn())
 
     def posteriors(self) -> list[bytes]:
         """Return the first page of each model's records, sorted by model and key."""
@@ -41,7 +55,7 @@ class MemoryBackend:
 
     def finish(self) -> None:
         with self._lock:
-            self._take(self._service.finish(publish=True))
+            self._take(self._service.finish())
 
     def open(self, topic: str) -> None:
         """Do nothing, as every topic is there from the start."""
@@ -49,6 +63,11 @@ class MemoryBackend:
     async def publish(self, topic: str, messages: Sequence[Message]) -> None:
         keys, payloads = as_records(messages)
         await asyncio.to_thread(self.send, topic, payloads, keys)
+
+    def _tick(self) -> None:
+        for _ in self._ticker.rounds(_TICK_SECONDS):
+            with self._lock:
+                self._take(self._service.learn())
 
     def _take(self, results: Results) -> None:
         models = self.view.config.models

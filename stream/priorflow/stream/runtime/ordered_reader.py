@@ -5,14 +5,16 @@ from collections.abc import Callable, Iterable
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.merger import Merger
 from priorflow.stream.engine.tasks import Tasks
-from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.runtime.log import Reader
 
 
 class OrderedReader:
-    """Feeds the tasks from a `Reader`: blocks at once, and input events through a `Merger`."""
+    """Feeds the tasks from a `Reader`: input events through a `Merger`, and all else at once."""
 
     def __init__(self, reader: Reader, tasks: Tasks) -> None:
         self.reader, self.merger, self._tasks = reader, Merger(tasks), tasks
+        self.active = False
+        """Whether it has any partition to read."""
 
     @property
     def behind(self) -> bool:
@@ -23,13 +25,13 @@ class OrderedReader:
     ) -> None:
         """Read these partitions, from where the tasks stand or after what is held for them."""
         self.merger.keep(offsets)
-        held = self.merger.positions
+        held, self.active = self.merger.positions, bool(offsets)
         self.reader.read_from({at: max(n, held.get(at, n)) for at, n in offsets.items()})
         self.reader.hold({*paused, *self.merger.full} & offsets.keys())
 
     def take(self, seconds: float, clock: Callable[[], int]) -> None:
         for fetch in self.reader.poll(seconds):
-            if fetch.place in self._tasks.shards:
+            if fetch.place.topic not in self._tasks.sources:
                 self._tasks.receive(fetch, clock())
                 continue
             self.merger.add(*fetch[:3], fetch, self.reader.lags[fetch.place] > 0, clock())

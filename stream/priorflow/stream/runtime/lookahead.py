@@ -11,9 +11,8 @@ from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.engine.watermarks import STRETCH, Outlook
 from priorflow.stream.events.times import SECOND
-from priorflow.stream.kafka.adapter.admin import Admin
-from priorflow.stream.kafka.adapter.reader import Reader
-from priorflow.stream.kafka.worker.clock import GRACE, clock
+from priorflow.stream.runtime.clock import GRACE
+from priorflow.stream.runtime.log import Log, Reader
 
 log = logging.getLogger(__name__)
 
@@ -32,10 +31,8 @@ class Lookahead:
     so it is scanned for its times, while the models that need them wait.
     """
 
-    def __init__(
-        self, tasks: Tasks, admin: Admin, reader: Callable[[], Reader], outlooks: Outlooks
-    ) -> None:
-        self._tasks, self._admin, self._open, self._outlooks = tasks, admin, reader, outlooks
+    def __init__(self, tasks: Tasks, log: Log, now: Callable[[], int], outlooks: Outlooks) -> None:
+        self._tasks, self._log, self._now, self._outlooks = tasks, log, now, outlooks
         self._reader: Reader | None = None
         self._goals: dict[tuple[TopicPartition, str], int] = {}
         # Each answer goes to every shard, whose checkpoint grows with their number too.
@@ -45,12 +42,12 @@ class Lookahead:
     @property
     def waiting(self) -> set[str]:
         """The models that should not read yet. An open transaction holds none of them up."""
-        stalled = clock() - self._heard > _PATIENCE
+        stalled = self._now() - self._heard > _PATIENCE
         return set() if stalled else {name for _, name in self._goals}
 
     def plan(self, extents: Mapping[TopicPartition, OffsetRange], asked: int) -> None:
         """Begin to scan the backlogs in `extents`, the offset ranges as of the time `asked`."""
-        self._goals, self._planned, self._heard = {}, asked - GRACE, clock()
+        self._goals, self._planned, self._heard = {}, asked - GRACE, self._now()
         for source in self._tasks.sources.values():
             timed = [model for model in source.models if model.needs_watermarks]
             for place, model in product(filter(extents.__contains__, source.places), timed):
@@ -73,17 +70,17 @@ class Lookahead:
 
     def step(self) -> bool:
         """Go on scanning, ask for the ends if it is time, and tell whether models wait for it."""
-        if clock() - self._probed >= self._period:
+        if self._now() - self._probed >= self._period:
             self._probe()
         if self._goals:
             self._scan()
         return bool(self.waiting)
 
     def _probe(self) -> None:
-        self._probed = clock()
+        self._probed = self._now()
         sources = self._tasks.sources
         timed = [s for s in sources.values() if any(m.needs_watermarks for m in s.models)]
-        for place, end in self._admin.ends(at for source in timed for at in source.places).items():
+        for place, end in self._log.ends(at for source in timed for at in source.places).items():
             sources[place.topic].ends[place].add(end, self._probed - GRACE)
             sources[place.topic].advance(place)
 
@@ -99,14 +96,14 @@ class Lookahead:
                 starts[place] = min(outlook.stop, starts.get(place, goal))
         if not self._goals:
             log.info("scanned the backlog")
-        reader = self._reader = self._reader or self._open()
+        reader = self._reader = self._reader or self._log.open_reader()
         reader.read_from(starts)
         for fetch in reader.poll(0.01 * bool(self.waiting)):
             source = self._tasks.sources[fetch.place.topic]
             batch = source.decode_times(fetch)
             for model in source.models:
                 if (fetch.place, model.name) in self._goals:
-                    rows, times = model.times(batch, np.arange(len(batch)), clock())
+                    rows, times = model.times(batch, np.arange(len(batch)), self._now())
                     outlook = self._outlooks[fetch.place, model.name]
                     outlook.add(batch.positions[rows], times, fetch.stop)
-            self._heard = clock()
+            self._heard = self._now()

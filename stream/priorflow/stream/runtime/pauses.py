@@ -1,13 +1,12 @@
 """Pausing the models of an input that cannot be read, and going on once it can."""
 
-import time
-
 from priorflow.stream.engine.checkpoints import Pause
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.source import Undecodable
 from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import RegistryOutage
-from priorflow.stream.kafka.adapter.reader import Unfetchable
+from priorflow.stream.runtime.clock import Clock
+from priorflow.stream.runtime.log import Unfetchable
 
 _RETRY_SECONDS = 1
 
@@ -18,8 +17,8 @@ class Pauses:
     Other reasons to pause, such as lost input, are found at a rebalance.
     """
 
-    def __init__(self, tasks: Tasks) -> None:
-        self._tasks = tasks
+    def __init__(self, tasks: Tasks, clock: Clock) -> None:
+        self._tasks, self._clock = tasks, clock
         self._stuck: list[tuple[Fetch, list[str]]] = []
         """Each fetch that waits for its schema, and the models that it has paused."""
         self._tried = 0.0
@@ -38,14 +37,14 @@ class Pauses:
         names = [name for name, offset in offsets if offset < where.stop] or names
         if isinstance(trouble, Undecodable):
             self._stuck.append((trouble.fetch, names))
-            self._tried = time.monotonic()
+            self._tried = self._clock.monotonic()
         self._tasks.pause(names, _pause(trouble))
 
     def retry(self) -> bool:
         """Decode the fetches again, if it is time, and tell whether any model goes on."""
-        if not self._stuck or time.monotonic() - self._tried < _RETRY_SECONDS:
+        if not self._stuck or self._clock.monotonic() - self._tried < _RETRY_SECONDS:
             return False
-        self._tried, stuck, self._stuck = time.monotonic(), self._stuck, []
+        self._tried, stuck, self._stuck = self._clock.monotonic(), self._stuck, []
         for fetch, names in stuck:
             try:
                 self._tasks.sources[fetch.place.topic].decode(fetch)

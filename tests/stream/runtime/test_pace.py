@@ -2,7 +2,7 @@ import pytest
 
 from priorflow.stream.config.service import KafkaSettings
 from priorflow.stream.engine.tasks import Side
-from priorflow.stream.kafka.worker.commit_schedule import CommitSchedule
+from priorflow.stream.runtime.commit_schedule import CommitSchedule
 
 
 def commits(busy, behind=False, taking=0.01, count=6):

@@ -1,0 +1,1 @@
+"""The one loop that runs tasks, over a log and a clock."""
