@@ -68,33 +68,32 @@ class Loop:
         An input that cannot be fetched or decoded pauses its models.
         """
         try:
-            tasks, scanning = self._tasks, self._fetch(_IDLE_SECONDS)
-            self._defer()
-            if not tasks.busy:
-                return True
-            (due, side), now, turn = (
-                self._due(),
-                self._clock.monotonic(),
-                self._schedule.shards_turn,
-            )
-            if now < due and not tasks.full:
-                if not (self._behind() or scanning):
-                    # The shards have no work yet where their blocks are still on the way.
-                    wake = min(due, turn) if now < turn else due
-                    sleep(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
-                return False
-            for each in (self._live, self._history):
-                each.merger.release(self._clock.now(), cut=True)
+            return self._step(sleep)
         except (Undecodable, Unfetchable) as trouble:
             self.pauses.begin(trouble)
             return False
-        self._commit(Side.BOTH if tasks.full else side)
-        return True
 
     def commit(self) -> None:
         """Commit all that was read of the inputs. Blocks that do not fit stay in the shuffle."""
         self._tasks.deferring = False
         self._commit(Side.BOTH)
+
+    def _step(self, sleep: Callable[[float], object]) -> bool:
+        tasks, scanning = self._tasks, self._fetch(_IDLE_SECONDS)
+        self._defer()
+        if not tasks.busy:
+            return True
+        (due, side), now = self._due(), self._clock.monotonic()
+        if now < due and not tasks.full:
+            if not (self._behind() or scanning):
+                # The shards have no work yet where their blocks are still on the way.
+                wake = min(due, turn) if now < (turn := self._schedule.shards_turn) else due
+                sleep(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
+            return False
+        for each in (self._live, self._history):
+            each.merger.release(self._clock.now(), cut=True)
+        self._commit(Side.BOTH if tasks.full else side)
+        return True
 
     def _commit(self, side: Side) -> None:
         tasks = self._tasks
@@ -145,7 +144,7 @@ class Loop:
         self._tasks.deferring = early and not (self._behind() or self._tasks.full)
 
     def _behind(self) -> bool:
-        return self._live.behind or bool(self._history.active)
+        return self._live.behind or self._history.active
 
     def _due(self) -> tuple[float, Side]:
         return self._schedule.due(self._tasks.busy, self._behind())

@@ -9,7 +9,6 @@ from typing import Self, cast
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
-from priorflow.stream.live.follower import Follower
 from priorflow.stream.live.posterior_view import PosteriorView
 from priorflow.stream.runtime.clock import SYSTEM, Clock
 from priorflow.stream.serve.backends.backend import Freshness, Message, as_records
@@ -29,14 +28,15 @@ class MemoryBackend:
         self.view, self.activity = PosteriorView(config, new_store=Listing), RecentActivity(config)
         self.standings, self._lock, self._sent = Standings(), threading.Lock(), Counter[str]()
         self._service = Embedded(config, clock=clock, publish=True)
-        self._ticker = Follower("the clock", self._tick)
+        self._ticker, self._stop = threading.Thread(target=self._tick), threading.Event()
 
     def __enter__(self) -> Self:
         self._ticker.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ticker.close()
+        self._stop.set()
+        self._ticker.join()
 
     def send(self, topic: str, payloads: Texts, keys: Texts | None = None) -> None:
         """Learn from these events, and publish at once."""
@@ -65,7 +65,7 @@ class MemoryBackend:
         await asyncio.to_thread(self.send, topic, payloads, keys)
 
     def _tick(self) -> None:
-        for _ in self._ticker.rounds(_TICK_SECONDS):
+        while not self._stop.wait(_TICK_SECONDS):
             with self._lock:
                 self._take(self._service.learn())
 
