@@ -66,6 +66,7 @@ class Embedded:
         discarded = {self._topics.state, self._topics.control}
         discarded |= set() if publish else {self._topics.posteriors}
         self._clock, self._log = clock, MemoryLog(self._tasks, discarded)
+        # No watermark moves by a clock that stands still.
         self._loop = Loop(self._tasks, self._log, clock or Clock(now=lambda: 0), {})
 
     @property
@@ -123,14 +124,11 @@ class Embedded:
 
     def posteriors(self) -> Iterator[Texts]:
         """Yield the record of every key, sorted by model and key."""
-        for _, learner in sorted(self._shard.models.items()):
-            table = learner.table
-            live = table.live
+        for _, part in sorted(self._shard.models.items()):
+            table, live = part.table, part.table.live
             keys = msgspec.json.Decoder().decode_lines(table.keys.texts.take(live).as_lines().data)
-            for slots in learner.learner.slices(
-                live[sorted(range(len(keys)), key=keys.__getitem__)]
-            ):
-                yield learner.model.records(table, slots)
+            for slots in part.learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
+                yield part.model.records(table, slots)
 
     def _catch_up(self, places: Container[TopicPartition], windows: bool = True) -> None:
         """Bring these feeds, which have nothing unread, up to their newest times."""

@@ -1,7 +1,7 @@
 """The source task: input events to blocks for the shards, and rejections."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -192,14 +192,14 @@ class Source:
                 if self.checkpoints[place][model.name].paused != self._paused.get(model.name):
                     self._move(model, place).paused = self._paused.get(model.name)
 
-    def commit(self) -> list[Write]:
+    def commit(self, discarded: Container[str] = ()) -> list[Write]:
         moved = sorted({place for places in self._moved.values() for place in places})
         writes = [write for model in self._models for write in self._shuffle(model)]
         if self._rejected:
             rejected = Records.unkeyed(Texts.of(self._rejected))
             writes.append(Write(self._topics.rejected, 0, rejected))
         self._rejected, self._rejected_bytes, self._adopted = [], 0, False
-        if moved:
+        if moved and self._topics.control not in discarded:
             checkpoints = Control({place: self.checkpoints[place] for place in moved})
             writes.append(Write(self._topics.control, 0, checkpoints.records()))
         return writes

@@ -222,7 +222,7 @@ class Tasks:
         for source in self.sources.values() if Side.SOURCES in side else ():
             offsets.update({place: source.committed(place) for place in source.moved})
             loads += source.load
-            writes += source.commit()
+            writes += source.commit(discarded)
         size = max(blocks.used, chores.used, loads)
         return Commit(chain(writes, *(shard.commit(discarded) for shard in shards)), offsets, size)
 

@@ -39,7 +39,8 @@ class Log(Protocol):
 
     def open_reader(self) -> Reader: ...
 
-    def ends(self, places: Iterable[TopicPartition]) -> Mapping[TopicPartition, int]: ...
+    def ends(self, places: Iterable[TopicPartition]) -> Mapping[TopicPartition, int]:
+        """Return the offset that the next record of each partition will have."""
 
     def begin(self, side: Side) -> None:
         """Get ready for a transaction, before the tasks do its work."""

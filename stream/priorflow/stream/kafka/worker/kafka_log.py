@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections.abc import Container, Iterable
+from collections.abc import Container
 from contextlib import suppress
 
 from priorflow.stream.engine.checkpoints import TopicPartition
@@ -24,7 +24,7 @@ _PURGE_SECONDS = 60
 
 
 class KafkaLog:
-    """Is the log of a `Loop`, and steps that loop for as long as a `Session` lasts.
+    """Serves a `Loop` as its log, and steps that loop for as long as a `Session` lasts.
 
     Before a step it rebalances, if the group or the input topics have changed: it commits what is
     in hand, joins the group, restores the shards that are new to it, and adopts its input
@@ -40,7 +40,7 @@ class KafkaLog:
     ) -> None:  # fmt: skip
         self._session, self._tasks, self._size, self._stats = session, session.tasks, size, stats
         self.accept_loss, self._owning = accept_loss, False
-        self._readers = [session.side_reader, session.reader]
+        self._readers, self.ends = [session.side_reader, session.reader], session.admin.ends
         self._loop = Loop(self._tasks, self, SYSTEM, outlooks)
         self._side, self._began, self._purged = Side.BOTH, 0.0, SYSTEM.monotonic()
         self._purgeable: dict[TopicPartition, int] = {}
@@ -66,9 +66,6 @@ class KafkaLog:
     def open_reader(self) -> Reader:
         """Return the session's main reader, then its side reader, and then new ones."""
         return self._readers.pop() if self._readers else self._session.open_reader()
-
-    def ends(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
-        return self._session.admin.ends(places)
 
     def begin(self, side: Side) -> None:
         if Side.SOURCES in side:
