@@ -11,12 +11,14 @@ from priorflow.estimators.priors.pooling import pooled_prior
 
 
 @kernel
-def pooled_priors(successes: Floats, failures: Floats, bounds: Ints) -> Floats:
+def pooled_priors(
+    successes: Floats, failures: Floats, bounds: Ints, usual: tuple[float, float]
+) -> Floats:
     """Return a row of alpha and beta for each bandit. Bandit `k` has the arms from `bounds[k]`."""
     priors = np.empty((len(bounds) - 1, 2))
     for k in range(len(priors)):
         start, end = bounds[k], bounds[k + 1]
-        priors[k, 0], priors[k, 1] = pooled_prior(successes[start:end], failures[start:end])
+        priors[k, 0], priors[k, 1] = pooled_prior(successes[start:end], failures[start:end], usual)
     return priors
 
 

@@ -53,6 +53,11 @@ def parser() -> argparse.ArgumentParser:
     replay = command("replay", "run the models over files, with no Kafka")
     replay.add_argument("files", nargs="+", metavar="FILE", help="a file, or TOPIC=FILE")
     replay.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
+    replay.add_argument(
+        "--predictions",
+        action="store_true",
+        help="also write each event's prediction, made before it",
+    )
 
     broker = command("broker", "run a one-node Apache Kafka on loopback", config=False)
     broker.add_argument("--port", type=int, default=9092, help="default 9092")

@@ -8,34 +8,45 @@ from itertools import islice
 from pathlib import Path
 from typing import BinaryIO
 
+import msgspec
+
 from priorflow.stream.cli import heap
 from priorflow.stream.cli.progress import progress_bar
 from priorflow.stream.cli.table import table
 from priorflow.stream.cli.terminal import printable
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import load
+from priorflow.stream.embedded.predictions import PredictingReplay
 from priorflow.stream.embedded.replay import Replay
 from priorflow.stream.engine.source import EventCounts
 from priorflow.stream.errors import Failure, UsageError
 
 _SHOWN = 20
-_NAMES = ("posteriors", "alerts", "rejected")
+_NAMES = ("posteriors", "alerts", "rejected", "models")
 
 
 def main(args: Namespace) -> None:
     config = load(args.config)
     heap.tune()
     with ExitStack() as stack:
-        replay = stack.enter_context(Replay(config, args.files, args.encoding))
+        replay = stack.enter_context(
+            (PredictingReplay if args.predictions else Replay)(config, args.files, args.encoding)
+        )
         # Under other names until the end, so that a failed replay spoils no earlier results.
-        drafts = {name: args.out / f".{name}.jsonl.part" for name in _NAMES}
+        drafts = {
+            name: args.out / f".{name}.jsonl.part"
+            for name in (*_NAMES, *["predictions"] * args.predictions)
+        }
         out = _open(stack, args.out, drafts)
         with progress_bar(replay.files) as advance:
             for results in replay.run():
                 _write(out["alerts"], results.alerts)
                 _write(out["rejected"], results.rejected)
+                if isinstance(replay, PredictingReplay):
+                    _write(out["predictions"], replay.take())
                 advance()
         _write(out["posteriors"], replay.posteriors())
+        out["models"].write(msgspec.json.Encoder().encode_lines(replay.models()))
         for name, draft in drafts.items():
             out[name].close()
             draft.replace(args.out / f"{name}.jsonl")

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import zlib
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
+    WrapValidator,
     model_validator,
 )
 
@@ -28,6 +30,7 @@ from priorflow.stream.config.types import (
     PseudoCount,
     Section,
     Topic,
+    seconds,
     text_of,
 )
 
@@ -50,6 +53,20 @@ def _pooled(value: Any) -> Any:
     return None if value == "pooled" else value
 
 
+def _half_life(value: Any) -> Any:
+    try:
+        return value if value == "auto" else seconds(value)
+    except ValueError as error:
+        raise ValueError(f'{error}, or "auto"') from None
+
+
+def _pooled_or_table(value: Any, as_table: Callable[[Any], Any]) -> Any:
+    if isinstance(value, str) and value != "pooled":
+        raise ValueError('expected "pooled" or { category = alpha }')
+    return value if value == "pooled" else as_table(value)
+
+
+HalfLife = Annotated[float | Literal["auto"], PlainValidator(_half_life)]
 Category = Annotated[str, BeforeValidator(_category)]
 Names = Annotated[list[Category], Field(max_length=limits.CATEGORIES)]
 KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
@@ -112,7 +129,8 @@ class ModelSettings(Declared):
     where: Annotated[dict[FieldPath, Match], Bears.STATE] = Field(default_factory=dict)
     time: OptionalPath = None
     time_format: Annotated[str | None, Bears.STATE] = None
-    half_life: Annotated[Duration | None, Bears.NOTHING] = None
+    half_life: Annotated[HalfLife | None, Bears.OUTPUT] = None
+    parent: Annotated[FieldPath | KeyPaths | None, Bears.OUTPUT] = None
     weight: OptionalPath = None
     start: Annotated[Literal["earliest", "latest"], Bears.NOTHING] = "earliest"
     expire_after: Annotated[Duration | None, Bears.NOTHING] = None
@@ -142,9 +160,31 @@ class ModelSettings(Declared):
     def key_paths(self) -> list[str]:
         return [self.key] if isinstance(self.key, str) else self.key or []
 
+    @model_validator(mode="after")
+    def _parents_are_in_the_key(self) -> Self:
+        parents, paths = self.parent_paths, self.key_paths
+        if parents and not (len({*parents}) == len(parents) and {*parents} < {*paths}):
+            raise ValueError(
+                "parent names some of key's paths, each once, and not all: "
+                'key = ["category", "item"] may have parent = "category"'
+            )
+        if parents and not self.pooled:
+            raise ValueError("parent needs the pooled prior, so leave prior and concentration out")
+        return self
+
+    @property
+    def parent_paths(self) -> list[str]:
+        return [self.parent] if isinstance(self.parent, str) else self.parent or []
+
+    @property
+    def pooled(self) -> bool:
+        """Whether the prior is learned from the keys."""
+        return False
+
     @property
     def half_life_micros(self) -> float:
-        return (self.half_life or math.inf) * 1e6
+        """The fixed half-life, which is infinite if there is none."""
+        return math.inf if self.half_life in (None, "auto") else float(self.half_life or 0) * 1e6
 
     @property
     def paths(self) -> dict[str, list[str]]:
@@ -164,6 +204,14 @@ class RateSettings(ModelSettings):
 
     success: Annotated[Match, Bears.STATE] = None
     trials: OptionalPath = None
+    prior: Annotated[
+        tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled), Bears.OUTPUT
+    ] = None
+    """Alpha and beta, or None for a pooled prior."""
+
+    @property
+    def pooled(self) -> bool:
+        return self.prior is None
 
     @property
     def matches(self) -> dict[str, tuple[str, Any]]:
@@ -187,16 +235,11 @@ class RateSettings(ModelSettings):
 
 
 class BinarySettings(RateSettings):
-    prior: Annotated[tuple[PseudoCount, PseudoCount], Bears.OUTPUT] = (1.0, 1.0)
     alert: Annotated[ThresholdSettings | None, Bears.NOTHING] = None
 
 
 class BanditSettings(RateSettings):
     arm: Path
-    prior: Annotated[
-        tuple[PseudoCount, PseudoCount] | None, BeforeValidator(_pooled), Bears.OUTPUT
-    ] = None
-    """Every arm's alpha and beta, or None for a prior that is pooled from the key's arms."""
     arms: Annotated[Names, Bears.OUTPUT] = Field(default_factory=list)
     retired: Annotated[Names, Bears.OUTPUT] = Field(default_factory=list)
     max_arms: Annotated[Count, Field(le=limits.CATEGORIES), Bears.NOTHING] = 1000
@@ -206,26 +249,39 @@ class BanditSettings(RateSettings):
     def _distinct(self) -> Self:
         if len(set(self.arms)) < len(self.arms):
             raise ValueError("arms lists a name twice")
+        if self.parent or self.half_life == "auto":
+            raise ValueError('only binary and categorical models take parent or half_life = "auto"')
         return self
 
 
 class CategoricalSettings(ModelSettings):
     value: Path
     categories: Annotated[list[Category] | None, Field(min_length=1), Bears.OUTPUT] = None
-    concentration: Annotated[PseudoCount, Bears.OUTPUT] = 1.0
-    prior: Annotated[dict[Category, PseudoCount], Bears.OUTPUT] = Field(default_factory=dict)
+    concentration: Annotated[PseudoCount | None, Bears.OUTPUT] = None
+    prior: Annotated[dict[Category, PseudoCount], WrapValidator(_pooled_or_table), Bears.OUTPUT] = (
+        Field(default_factory=dict)
+    )
+    """Single categories' alphas, or the text "pooled"."""
     max_categories: Annotated[Count, Field(le=limits.CATEGORIES), Bears.NOTHING] = 256
+
+    @property
+    def alphas(self) -> dict[str, float]:
+        return self.prior if isinstance(self.prior, dict) else {}
+
+    @property
+    def pooled(self) -> bool:
+        return isinstance(self.prior, str) or not (self.prior or self.concentration)
 
     @property
     def listed(self) -> list[str]:
         """The categories that every key has from the start."""
-        return self.categories or list(self.prior)
+        return self.categories or list(self.alphas)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if len(set(self.listed)) < len(self.listed):
             raise ValueError("categories lists a name twice")
-        if stray := sorted(set(self.prior) - set(self.listed)):
+        if stray := sorted(set(self.alphas) - set(self.listed)):
             raise ValueError(f"prior names {stray[0]!r}, which categories lacks")
         if len(self.listed) > limits.CATEGORIES:
             raise ValueError(f"a model takes at most {limits.CATEGORIES:,} categories")

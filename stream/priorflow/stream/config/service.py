@@ -47,6 +47,7 @@ class Topics(NamedTuple):
     shuffle: str
     state: str
     control: str
+    priors: str
 
 
 class Config(Section):

@@ -32,7 +32,7 @@ class Replay(Embedded):
     """
 
     def __init__(self, config: Config, arguments: Sequence[str], encoding: str = "utf-8") -> None:
-        bound = [_bind(config, argument) for argument in arguments]
+        bound = self._bound = [_bind(config, argument) for argument in arguments]
         counts: dict[str, int] = {}
         self._places: list[list[TopicPartition]] = []
         for topics, _ in bound:
@@ -50,6 +50,8 @@ class Replay(Embedded):
                 raise UsageError(f"model {name!r} has a join, so give {unbound[0]}=FILE too")
         super().__init__(config, counts, clock=None)
         self._config = config
+        for each in self._shard.models.values():
+            each.table.exact = True
         with ExitStack() as stack:
             self.files = [
                 stack.enter_context(EventFile(name, encoding, twice=bool(self._expiring(number))))
@@ -86,7 +88,7 @@ class Replay(Embedded):
             # A file need not be in time order, so any impression's reward may yet come.
             self._catch_up(ended - merger.positions.keys(), windows=False)
             load = sum(source.load for source in self._tasks.sources.values())
-            yield self.learn() if load > _LOAD else Results([], [], [])
+            yield self.learn() if load > _LOAD else Results([], [], [], [])
         self._tasks.chore_size = _CHORES
         yield self.finish()
 

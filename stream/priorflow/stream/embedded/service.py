@@ -1,7 +1,7 @@
 """The service in memory: a worker's tasks and loop, over a log that drops what it has read."""
 
 from collections.abc import Container, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -26,6 +26,7 @@ class Results(NamedTuple):
     alerts: list[Texts]
     rejected: list[Texts]
     posteriors: list[Records]
+    priors: list[Records]
 
 
 class Embedded:
@@ -64,7 +65,7 @@ class Embedded:
         self._shard = self._tasks.new_shard(0)
         self._tasks.adopt_shard(self._shard)
         discarded = {self._topics.state, self._topics.control}
-        discarded |= set() if publish else {self._topics.posteriors}
+        discarded |= set() if publish else {self._topics.posteriors, self._topics.priors}
         self._clock, self._log = clock, MemoryLog(self._tasks, discarded)
         # No watermark moves by a clock that stands still.
         self._loop = Loop(self._tasks, self._log, clock or Clock(now=lambda: 0), {})
@@ -104,11 +105,14 @@ class Embedded:
     def learn(self) -> Results:
         """Learn all that waits, and return what has been published since the last call."""
         self._loop.drain()
-        alerts, rejected, posteriors = (
-            [fetch.records for fetch in self._log.take(TopicPartition(topic, 0))]
-            for topic in (self._topics.alerts, self._topics.rejected, self._topics.posteriors)
+        alerts, rejected, *compacted = (
+            [
+                fetch.records
+                for fetch in self._log.take(TopicPartition(getattr(self._topics, role), 0))
+            ]
+            for role in Results._fields
         )
-        return Results([r.values for r in alerts], [r.values for r in rejected], posteriors)
+        return Results([r.values for r in alerts], [r.values for r in rejected], *compacted)
 
     def finish(self) -> Results:
         """Move event time up to the newest that any feed has had, forget idle keys, and `learn`."""
@@ -119,6 +123,7 @@ class Embedded:
         self._loop.drain()
         for each in self._shard.models.values():
             each.learner.sweep(Room())
+            each.learner.refit(always=True)
         self._shard.moved = True
         return self.learn()
 
@@ -129,6 +134,11 @@ class Embedded:
             keys = msgspec.json.Decoder().decode_lines(table.keys.texts.take(live).as_lines().data)
             for slots in part.learner.slices(live[sorted(range(len(keys)), key=keys.__getitem__)]):
                 yield part.model.records(table, slots)
+
+    def models(self) -> list[dict[str, Any]]:
+        """Return each model's prior, half-life and score."""
+        pools = self._tasks.summaries.pools
+        return [each.describe(pools.get(name)) for name, each in sorted(self._tasks.models.items())]
 
     def _catch_up(self, places: Container[TopicPartition], windows: bool = True) -> None:
         """Bring these feeds, which have nothing unread, up to their newest times."""

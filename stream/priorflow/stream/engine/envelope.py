@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
-from priorflow.stream.columns import Bytes
+from priorflow.stream.columns import Bytes, Mask
 from priorflow.stream.columns.murmur import murmur2
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.errors import Failure
@@ -58,14 +58,19 @@ def unseal(values: Texts) -> tuple[Bytes, Texts]:
     """Check each value, and return its version and its body."""
     if (values.sizes < 5).any():
         raise Unreadable
-    versions, bodies = values.data[values.starts], values.trim(1, 4)
+    versions = values.data[values.starts]
     check_version(int(versions.max(initial=1)))
-    check_version(int(versions.min(initial=1)))
-    sums = concat(Texts(values.data, bodies.ends, values.ends)).data.view("<u4")
-    covered = Texts(values.data, values.starts + (versions == 1), bodies.ends)
-    if not np.array_equal(sums, murmur2(covered)):
+    if not intact(values).all():
         raise Unreadable
-    return versions, bodies
+    return versions, values.trim(1, 4)
+
+
+def intact(values: Texts) -> Mask:
+    """Mark the values that have a known version and the right checksum. None is under 5 bytes."""
+    versions, ends = values.data[values.starts], values.ends - 4
+    sums = concat(Texts(values.data, ends, values.ends)).data.view("<u4")
+    covered = Texts(values.data, values.starts + (versions == 1), ends)
+    return np.asarray((versions >= 1) & (versions <= VERSION) & (sums == murmur2(covered)))
 
 
 def pack(*structs: Any) -> Texts:

@@ -11,13 +11,15 @@ from priorflow.stream.engine import key_records
 from priorflow.stream.engine.blocks import Block
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.stage import Stage
-from priorflow.stream.events.labels import Labels
+from priorflow.stream.engine.upkeep import Upkeep
 from priorflow.stream.models import Model, expiry
-from priorflow.stream.models.events import SUCCESSES, EventBuffer, Events, Layout
+from priorflow.stream.models.events import SUCCESSES, TIME, EventBuffer, Events, Layout
+from priorflow.stream.models.priors.pool import Pool
 
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
 _WIDE = 64  # cells for each key, from which a model counts as wide
+_FIRST_PIECE = 8  # events
 _SWEEPS = 64  # searches for idle keys in each span of `expire_after`
 # About what a commit writes for each of these, beside the text of a key and the rows of state.
 _KEY_BYTES, _CELL_BYTES, _TOMBSTONE_BYTES = 400, 350, 100
@@ -26,12 +28,16 @@ _KEY_BYTES, _CELL_BYTES, _TOMBSTONE_BYTES = 400, 350, 100
 class Learner(Stage):
     """A learner applies events to a model's table, and publishes the keys that changed.
 
-    Its chores are to forget idle keys, and to publish all keys again after a change of settings.
+    Its chores are to forget idle keys, to send its summary, and to publish keys again: all after a
+    change of settings, and idle ones whose prior or fading has moved on.
     """
 
-    def __init__(self, model: Model, shard: int, feeds: dict[str, Layout]) -> None:
+    def __init__(
+        self, model: Model, shard: int, feeds: dict[str, Layout], pool: Pool | None = None
+    ) -> None:
         super().__init__(model, shard, feeds)
-        self.table, self.buffer = model.table(), EventBuffer()
+        self.table, self.buffer = model.table(pool, shard), EventBuffer()
+        self.upkeep = Upkeep(model, model.prior, self.table) if model.prior else None
         self._stale = np.zeros(0, np.int64)
         self._swept, self._reserved = NEVER, 0.0
 
@@ -41,7 +47,8 @@ class Learner(Stage):
 
     @property
     def has_chores(self) -> bool:
-        return self.republishing or self._sweep_due
+        unsent = self.upkeep is not None and self.upkeep.unsent
+        return unsent or self.republishing or bool(len(self._stale)) or self._sweep_due
 
     @property
     def records(self) -> int:
@@ -67,6 +74,18 @@ class Learner(Stage):
         self.table.totals = self.checkpoint.totals
         if self.republishing:
             self.republish()
+        self.refit(always=True)
+
+    def refit(self, always: bool = False) -> None:
+        """Build its summary again, if that is due."""
+        if self.upkeep:
+            self.upkeep.refit(always)
+
+    def tick(self) -> None:
+        """Look after the summary, and queue some idle keys to be published again."""
+        self.refit()
+        if self.upkeep and not len(self._stale):
+            self._stale = self.upkeep.stale()
 
     def republish(self) -> None:
         """Have the next commits publish every key."""
@@ -89,21 +108,21 @@ class Learner(Stage):
             if (count := room.fitting(int(new[-1]), each, block.columns.size)) < new[-1]:
                 fits = (new <= count)[codes]
         if fits is None or fits.any():
-            self.buffer.add(events if fits is None else _with_own_keys(events.take(fits)))
+            self.buffer.add(events if fits is None else events.take(fits).with_own_keys())
             reserved, self._reserved = self._reserved, max(self.buffer.keys * each, self._reserved)
             room.used += self._reserved - reserved
         return fits
 
     def learn(self, room: Room) -> list[tuple[int, Records]]:
         buffer, self.buffer, self._reserved = self.buffer, EventBuffer(), 0
-        if buffer.size:
-            events = buffer.events().by_time()
+        for events in self._pieces(buffer.events().by_time()) if buffer.size else ():
             if span := self.model.expire_after:
                 events = expiry.restart(self.table, events, span, self.horizon)
             self.model.apply(self.table, events)
+            self._note(len(events))
         if self._sweep_due:
             self.sweep(room)
-        if self.republishing:
+        if self.republishing or len(self._stale):
             self._republish_some(room)
         return []
 
@@ -113,6 +132,7 @@ class Learner(Stage):
             idle = expiry.idle(self.table, self.model.expire_after, self.horizon)
             count = room.reserve(len(idle), _TOMBSTONE_BYTES)
             self.table.forget(idle[:count])
+            self._note(count)
             if count == len(idle):
                 self._swept = self.horizon
             if not len(self._stale):  # It holds slots, which compacting would change.
@@ -133,6 +153,27 @@ class Learner(Stage):
             return [slots[start : start + _SLICE] for start in range(0, len(slots), _SLICE)]
         numbers = bounds_of(self.table.cells.counts[slots] + 1)[:-1] // _SLICE
         return np.split(slots, np.flatnonzero(np.diff(numbers)) + 1) if len(slots) else []
+
+    def _note(self, changes: int) -> None:
+        if self.upkeep:
+            self.upkeep.note(changes)
+
+    def _pieces(self, events: Events) -> Iterator[Events]:
+        """Yield the events whole, or in a replay with the refits that a worker would have had.
+
+        To be predicted, no event may be dropped for a key's expiry later in the same piece.
+        """
+        if not (self.table.exact and self.upkeep):
+            yield events
+            return
+        start, times, span = 0, events[TIME], self.model.expire_after
+        while start < len(events):
+            stop = start + max(self.upkeep.changes // 4, _FIRST_PIECE)
+            if span and self.table.predictions:
+                stop = min(stop, int(np.searchsorted(times, times[start] + span, side="right")))
+            yield events.take(slice(start, stop)).with_own_keys()
+            self.refit()
+            start = stop
 
     @property
     def _width(self) -> int:
@@ -162,10 +203,3 @@ class Learner(Stage):
         self.table.changed[slots[self.table.keys.owners[slots] >= 0]] = True
         if not len(self._stale):
             self.checkpoint.output_fingerprint = dict(self.model.output_fingerprint)
-
-
-def _with_own_keys(events: Events) -> Events:
-    """Take the keys that none of the events has out of their dictionary."""
-    used, codes = events.labels["key"].used()
-    events.labels["key"] = Labels(events.labels["key"].texts.take(used), codes)
-    return events

@@ -20,6 +20,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.models import Model, inputs
 from priorflow.stream.models.events import TIME, Events, Layout
+from priorflow.stream.models.priors.pool import Pool
 
 STAGES: tuple[type[Stage], ...] = (Joiner,)
 """These may come before a model's `Learner`, in this order."""
@@ -37,7 +38,7 @@ class ModelShard:
     notes the watermarks, and counts the state records so that a restore notices lost ones.
     """
 
-    def __init__(self, model: Model, shard: int) -> None:
+    def __init__(self, model: Model, shard: int, pool: Pool | None = None) -> None:
         self.model, self.checkpoint = model, ModelCheckpoint.fresh(model)
         self.stages: list[Stage] = []
         feeds = {topic: inputs.layout_of(read) for topic, read in model.inputs.items()}
@@ -45,7 +46,7 @@ class ModelShard:
             if stage.serves(model):
                 self.stages.append(stage(model, shard, feeds))
                 feeds = {stage.OUTPUT: model.layout}
-        self.learner = Learner(model, shard, feeds)
+        self.learner = Learner(model, shard, feeds, pool)
         self.stages.append(self.learner)
         self.table = self.learner.table
         self._readers = {feed: stage for stage in self.stages for feed in stage.feeds}
@@ -159,5 +160,7 @@ def warm_up(model: Model) -> None:
     learner = Learner(model, 0, {model.settings.topic: model.layout})
     learner.buffer.add(Events(labels, dict.fromkeys(model.layout.numbers, np.ones(1, np.int64))))
     learner.learn(Room())
+    learner.refit(always=True)
+    learner.tick()
     for _, state in learner.commit():
         partition_of(state.keys, 1)

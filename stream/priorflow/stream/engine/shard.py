@@ -1,6 +1,6 @@
 """The shard task: blocks in; posteriors and state out."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 
 import msgspec
 
@@ -17,6 +17,7 @@ from priorflow.stream.engine.room import Room
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import Model
 from priorflow.stream.models.model import key_prefix
+from priorflow.stream.models.priors.pool import Pool
 
 CHECKPOINT = b"checkpoint"
 PREFIXES = (PARKED, *(stage.PREFIX for stage in STAGES), b"")
@@ -33,11 +34,15 @@ class Shard:
     the checkpoint, which is how a restore knows that it has read a whole commit.
     """
 
-    def __init__(self, config: Config, models: dict[str, Model], number: int) -> None:
+    def __init__(
+        self, config: Config, models: dict[str, Model], number: int, pools: Mapping[str, Pool]
+    ) -> None:
         self.number, self._topics = number, config.topics
         self.place = TopicPartition(config.topics.shuffle, number)
         self.checkpoint = ShardCheckpoint()
-        self.models = {name: ModelShard(model, number) for name, model in models.items()}
+        self.models = {
+            name: ModelShard(model, number, pools.get(name)) for name, model in models.items()
+        }
         self.inbox = Inbox(self.models)
         self.stored = False
         """Whether the state topic has a checkpoint of this shard."""
@@ -117,8 +122,15 @@ class Shard:
         sent = [each for model in self.models.values() for each in model.learn(room)]
         return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
 
+    def summarise(self, room: Room) -> None:
+        """Ready the models' summaries. A worker calls it once all its shards have learned."""
+        for model in self.models.values():
+            if upkeep := model.learner.upkeep:
+                upkeep.refit()
+                upkeep.reserve(room)
+
     def commit(self, discarded: Container[str] = ()) -> Iterator[Write]:
-        """Yield the commit's posteriors, alerts and state, and last the checkpoint.
+        """Yield the commit's posteriors, state, alerts and summaries, and last the checkpoint.
 
         Records are rendered as they are asked for, so that a million keys need no gigabyte.
         """
@@ -132,6 +144,8 @@ class Shard:
                 yield Write(*self._state, state)
             if model.table.alerts:
                 yield Write(self._topics.alerts, None, model.table.take_alerts())
+            if (upkeep := model.learner.upkeep) and upkeep.unsent:
+                yield Write(self._topics.priors, 0, upkeep.commit())
         self.checkpoint.offset, parked = self.inbox.commit()
         yield from (Write(*self._state, records) for records in parked)
         self.moved = False

@@ -1,7 +1,7 @@
 """The source task: input events to blocks for the shards, and rejections."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -20,7 +20,7 @@ from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.events.messages import MessageDecoder
 from priorflow.stream.models import Model
-from priorflow.stream.models.events import TIME, EventBuffer
+from priorflow.stream.models.events import TIME, EventBuffer, Events
 
 
 class Undecodable(Exception):
@@ -71,6 +71,8 @@ class Source:
         """The watermarks that a scan of the backlog has found, by partition and model."""
         self.newest: dict[tuple[TopicPartition, str], Newest] = {}
         """Trackers of the newest time read, for each partition and model that a caller adds."""
+        self.divert: Callable[[Model, TopicPartition, Events], None] | None = None
+        """If this is set, it gets the events with their lines, and has to `feed` them later."""
         self._topics, self._shards = config.topics, config.kafka.shards
         self._decoder = MessageDecoder(config.paths(topic), registry)
         timed = (model.settings.time for model in models if model.needs_watermarks)
@@ -185,6 +187,14 @@ class Source:
         if self.checkpoints[place][model.name].watermark < time:
             self._move(model, place).watermark = time
 
+    def feed(self, model: Model, events: Events, time: int) -> None:
+        """Send on events that were diverted. None from before `time` is left."""
+        for place in self.places:
+            self._move(model, place)
+            self.reached(place, model, time if model.needs_watermarks else NEVER)
+        if len(events):
+            self._buffers[model.name].add(events)
+
     def note_pauses(self) -> None:
         """Have the next commit store which models are paused, and why."""
         for place in self.places:
@@ -263,7 +273,7 @@ class Source:
             tally.reasons[reason] += int(wanted[row])
             wanted[row] = False
         rows = np.flatnonzero(wanted)
-        events, reasons = model.read(self.topic, batch, rows, now)
+        events, reasons = model.read(self.topic, batch, rows, now, lines=bool(self.divert))
         for row, reason in sorted(reasons.items()):
             self._reject(batch, row, model.name, reason)
         tally.counted += len(events)
@@ -273,6 +283,9 @@ class Source:
             all_count = len(events) == len(rows)  # Time passes with the other events too.
             newest.add(events[TIME] if all_count else model.times(batch, rows, now)[1])
         if not len(events):
+            return
+        if self.divert:
+            self.divert(model, place, events)
             return
         self._buffers[model.name].add(events)
         progress.counted = progress.counted or self.topic == model.settings.topic

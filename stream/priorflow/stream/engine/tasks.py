@@ -15,6 +15,7 @@ from priorflow.stream.engine.model_shard import ModelShard, hops
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.shard import Shard
 from priorflow.stream.engine.source import Source
+from priorflow.stream.engine.summaries import Summaries
 from priorflow.stream.events.framed.schemas import Registry
 from priorflow.stream.models import Model
 
@@ -63,6 +64,8 @@ class Tasks:
         self.config, self.models, self._registry = config, models, registry
         self.sources: dict[str, Source] = {}
         self.shards: dict[TopicPartition, Shard] = {}
+        self.summaries = Summaries(models.values())
+        self.priors = TopicPartition(config.topics.priors, 0)
         self.awaited: set[str] = set()
         """Input topics that were missing at the start, so that nothing in them is history."""
         self.paused: dict[str, Pause] = {}
@@ -125,7 +128,7 @@ class Tasks:
         return max(map(hops, self.models.values()), default=1)
 
     def new_shard(self, number: int) -> Shard:
-        return Shard(self.config, self.models, number)
+        return Shard(self.config, self.models, number, self.summaries.pools)
 
     def adopt_shard(self, shard: Shard) -> None:
         """Own a shard that has been restored to the end."""
@@ -133,8 +136,14 @@ class Tasks:
         self.shards[shard.place] = shard
 
     def offsets(self) -> dict[TopicPartition, list[int]]:
-        """Return each partition's next offsets: one for a shard, or one per unpaused model."""
-        return {place: [shard.inbox.position] for place, shard in self.shards.items()} | {
+        """Return each partition's next offsets: one for a shard, or one per unpaused model.
+
+        The priors topic is among them if other workers have shards too.
+        """
+        own = {place: [shard.inbox.position] for place, shard in self.shards.items()}
+        if 0 < len(own) < self.config.kafka.shards:
+            own[self.priors] = [self.summaries.position]
+        return own | {
             place: source.offsets(place)
             for source in self.sources.values()
             if source.models
@@ -150,8 +159,17 @@ class Tasks:
     def receive(self, fetch: Fetch, now: int) -> None:
         if shard := self.shards.get(fetch.place):
             shard.receive(fetch)
+        elif fetch.place == self.priors:
+            self.summaries.read(fetch.records, {place.partition for place in self.shards})
+            self.summaries.position = fetch.stop
         else:
             self.sources[fetch.place.topic].receive(fetch, now)
+
+    def tick(self) -> None:
+        """Do a second's share of the work that goes on in the background."""
+        for name in self.models:
+            for each in self.parts_of(name):
+                each.learner.tick()
 
     def parts_of(self, model: str) -> list[ModelShard]:
         """Return a model's part of each shard."""
@@ -216,6 +234,8 @@ class Tasks:
             if served and cells > 0:
                 self.shards[shard.place] = self.shards.pop(shard.place)  # to the back of the queue
             cells -= taken
+        for shard in shards:
+            shard.summarise(chores)
         if Side.SHARDS in side:
             self._overflowed = blocks.short or chores.short
         offsets = {shard.place: shard.inbox.published for shard in shards}

@@ -29,7 +29,7 @@ class Labels(NamedTuple):
 
     def used(self) -> tuple[Ints, Ints]:
         """Return the codes that occur, and each row's index among those."""
-        return _renumber(self.codes, len(self.texts))
+        return renumber(self.codes, len(self.texts))
 
 
 def labels(column: Column) -> Labels:
@@ -52,7 +52,8 @@ def labels(column: Column) -> Labels:
 
 
 @kernel
-def _renumber(codes: Array, count: int) -> tuple[Ints, Ints]:
+def renumber(codes: Array, count: int) -> tuple[Ints, Ints]:
+    """Return the codes below `count` that occur, in order, and each row's index among those."""
     places, used = np.zeros(count, np.int32), np.empty(len(codes), np.int64)
     renumbered, size = np.empty(len(codes), np.int64), 0
     for i in range(len(codes)):

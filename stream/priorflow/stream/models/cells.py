@@ -63,12 +63,17 @@ class CellSet(Component):
         found = cells.add(update.slots, labels, self._cap or UNCAPPED)
         return replace(update, leaves=found, known_cells=known)
 
-    def shown(self, table: Table, slots: Ints, sheet: Sheet) -> Ints:
-        """Give a sheet the cells that these keys publish, and return those."""
+    def of(self, table: Table, slots: Ints) -> tuple[Ints, Ints]:
+        """Return the cells that these keys publish, and the bounds between the keys."""
         cells, bounds = table.cells.of(slots)
         if self._cap is None:
             listed = self.listed.find(table.cells.index.texts.take(cells)) != ABSENT
             cells, bounds = cells[listed], np.append(0, np.cumsum(listed))[bounds]
+        return cells, bounds
+
+    def shown(self, table: Table, slots: Ints, sheet: Sheet) -> Ints:
+        """Give a sheet the cells that these keys publish, and return those."""
+        cells, bounds = self.of(table, slots)
         sheet[self.members] = sheet.cells = Sheet(table.cells.index.texts.take(cells), bounds)
         return cells
 

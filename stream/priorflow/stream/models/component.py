@@ -53,7 +53,7 @@ class Component:
         """Forget what went before these events, at each of which a change was found."""
 
     def learn(self, update: Update) -> list[Alert]:
-        """Take in events. Monitors come first, then the family, and then the policy."""
+        """Take in events. Monitors come first, then the prior source, the family and the policy."""
         return []
 
     def shed(self, table: Table, slot: Ints, removed: dict[Part, Array]) -> None:

@@ -21,7 +21,7 @@ class Number(NamedTuple):
 
 
 TIME, SUCCESSES, TRIALS = Number("time"), Number("successes"), Number("trials")
-WEIGHT = Number("weight", np.float64)
+WEIGHT, LINE = Number("weight", np.float64), Number("line")
 
 
 class Layout(NamedTuple):
@@ -61,6 +61,12 @@ class Events:
             {name: column.take(rows) for name, column in self.labels.items()},
             {name: column[rows] for name, column in self.numbers.items()},
         )
+
+    def with_own_keys(self) -> "Events":
+        """Take the keys that none of the events has out of their dictionary."""
+        used, codes = self.labels["key"].used()
+        keys = Labels(self.labels["key"].texts.take(used), codes)
+        return Events(self.labels | {"key": keys}, self.numbers)
 
     def __getitem__(self, column: Number) -> Array:
         return np.require(self.numbers.get(column.name, ()), column.dtype, ["C", "A", "W"])

@@ -7,6 +7,7 @@ from priorflow.stream.config.models import SETTINGS, ModelSettings
 from priorflow.stream.models.cells import CellSet
 from priorflow.stream.models.component import Component, Policy
 from priorflow.stream.models.inputs import Input
+from priorflow.stream.models.priors.source import PriorSource
 from priorflow.stream.records.fields import HEAD, PROBABILITY
 from priorflow.stream.records.schema import Field, Group, Schema
 
@@ -19,7 +20,7 @@ class Composition(NamedTuple):
     inputs: Sequence[Input]
     """What it reads of an event, beside the key, the weight and the time."""
     family: Component
-    prior: Component = Component()
+    prior: PriorSource | None = None
     monitors: Sequence[Component] = ()
     policy: Policy | None = None
     cells: CellSet | None = None

@@ -16,36 +16,60 @@ from priorflow.stream.models.kind import Composition, kind
 from priorflow.stream.models.monitors.mix_drift import MixDriftMonitor
 from priorflow.stream.models.monitors.rate_drift import RateDriftMonitor
 from priorflow.stream.models.monitors.threshold import ThresholdMonitor
-from priorflow.stream.models.priors import ArmPrior, FixedBeta, FixedDirichlet
+from priorflow.stream.models.priors.mixes import MixPrior
+from priorflow.stream.models.priors.rates import ArmPrior, RatePrior
 from priorflow.stream.models.thompson import ThompsonSampling
-from priorflow.stream.records import fields
+from priorflow.stream.records.fields import (
+    ARMS,
+    AS_OF,
+    CATEGORIES,
+    PENDING,
+    PRIOR,
+    RATE,
+    SUCCESSES,
+    UNCOUNTED,
+    UNSEEN,
+    WINNER,
+)
 
 
-@kind("binary", BinarySettings, fields.RATE, fields.PENDING, optional=[fields.PENDING])
+# `pending` comes with a join. The other optional fields are those that older records lack.
+@kind(
+    "binary",
+    BinarySettings,
+    AS_OF,
+    SUCCESSES,
+    PRIOR,
+    RATE,
+    PENDING,
+    optional=[AS_OF, SUCCESSES, PRIOR, PENDING],
+)
 def _binary(settings: BinarySettings, shards: int) -> Composition:
     rates, monitors = _watched_rates(settings, shards)
     if settings.alert:
-        monitors.append(ThresholdMonitor(settings.alert, rates, settings.prior))
-    return Composition(inputs.outcomes(settings), rates, FixedBeta(settings.prior), monitors)
+        monitors.append(ThresholdMonitor(settings.alert, rates, settings.prior or (1.0, 1.0)))
+    return Composition(
+        inputs.outcomes(settings), rates, RatePrior(settings, rates, shards), monitors
+    )
 
 
-@kind("bandit", BanditSettings, fields.ARM_PRIOR, fields.WINNER, fields.UNCOUNTED, fields.ARMS)
+@kind("bandit", BanditSettings, AS_OF, PRIOR, WINNER, UNCOUNTED, ARMS, optional=[AS_OF])
 def _bandit(settings: BanditSettings, shards: int) -> Composition:
     rates, monitors = _watched_rates(settings, shards)
     arms, policy = Arms(settings), ThompsonSampling(settings, rates)
     read = [*inputs.outcomes(settings), inputs.label(arms.label, settings.arm)]
-    return Composition(read, rates, ArmPrior(settings.prior), monitors, policy, arms)
+    return Composition(read, rates, ArmPrior(settings, rates, shards), monitors, policy, arms)
 
 
-@kind(
-    "categorical", CategoricalSettings, fields.CATEGORIES, fields.UNSEEN, optional=[fields.UNSEEN]
-)
+@kind("categorical", CategoricalSettings, AS_OF, CATEGORIES, UNSEEN, optional=[AS_OF, UNSEEN])
 def _categorical(settings: CategoricalSettings, shards: int) -> Composition:
     cap = None if settings.categories else settings.max_categories
-    cells = CellSet("category", fields.CATEGORIES, settings.listed, cap, "evidence")
+    cells = CellSet("category", CATEGORIES, settings.listed, cap, "evidence")
     read = inputs.label(cells.label, settings.value, None if cap else cells.listed)
     monitors = [MixDriftMonitor(settings.drift, shards)] if settings.drift else []
-    return Composition([read], Mixes(settings), FixedDirichlet(settings), monitors, cells=cells)
+    return Composition(
+        [read], Mixes(settings), MixPrior(settings, cells, shards), monitors, cells=cells
+    )
 
 
 def _watched_rates(settings: RateSettings, shards: int) -> tuple[Rates, list[Component]]:

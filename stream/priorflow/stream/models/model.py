@@ -1,11 +1,14 @@
 """A model runs its components: it reads events, learns from them and publishes posteriors."""
 
+import zlib
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from priorflow.stream import limits
 from priorflow.stream.columns import Ints
-from priorflow.stream.columns.texts import Texts, concat
+from priorflow.stream.columns.texts import Texts, chain, concat
 from priorflow.stream.config.models import ModelSettings
 from priorflow.stream.config.types import Bears
 from priorflow.stream.events.batch import Batch
@@ -13,15 +16,17 @@ from priorflow.stream.events.reading import Reading
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.events.values import matches
 from priorflow.stream.models import inputs
-from priorflow.stream.models.component import Alert, Component
-from priorflow.stream.models.events import TIME, Events
+from priorflow.stream.models.component import Alert
+from priorflow.stream.models.events import LINE, TIME, Events
 from priorflow.stream.models.kind import KINDS
+from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import fields, render
 from priorflow.stream.records.schema import Sheet
 
 GENERATION = "generation"
+_DECODER = msgspec.json.Decoder()
 
 
 def key_prefix(model: str) -> bytes:
@@ -42,12 +47,12 @@ class Model:
     def __init__(self, name: str, settings: ModelSettings, shards: int) -> None:
         self.name, self.settings, self.shards = name, settings, shards
         self.prefix, self.kind = key_prefix(name), KINDS[settings.kind]
-        own, self.family, prior, monitors, self.policy, self.cells = self.kind.compose(
-            settings, shards
+        composed = self.kind.compose(settings, shards)
+        own, self.family, self.prior, monitors, self.policy, self.cells = composed
+        self._learning = list(filter(None, [*monitors, self.prior, self.family, self.policy]))
+        self._components = list(
+            filter(None, [self.cells, self.family, *monitors, self.policy, self.prior])
         )
-        self._learning: list[Component] = [*monitors, self.family, *filter(None, [self.policy])]
-        self._components = list(filter(None, [self.cells, prior, self.family, *monitors]))
-        self._components += filter(None, [self.policy])
 
         evidence = inputs.evidence(settings, own)
         self.inputs = inputs.by_topic(settings, evidence)
@@ -58,6 +63,7 @@ class Model:
         """How often the settings were corrected before anything counted. None until it is known."""
         self._fingerprint = settings.fingerprint(Bears.STATE)
         self.output_fingerprint = settings.fingerprint(Bears.OUTPUT)
+        self.output_fingerprint["fields"] = zlib.crc32(b"".join(self.kind.record.words()))
         self.expire_after = round(settings.expire_after * SECOND) if settings.expire_after else None
         self.window = round(settings.join.window * SECOND) if settings.join else 0
         """How long an event waits for a partner from another topic, in microseconds."""
@@ -91,14 +97,25 @@ class Model:
         """The most bytes that a key's message takes, if it has known only the present settings."""
         return self.head_bytes + self.most_cell_bytes
 
-    def table(self) -> Table:
-        """Return an empty table with the parts that the components keep."""
+    def new_pool(self) -> Pool | None:
+        return self.prior.new_pool() if self.prior else None
+
+    def table(self, pool: Pool | None = None, shard: int = 0) -> Table:
+        """Return a shard's empty table. Without a `pool`, it knows of no other shard."""
         key_parts = [part for each in self._components for part in each.key_parts]
         parts = [part for each in self._components for part in each.parts]
-        return Table(key_parts, parts) if self.cells else Table(parts + key_parts)
+        table = Table(key_parts, parts) if self.cells else Table(parts + key_parts)
+        if self.prior:
+            table.pool, table.shard = pool or self.prior.new_pool(), shard
+        return table
 
-    def read(self, topic: str, batch: Batch, rows: Ints, now: int) -> tuple[Events, dict[int, str]]:
-        """Return the events that count among these rows, and a reason for each rejected row."""
+    def read(
+        self, topic: str, batch: Batch, rows: Ints, now: int, lines: bool = False
+    ) -> tuple[Events, dict[int, str]]:
+        """Return the events that count among these rows, and a reason for each rejected row.
+
+        With `lines`, the events keep their positions.
+        """
         settings = self.settings
         for path, match in settings.where.items() if topic == settings.topic else ():
             sieve = Reading(batch, rows)
@@ -108,6 +125,8 @@ class Model:
             each.read(reading, events)
         if (times := reading.times(settings.time, settings.time_format, now)) is not None:
             events[TIME] = times
+        if lines:
+            events[LINE] = batch.positions[rows]
         if not reading.good.all():
             events = events.take(np.flatnonzero(reading.good))
         return events, reading.reasons
@@ -139,7 +158,7 @@ class Model:
         alerts = [alert for each in self._learning for alert in each.detect(update)]
         restarting = [each for each in self._learning if each.restarts]
         cuts = [alert.event for alert in alerts if alert.change and restarting]
-        for changes, rows, stretch in update.stretches(np.array(cuts, np.int64)):
+        for changes, rows, stretch in update.stretches(np.array(cuts, np.int64), table.exact):
             for component in restarting if changes else ():
                 component.restart(changes)  # type: ignore[arg-type]
             for component in self._learning:
@@ -162,12 +181,55 @@ class Model:
             leaves = self.cells.shown(table, slots, sheet)
         for component in self._components:
             component.report(table, slots, leaves, sheet)
-        for component in self._components:
-            component.derive(sheet)
-        return self.kind.record.render(sheet)
+        return self._render(sheet)
+
+    def refreshed(self, records: Texts, pool: Pool | None) -> Texts:
+        """Return published records under the pool's newest prior, and faded to its time.
+
+        They stay as they are while no worker with the same settings has been heard of, and if they
+        are from a release that had no pool.
+        """
+        if not (self.prior and pool and pool.heard.any() and len(records)):
+            return records
+        found = _DECODER.decode_lines(records.as_lines().data)
+        rows = np.flatnonzero(["as_of" in record for record in found])
+        if not len(rows):
+            return records
+        source = [found[row] for row in rows]
+        sheet = Sheet(fields.KEY.read(source), source=source)
+        if self.cells:
+            sheet.cells = sheet[self.cells.members]
+        self.prior.recall(sheet, pool)
+        if len(rows) == len(records):
+            return self._render(sheet)
+        order = np.arange(len(records))
+        order[rows] = len(records) + np.arange(len(rows))
+        return chain([concat(records), self._render(sheet)]).take(order)
+
+    def describe(self, pool: Pool | None) -> dict[str, Any]:
+        """Return the model's prior for a key of which nothing is known, its half-life and score."""
+        if not self.prior:
+            return {
+                "model": self.name,
+                "prior": None,
+                "half_life": None,
+                "half_lives": [],
+                "score": None,
+            }
+        table = self.table(pool)
+        self.prepare(table, slots := table.slots(Texts.of([b"[]"])))
+        record = msgspec.json.decode(self.records(table, slots)[0])
+        cells = self.cells.members.objects(record) if self.cells else ()
+        prior = record.get("prior") or {name: cell["prior"] for name, cell in cells}
+        return {"model": self.name, "prior": prior} | self.prior.describe(table.pool)
 
     def message_keys(self, keys: Texts) -> Texts:
         return concat(self.prefix, keys, b"]")
+
+    def _render(self, sheet: Sheet) -> Texts:
+        for component in filter(None, [self.prior, self.family, self.policy]):
+            component.derive(sheet)
+        return self.kind.record.render(sheet)
 
     def _queue(self, update: Update, alerts: list[Alert]) -> None:
         rows, table = np.array([alert.event for alert in alerts]), update.table

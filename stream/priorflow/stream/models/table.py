@@ -1,6 +1,7 @@
 """The state of one model's keys in one shard, as arrays indexed by slot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from priorflow.stream.columns import Array, Ints, bounds_of, grown
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Records, Texts, concat
 from priorflow.stream.models.parts import Part, State
+
+if TYPE_CHECKING:
+    from priorflow.stream.models.priors.pool import Pool
 
 UNCAPPED = 2**31
 
@@ -85,6 +89,13 @@ class Table:
         self.alerts: list[tuple[bytes, bytes]] = []
         """The message key and record of each alert that is yet to be published."""
         self._forgotten: list[Texts] = []
+        self.pool: Pool
+        """What all the shards have said of the model. It is set where that has a prior source."""
+        self.shard = 0
+        self.exact = False
+        """Whether this is a replay's table, which scores every event, and in strict order."""
+        self.predictions: Callable[..., None] | None = None
+        """The prior source calls this, if it is set, with its estimates from before each event."""
 
     @property
     def rows(self) -> Array:

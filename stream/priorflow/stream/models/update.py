@@ -24,14 +24,17 @@ class Update:
     def __len__(self) -> int:
         return len(self.slots)
 
-    def take(self, rows: Array) -> "Update":
+    def take(self, rows: Array | slice) -> "Update":
         events, slots, leaves = self.events.take(rows), self.slots[rows], self.leaves[rows]
         return replace(self, events=events, slots=slots, leaves=leaves)
 
-    def stretches(self, cuts: Ints) -> Iterator[tuple["Update | None", Ints, "Update"]]:
+    def stretches(
+        self, cuts: Ints, in_order: bool
+    ) -> Iterator[tuple["Update | None", Ints, "Update"]]:
         """Split the events into turns, so that the caller can reset a key just before each cut.
 
-        `cuts` are rows of events, and each starts a new turn for its own key only. A turn is
+        `cuts` are rows of events, and each starts a new turn for its own key only, or for all
+        keys if they must stay `in_order`. A turn is
         yielded as its cuts if it has any, the rows of all its events, and those events.
         """
         if not len(cuts):
@@ -42,6 +45,7 @@ class Update:
         own = self._sharing_a_key(cuts)
         so_far = np.concatenate([[0], np.cumsum(is_cut[own])])
         turns[own] = so_far[1:] - so_far[np.searchsorted(self.slots[own], self.slots[own])]
+        turns = np.cumsum(is_cut) if in_order else turns
         order = np.argsort(turns, kind="stable")
         for rows in np.split(order, np.searchsorted(turns[order], np.arange(turns.max()) + 1)):
             yield self.take(rows[is_cut[rows]]) or None, rows, self.take(rows)

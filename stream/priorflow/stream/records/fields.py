@@ -20,6 +20,10 @@ TIME = Group(Field("time", Time, "The time of the key's newest event."))
 HEAD = (MODEL, KEY, KIND, N, TIME)
 """Every record begins with these."""
 
+AS_OF = Group(Field("as_of", Time, "How far the model's events had come. Evidence is faded to it."))
+SUCCESSES = Numbers(Field("successes", Count, "How many of those trials were successes."))
+PRIOR = Numbers(Field("prior", Pair, "The alpha and beta that it was computed with."))
+
 INTERVAL = Field("interval", Pair, "The central 95% credible interval.")
 PROBABILITY = Field("probability", float, "The probability of this outcome next.")
 _ALPHA = Field("alpha", float, "The prior's and the evidence's weight for this outcome.")
@@ -36,11 +40,11 @@ RATE = Numbers(_ALPHA, _BETA, *_SUMMARY)
 PENDING = Numbers(Field("pending", int, "Impressions that still wait for a reward."))
 
 SHARE = Numbers(_ALPHA, *_SUMMARY)
-_ESTIMATE = Schema("Estimate", SHARE)
+SHARE_PRIOR = Numbers(Field("prior", float, "The alpha that it was computed with."))
+_ESTIMATE = Schema("Estimate", SHARE, N, SHARE_PRIOR, optional=[N, SHARE_PRIOR])
 CATEGORIES = Members("categories", _ESTIMATE, "The estimate for each category.")
 UNSEEN = Nested("unseen", _ESTIMATE, "The estimate for all the categories that it does not name.")
 
-ARM_PRIOR = Numbers(Field("prior", Pair, "The alpha and beta that each arm starts from."))
 WINNER = Group(Field("winner", str | None, "The arm that has beaten all the others."))
 UNCOUNTED = Numbers(Field("uncounted", Count, "Trials of arms beyond `max_arms`."))
 ALLOCATION = Numbers(
@@ -48,4 +52,5 @@ ALLOCATION = Numbers(
     Field("expected_loss", float, "The rate that choosing this arm is expected to give up."),
     Field("share", _Share, "The share of the traffic that this arm should get."),
 )
-ARMS = Members("arms", Schema("Arm", N, RATE, ALLOCATION, PENDING), "The estimate for each arm.")
+_ARM = Schema("Arm", N, SUCCESSES, RATE, ALLOCATION, PENDING, optional=[SUCCESSES])
+ARMS = Members("arms", _ARM, "The estimate for each arm.")

@@ -31,6 +31,12 @@ def times(micros: Ints) -> Texts:
     return or_null(fill(b"@", micros[dated].astype("datetime64[us]")), dated)
 
 
+def micros(stamps: list[str | None]) -> Ints:
+    """Return published times as numbers again."""
+    found = np.array([stamp and stamp.removesuffix("Z") for stamp in stamps], "datetime64[us]")
+    return np.maximum(found.astype(np.int64), NEVER)
+
+
 def or_null(texts: Texts, present: Mask) -> Texts:
     """Return a column with the texts in turn where `present`, and `null` in the other rows."""
     if present.all():

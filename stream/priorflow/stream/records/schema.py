@@ -3,14 +3,16 @@
 from collections.abc import Callable, Collection, Iterator
 from typing import Any, NamedTuple, get_args
 
+import msgspec
 import numpy as np
 
-from priorflow.stream.columns import Array, Ints
+from priorflow.stream.columns import Array, Ints, bounds_of
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.records import render
 
 _NUMBER_BYTES = 24  # as in -1.2345678901234567e-308
 _NO_BOUNDS = np.zeros(0, np.int64)
+_ENCODER = msgspec.json.Encoder()
 
 Pieces = list[Texts | bytes]
 
@@ -52,6 +54,11 @@ class Group:
         """Return its JSON for each row, after the bytes `lead`, as pieces for `concat`."""
         return [lead + self._template, value]
 
+    def read(self, records: list[Any]) -> Any:
+        """Return its value in decoded records."""
+        name = self.fields[0].name
+        return Texts.split(_ENCODER.encode_lines([record[name] for record in records]))
+
     def typed(self, make: MakeType) -> list[Field]:
         """Return its fields as a reader sees them, with classes from `make` for nested objects."""
         return list(self.fields)
@@ -81,17 +88,35 @@ class Numbers(Group):
             return [render.fill(lead + self._template, value.distinct).take(value.which)]
         return [render.fill(lead + self._template, value)]
 
+    def read(self, records: list[Any]) -> Array:
+        columns = [np.array([record[each.name] for record in records]) for each in self.fields]
+        return np.column_stack(columns) if len(columns) > 1 else columns[0]
+
 
 class Sheet(dict[Group, Any]):
     """The values of some records: for each group of fields, a column with a row for each record.
 
     `names` has each row's key. If the records have categories or arms, `cells` is a sheet of its
     own for those. In it, record `i` has the rows from `bounds[i]` up to `bounds[i + 1]`.
+
+    A sheet of records that were published before has those, decoded, as its `source`. It reads a
+    group from them when that is first asked for.
     """
 
-    def __init__(self, names: Texts, bounds: Ints = _NO_BOUNDS) -> None:
-        self.names, self.bounds = names, bounds
+    def __init__(
+        self, names: Texts, bounds: Ints = _NO_BOUNDS, source: list[Any] | None = None
+    ) -> None:
+        self.names, self.bounds, self.source = names, bounds, source
         self.cells: Sheet | None = None
+
+    def __missing__(self, group: Group) -> Any:
+        if self.source is None:
+            raise KeyError(group.fields[0].name)
+        self[group] = group.read(self.source)
+        return self[group]
+
+    def has(self, group: Group) -> bool:
+        return group in self or bool(self.source and group.fields[0].name in self.source[0])
 
     @property
     def leaves(self) -> "Sheet":
@@ -120,7 +145,7 @@ class Schema:
         """Return the JSON object of each row of a sheet."""
         pieces: Pieces = []
         for group in self.groups:
-            if group in sheet or group not in self.optional:
+            if sheet.has(group) or group not in self.optional:
                 pieces += group.render(b"," if pieces else b"{", sheet[group])
         return concat(*pieces, b"}")
 
@@ -152,6 +177,9 @@ class Nested(Group):
     def render(self, lead: bytes, value: Sheet) -> Pieces:
         return super().render(lead, self.schema.render(value))
 
+    def read(self, records: list[Any]) -> Sheet:
+        return Sheet(Texts.nulls(len(records)), source=[record[self.name] for record in records])
+
     def typed(self, make: MakeType) -> list[Field]:
         return [self.fields[0]._replace(type=make(self.schema.name, self.schema.fields(make)))]
 
@@ -168,6 +196,12 @@ class Members(Nested):
     def render(self, lead: bytes, value: Sheet) -> Pieces:
         members = concat(b",", value.names, b":", self.schema.render(value))
         return [lead + self._template + b"{", members.merged(value.bounds).trim(1, 0), b"}"]
+
+    def read(self, records: list[Any]) -> Sheet:
+        tables = [record[self.name] for record in records]
+        bounds = bounds_of(np.array(list(map(len, tables))))
+        names = render.names(name for table in tables for name in table)
+        return Sheet(names, bounds, [cell for table in tables for cell in table.values()])
 
     def typed(self, make: MakeType) -> list[Field]:
         [field] = super().typed(make)

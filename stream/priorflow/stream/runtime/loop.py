@@ -17,6 +17,7 @@ from priorflow.stream.runtime.pauses import Pauses
 _IDLE_SECONDS = 0.2
 _LAST_CALL_SECONDS = 0.006  # Fetch this long before a commit, so that it has the newest events.
 _DEFERRED_SECONDS = 1  # the longest that shards put off blocks with no outcome in them
+_TICK_SECONDS = 1
 _SHUFFLE_LAG = 1000  # offsets, past which a worker reads only its shards
 
 
@@ -36,7 +37,7 @@ class Loop:
         # A model that was added later reads its history on the side, and holds up no other.
         self._live, self._history = (OrderedReader(log.open_reader(), tasks) for _ in range(2))
         self._lookahead = Lookahead(tasks, log, clock.now, outlooks)
-        self._flushed = -math.inf
+        self._flushed, self._ticked = -math.inf, clock.monotonic()
 
     def let_go(self) -> None:
         """Commit all that was read, and drop the sources with what waits for them."""
@@ -108,6 +109,10 @@ class Loop:
 
     def _fetch(self, wait: float) -> bool:
         """Take what comes within `wait` seconds, and tell whether models wait for a scan."""
+        if self._clock.monotonic() >= self._ticked + _TICK_SECONDS and not self._behind():
+            self._ticked = self._clock.monotonic()
+            if self._tasks.config.topics.posteriors not in self._log.discarded:
+                self._tasks.tick()
         scanning = self._lookahead.step()
         self._follow()
         if wait:

@@ -18,7 +18,8 @@ class OrderedReader:
 
     @property
     def behind(self) -> bool:
-        return any(self.reader.lags.values()) or bool(self.merger.positions)
+        lags = (lag for place, lag in self.reader.lags.items() if place != self._tasks.priors)
+        return any(lags) or bool(self.merger.positions)
 
     def follow(
         self, offsets: dict[TopicPartition, int], paused: Iterable[TopicPartition] = ()

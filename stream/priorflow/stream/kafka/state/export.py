@@ -37,13 +37,13 @@ def export(config: Config, models: dict[str, Model]) -> Iterator[bytes]:
         if not places:
             raise Failure(f"{config.topics.shuffle} does not exist, so no worker has run yet")
         state_reader = StateReader(config, admin, reader)
-        shards = {place: Shard(config, models, place.partition) for place in places}
+        tasks = Tasks(config, models)
+        shards = {place: tasks.new_shard(place.partition) for place in places}
         ordered = [shards[place] for place in sorted(shards)]
         state_reader.restore(ordered, lambda: _agree(ordered))
         control = state_reader.control()
         for model in models.values():
             control.check(model, len(shards))
-        tasks = Tasks(config, models)
         for shard in ordered:
             tasks.adopt_shard(shard)
         reader.read_from({place: shard.checkpoint.offset for place, shard in shards.items()})

@@ -54,13 +54,16 @@ def reset_model(config: Config, name: str) -> None:
         if name not in config.models and not control.of(name):
             raise Failure(f"there is no model {name!r}, in the config or in the stored state")
         keys = {TopicPartition(topics.state, shard.number): Index() for shard in shards}
+        keys[session.tasks.priors] = Index()
         for fetch in session.state_reader.scan(list(keys)):
             found = fetch.records.keys
             own = np.any([found.starts_with(kind + prefix) for kind in PREFIXES], axis=0)
             keys[fetch.place].add(found.take(own))
         writes = []
         for place, index in keys.items():
-            published = index.texts.take(index.texts.starts_with(prefix))
+            published = index.texts.take(
+                index.texts.starts_with(prefix) & (place.topic == topics.state)
+            )
             writes.append(Write(*place, Records(index.texts, Texts.nulls(index.size))))
             writes.append(
                 Write(topics.posteriors, None, Records(published, Texts.nulls(len(published))))
@@ -197,5 +200,7 @@ def _drain(session: Session) -> None:
 def _commit(session: Session, writes: list[Write]) -> None:
     for shard in session.tasks.shards.values():
         shard.moved = True
+        for each in shard.models.values():
+            each.learner.refit(always=True)
     commit = session.tasks.commit()
     session.commit(commit._replace(writes=chain(writes, commit.writes)))

@@ -7,6 +7,7 @@ from priorflow.stream.engine.checkpoints import Control, TopicPartition
 from priorflow.stream.engine.envelope import Unreadable
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.shard import Shard
+from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 
@@ -50,6 +51,13 @@ class StateReader:
             read_control(control, fetch)
         self._reader.read_from({})
         return control
+
+    def summaries(self, tasks: Tasks) -> None:
+        """Give the tasks all that the priors topic holds, from its beginning."""
+        for fetch in self.scan([tasks.priors]):
+            tasks.receive(fetch, 0)
+        tasks.summaries.position = self._reader.positions[tasks.priors]
+        self._reader.read_from({})
 
     def restore(self, shards: list[Shard], agree: Callable[[], bool] = lambda: True) -> None:
         """Restore each shard up to the end of a commit, even while its owner goes on writing.

@@ -88,7 +88,7 @@ def _needs(admin: Admin, config: Config, control: Control) -> dict[str, sizes.Ne
 def _missing(admin: Admin, config: Config, needs: Mapping[str, sizes.Need]) -> dict[str, NewTopic]:
     """Describe how to make each topic that does not exist."""
     topics, found, wanted = config.topics, admin.topics(config.topics), {}
-    settings = _protective(config) | {topics.posteriors: _COMPACT}
+    settings = _protective(config) | {topics.posteriors: _COMPACT, topics.priors: _COMPACT}
     for name in (name for name in topics if name not in found):
         sharded = name in (topics.posteriors, topics.shuffle, topics.state)
         segments = {} if name in (topics.alerts, topics.rejected) else _SEGMENTS

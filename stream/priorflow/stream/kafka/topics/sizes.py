@@ -70,6 +70,7 @@ def needs(config: Config, partitions: Mapping[str, int], control: Control) -> di
         topics.posteriors: max(batch, key),
         topics.alerts: batch,
         topics.rejected: batch,
+        topics.priors: batch,
         topics.shuffle: max(batch, block),
         topics.state: max(batch, key, block, shard),  # A block may be parked there.
         topics.control: max(batch, source),

@@ -140,6 +140,7 @@ class Session:
         # Asked first: if this worker is paused meanwhile, a new owner may trim past its checkpoint.
         earliest = self.admin.beginnings(shard.place for shard in shards)
         self.state_reader.restore(shards)
+        self.state_reader.summaries(self.tasks)
         latest = self.admin.ends(shard.place for shard in shards)
         for shard in shards:
             self._check_whole(shard, earliest[shard.place], latest[shard.place])

@@ -15,7 +15,7 @@ from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.models.component import Alert
 from priorflow.stream.models.events import SUCCESSES, TIME, TRIALS, Events, Layout, Number
-from priorflow.stream.models.families.rates import EVIDENCE, RATE, Outcomes, Rates
+from priorflow.stream.models.families.rates import COUNT, RATE, Outcomes, Rates
 from priorflow.stream.models.parts import Part
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
@@ -36,7 +36,7 @@ class DelayedRates(Rates):
     traffic would look like a rising rate. Monitors and policies therefore see closed windows only.
     """
 
-    parts = (RATE, OPEN_WINDOWS, CLOSED_WINDOWS)
+    parts = (RATE, COUNT, OPEN_WINDOWS, CLOSED_WINDOWS)
     settled = CLOSED_WINDOWS
     layout = Layout.of(SUCCESSES, TRIALS, PENDING, WAITING, CLOSED)
 
@@ -68,9 +68,13 @@ class DelayedRates(Rates):
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         super().report(table, slots, leaves, sheet)
+        sheet.leaves[fields.PENDING] = table.leaves[OPEN_WINDOWS]["pending"][leaves]
+
+    def evidence(self, table: Table, leaves: Ints) -> Floats:
         windows, times = table.leaves[OPEN_WINDOWS][leaves], table.leaves[RATE]["time"][leaves]
-        sheet.leaves[fields.PENDING] = windows["pending"]
-        sheet.leaves[EVIDENCE][:, 2] = _faded(windows, times, self.half_life)
+        evidence = super().evidence(table, leaves)
+        evidence[:, 1] += _faded(windows, times, self.half_life)
+        return evidence
 
     def pending(self, table: Table) -> int:
         index = table.cells.index if table.has_cells else table.keys

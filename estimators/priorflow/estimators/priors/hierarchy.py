@@ -1,0 +1,284 @@
+"""A key's prior comes down a chain: from the model, through its parents, to the key.
+
+Each link is a conjugate step, mean = (hits + κ · mean above) / (trials + κ), on the evidence of
+one rung of that link's ladder. docs/predictions.md states the method, and `selection` chooses the
+rungs and the strengths κ.
+
+A *leaf* is a binary key, or one category of a key. Its chain has these rows of a `Tree`:
+
+    0   all events, each at full weight, for the baseline
+    1   the model: all keys, each weighed down by its size, so that it stands for a typical key
+    …   the parents, from coarse to fine, weighed alike
+    −1  the key
+
+So the *level* `l` of a choice belongs to the link `l + 1`. At each link a leaf has two rows. For a
+rate they are the same one. For a category the first counts all the node's events as misses, and the
+second that category's as hits.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.numerics.arrays import Floats, Ints
+from priorflow.estimators.priors import ladder
+
+FEWEST_KEYS, FEWEST_TRIALS = 10, 100
+"""The prior is flat until there are this many keys or, where evidence fades, this many trials."""
+
+ALPHA, REST, HITS, MISSES = range(4)
+"""An estimate has these columns: the prior for a leaf and against it, and the same of evidence."""
+
+_SURPRISE = 25.0  # the deviance, five standard deviations squared, past which a prior gives way
+_RARE = 1e-3  # A key lists a category that only others have had, if it is at least this likely.
+_EDGE = 1e-12
+
+
+class Rules(NamedTuple):
+    """These settings stay the same for a model's whole life."""
+
+    allowed: NDArray[np.bool_]
+    """The rungs that each level may choose from."""
+    longest: float
+    pooled: bool
+    binary: bool
+    carries: bool
+    """Whether evidence is moved along with its parent's rate."""
+    even: float
+    """One over the number of outcomes, or 0 where new ones may come."""
+
+
+class Choice(NamedTuple):
+    rungs: Ints
+    """The rung that each level uses."""
+    strengths: Floats
+    """The strength κ of each level's prior, on each rung."""
+
+
+class Tree(NamedTuple):
+    """Some keys' leaves, and the ladders along their chains.
+
+    `paths[leaf, side, link]` is a row of `own`, whose row 0 stays empty. The first rows have a
+    counterpart in `others`, with the evidence that other shards hold.
+    """
+
+    own: Floats
+    others: Floats
+    paths: Ints
+    bounds: Ints
+    """Key `k` has the leaves from `bounds[k]` to the next. An open mix's last one is `unseen`."""
+    flat: Floats
+    """The misses and hits that the prior of the settings gives each row."""
+    known: NDArray[np.bool_]
+    """Whether each row is a category that its key has had, or that the settings list."""
+
+
+def rules(
+    parents: int, half_life: float | None, pooled: bool, outcomes: int | None, binary: bool
+) -> Rules:
+    """Return a model's rules. `half_life` is infinite for never, and None for automatic."""
+    rungs = ladder.AUTO_RUNGS if half_life is None else 1 + math.isfinite(half_life)
+    allowed = np.ones((parents + 2, rungs), np.bool_)
+    if half_life is not None:
+        allowed[0, 1:] = allowed[-1, :-1] = False
+    allowed[:-1, 1:] &= pooled
+    longest = ladder.AUTO_LONGEST if half_life is None else half_life
+    carries = binary and pooled and half_life is None
+    return Rules(allowed, longest, pooled, binary, carries, 1 / outcomes if outcomes else 0.0)
+
+
+@kernel
+def scratch(rules: Rules) -> Floats:
+    """Return room for a chain: a ladder for each link, and three more rows to work in."""
+    return np.zeros((len(rules.allowed) + 4, 1 + 2 * rules.allowed.shape[1]))
+
+
+@kernel
+def gather(chain: Floats, tree: Tree, leaf: int, time: float, longest: float) -> None:
+    """Fill a chain with a leaf's hits and misses at each link, as of `time`."""
+    own, others, paths, rungs = tree.own, tree.others, tree.paths, chain.shape[1] // 2
+    spare = len(chain) - 2
+    for link in range(paths.shape[2]):
+        total, hit = paths[leaf, 0, link], paths[leaf, 1, link]
+        for side in range(1 + (total != hit)):
+            at, row = (spare, hit) if side else (link, total)
+            for column in range(chain.shape[1]):
+                chain[at, column] = 0.0
+            ladder.add_faded(chain, at, own, row, time - own[row, 0], longest)
+            if row < len(others):  # In a backlog, other shards may be ahead as well as behind.
+                ladder.add_faded(chain, at, others, row, abs(time - others[row, 0]), longest)
+        for rung in range(1, 1 + rungs):
+            if total != hit:
+                chain[link, rung + rungs] = chain[spare, rung + rungs]
+                chain[link, rung] -= chain[spare, rung + rungs]
+            chain[link, rung] = max(chain[link, rung], 0.0)
+
+
+@kernel
+def running_rate(hits: float, trials: float, unit: float, even: float) -> float:
+    """Return a share after one imagined event of weight `unit`, spread evenly or on a newcomer."""
+    return _inside((hits + unit * (even if even or hits else 1.0)) / (trials + unit))
+
+
+@kernel
+def prior(chain: Floats, rules: Rules, choice: Choice, level: int) -> tuple[float, float]:
+    """Return the mean of a level's prior, and how many trials that mean rests on.
+
+    The chain's last row gets the mean that each rung alone would give, which `carried` needs.
+    """
+    rungs, last = chain.shape[1] // 2, len(chain) - 1
+    trials, support = chain[0, 1] + chain[0, 1 + rungs], chain[1, 1] + chain[1, 1 + rungs]
+    unit = support / trials if trials and support else 1.0
+    mean = running_rate(chain[1, 1 + rungs], support, unit, rules.even)
+    for rung in range(rungs):
+        chain[last, rung] = mean
+    for above in range(level):
+        rung = choice.rungs[above]
+        hits, misses = carried(chain, above, rung, mean, chain[last, rung], rules.carries)
+        strength = capped(choice.strengths[above, rung], support, above)
+        if above and rules.binary:
+            strength = giving_way(strength, mean, hits, misses)
+        for rung in range(rungs * rules.carries):
+            seen = chain[above + 1, 1 + rungs + rung], chain[above + 1, 1 + rung]
+            own = capped(choice.strengths[above, rung], support, above)
+            chain[last, rung] = shrunk(seen[0], seen[1], chain[last, rung], own)
+        mean = shrunk(hits, misses, mean, strength)
+        if above:
+            seen = chain[above + 1, 1 + rungs], chain[above + 1, 1]
+            support = capped(choice.strengths[above, 0], support, above) + seen[0] + seen[1]
+    return mean, min(support, trials)
+
+
+@kernel
+def shrunk(hits: float, misses: float, mean: float, strength: float) -> float:
+    return _inside((hits + strength * mean) / (hits + misses + strength))
+
+
+@kernel
+def capped(strength: float, support: float, level: int) -> float:
+    """Weaken a prior by the doubt about its own mean: the two variances add up."""
+    return strength * max(support, _EDGE) / (strength + support) if level else strength
+
+
+@kernel
+def carried(
+    chain: Floats, level: int, rung: int, mean: float, earlier: float, carries: bool
+) -> tuple[float, float]:
+    """Return a level's hits and misses, with their odds moved as the mean has since `earlier`."""
+    hits, misses = chain[level + 1, 1 + chain.shape[1] // 2 + rung], chain[level + 1, 1 + rung]
+    if not (carries and hits and misses) or mean == earlier:
+        return hits, misses
+    up, down = hits * mean / earlier, misses * (1 - mean) / (1 - earlier)
+    return (hits + misses) * (up / (up + down)), (hits + misses) * (down / (up + down))
+
+
+@kernel
+def giving_way(strength: float, mean: float, hits: float, misses: float) -> float:
+    """Weaken a prior until the evidence is no more than `_SURPRISE` from it.
+
+    However alike the other keys are, one that is clearly different must be seen to be.
+    """
+    trials = hits + misses
+    if not trials:
+        return strength
+    rate, spread = hits / trials, 1 / trials + 1 / strength
+    if 2 * (rate - mean) ** 2 <= _SURPRISE * spread * mean * (
+        1 - mean
+    ):  # This bounds the deviance.
+        return strength
+    deviance = 2 * (_part(rate, mean) + _part(misses / trials, 1 - mean))
+    return 1 / max(deviance / _SURPRISE - 1 / trials, 1 / strength)
+
+
+@kernel
+def is_learned(chain: Floats, rules: Rules, keys: float, rung: int) -> bool:
+    trials = chain[0, 1] + chain[0, 1 + chain.shape[1] // 2]
+    return rules.pooled and (keys >= FEWEST_KEYS or (rung > 0 and trials >= FEWEST_TRIALS))
+
+
+@kernel
+def estimate_leaf(
+    chain: Floats, tree: Tree, leaf: int, rules: Rules, choice: Choice, keys: float, rung: int,
+    mean: float, support: float, earlier: float,
+) -> tuple[float, float, float, float]:  # fmt: skip
+    """Return a leaf's estimate on a rung, given its chain and the `prior` of its level."""
+    level, rungs = len(choice.rungs) - 1, chain.shape[1] // 2
+    learned = is_learned(chain, rules, keys, rung)
+    hits, misses = carried(chain, level, rung, mean, earlier, rules.carries and learned)
+    if not learned:
+        total, hit = tree.paths[leaf, 0, level + 1], tree.paths[leaf, 1, level + 1]
+        rest = tree.flat[total, 0] + (tree.flat[total, 1] - tree.flat[hit, 1])
+        return tree.flat[hit, 1], rest, hits, misses
+    strength = capped(choice.strengths[level, rung], support, level)
+    if keys < FEWEST_KEYS:  # The prior is then mostly the key's own past.
+        strength = min(strength, FEWEST_TRIALS, (chain[0, 1] + chain[0, 1 + rungs]) / 4)
+    if rules.binary:
+        strength = giving_way(strength, mean, hits, misses)
+    return strength * mean, strength * (1 - mean), hits, misses
+
+
+@kernel
+def estimate_key(
+    out: Floats, at: int, chain: Floats, tree: Tree, key: int, time: float, rules: Rules,
+    choice: Choice, keys: float, earlier: Floats,
+) -> None:  # fmt: skip
+    """Write the estimates of a key's leaves from `out[at]` on. One that it hides has ALPHA 0."""
+    first, count = tree.bounds[key], tree.bounds[key + 1] - tree.bounds[key]
+    level, rung = len(choice.rungs) - 1, choice.rungs[-1]
+    for n in range(count):
+        gather(chain, tree, first + n, time, rules.longest)
+        mean, support = prior(chain, rules, choice, level)
+        then = earlier[first + n] if len(earlier) else chain[len(chain) - 1, rung]
+        out[at + n, ALPHA], out[at + n, REST], out[at + n, HITS], out[at + n, MISSES] = (
+            estimate_leaf(chain, tree, first + n, rules, choice, keys, rung, mean, support, then)
+        )
+        if not tree.known[tree.paths[first + n, 1, level + 1]]:
+            alpha, rest = out[at + n, ALPHA], out[at + n, REST] + out[at + n, MISSES]
+            pooled = is_learned(chain, rules, keys, rung) and chain[0, 1 + chain.shape[1] // 2] > 0
+            out[at + n, ALPHA] = alpha if pooled and alpha >= _RARE * (alpha + rest) else 0.0
+    if count and not rules.binary and is_learned(chain, rules, keys, rung):
+        _close_mix(out[at : at + count], rules.even == 0)
+
+
+@kernel
+def estimate(
+    tree: Tree, times: Floats, rules: Rules, choice: Choice, keys: float, earlier: Floats
+) -> Floats:
+    """Return the estimate of each leaf, as of its key's time.
+
+    Evidence that has been carried to a prior already comes with that prior's mean, as `earlier`.
+    """
+    out, chain = np.empty((len(tree.paths), 4)), scratch(rules)
+    for key in range(len(times)):
+        at = tree.bounds[key]
+        estimate_key(out, at, chain, tree, key, times[key], rules, choice, keys, earlier)
+    return out
+
+
+@kernel
+def _close_mix(leaves: Floats, is_open: bool) -> None:
+    """Give `unseen` what the listed categories leave, and let the prior give way as a whole."""
+    strength, listed = leaves[-1, ALPHA] + leaves[-1, REST], leaves[:-1, ALPHA].sum()
+    if is_open:
+        leaves[-1, ALPHA] = max(leaves[-1, ALPHA], strength - listed)
+    total, weakest = listed + leaves[-1, ALPHA], strength
+    for n in range(len(leaves)):
+        if leaves[n, ALPHA]:
+            mean = _inside(leaves[n, ALPHA] / total)
+            weakest = min(weakest, giving_way(strength, mean, leaves[n, HITS], leaves[n, MISSES]))
+    for n in range(len(leaves)):
+        leaves[n, ALPHA] *= weakest / total
+        leaves[n, REST] = max(weakest - leaves[n, ALPHA], 0.0)
+
+
+@kernel
+def _part(rate: float, mean: float) -> float:
+    return rate * math.log(rate / mean) if rate else 0.0
+
+
+@kernel
+def _inside(rate: float) -> float:
+    return min(max(rate, _EDGE), 1 - _EDGE)

@@ -1,0 +1,248 @@
+"""These kernels teach a `Tree`: each event is predicted, scored, and only then added.
+
+A node holds its keys' evidence, each key's divided by 1 + n / κ, so that none counts for more
+than κ trials. `learn` keeps that up event by event, and `pool` works it out afresh from the keys.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions.keyed import NEVER
+from priorflow.estimators.numerics.arrays import Floats, Ints
+from priorflow.estimators.priors import hierarchy, ladder, selection
+from priorflow.estimators.priors.hierarchy import ALPHA, HITS, MISSES, REST, Choice, Rules, Tree
+from priorflow.estimators.priors.selection import COARSE, EVENTS, FINE, FIT, KEYS
+
+_RAMP = 25_000  # events, after each of which one more is passed over between scored ones
+_WIDEST_STRIDE = 64
+_ROUND = 16  # scored events between two choices
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Outcomes(NamedTuple):
+    """These columns hold the events. `trials`, `weights` and `times` may be empty."""
+
+    keys: Ints
+    leaves: Ints
+    hits: Ints
+    trials: Ints
+    weights: Floats
+    times: Ints
+
+
+class Manner(NamedTuple):
+    clock: float
+    """No node's time goes past this, so that one wrong clock cannot fade all keys' prior."""
+    exact: bool
+    """Whether the score takes in every event, and not just a sample."""
+    feeds: bool
+    """Whether events are added to the nodes too, and not only to their keys."""
+
+
+@kernel
+def learn(
+    tree: Tree, rules: Rules, scores: Floats, others: Floats, events: Outcomes, manner: Manner,
+    out: Floats,
+) -> None:  # fmt: skip
+    """Take in events. `scores` are this shard's, and `others` the sum of the other shards'.
+
+    If `out` has room, it gets the estimates of all the key's leaves from just before each event.
+    """
+    own, paths, chain, none = tree.own, tree.paths, hierarchy.scratch(rules), np.zeros(0)
+    choice, table = selection.choose(scores + others, rules), selection.losses(scores, rules)
+    levels, rungs = rules.allowed.shape
+    contested = rules.allowed[-1].sum() > 1 or (rules.pooled and levels + rungs > 3)
+    at = due = 0
+    added = np.zeros((2, own.shape[1]))
+    for i in range(len(events.leaves)):
+        leaf, weight = events.leaves[i], events.weights[i] if len(events.weights) else 1.0
+        trials = (events.trials[i] if len(events.trials) else 1) * weight
+        hits = events.hits[i] * weight if rules.binary else trials
+        time = float(events.times[i] if len(events.times) else NEVER)
+        count, keys = scores[EVENTS] + others[EVENTS], scores[KEYS] + others[KEYS]
+        stride = min(1 + int(count) // _RAMP, _WIDEST_STRIDE)
+        sampled = int((np.uint64(scores[EVENTS]) * _GOLDEN) >> np.uint64(40)) * stride < 1 << 24
+        scores[EVENTS] += 1
+        if sampled or manner.exact:
+            hierarchy.gather(chain, tree, leaf, time, rules.longest)
+            mean, support = hierarchy.prior(chain, rules, choice, levels - 1)
+            rung = choice.rungs[-1]
+            alpha, rest, seen, missed = hierarchy.estimate_leaf(
+                chain, tree, leaf, rules, choice, keys, rung, mean, support, chain[-1, rung]
+            )
+            chance = (alpha + seen) / (alpha + rest + seen + missed)
+            usual = chain[0, 1 + rungs], chain[0, 1] + chain[0, 1 + rungs]
+            if sampled and contested and trials > 0:
+                _compete(table, chain, tree, leaf, rules, choice, keys, hits, trials - hits)
+                due -= 1
+            if len(out):
+                key = events.keys[i]
+                hierarchy.estimate_key(out, at, chain, tree, key, time, rules, choice, keys, none)
+                first, size = tree.bounds[key], tree.bounds[key + 1] - tree.bounds[key]
+                row = at + leaf - first
+                if out[row, ALPHA]:
+                    given = out[row, ALPHA] + out[row, HITS]
+                    chance = given / (given + out[row, REST] + out[row, MISSES])
+                at += size
+            if trials > 0:
+                share = 1.0 if manner.exact else stride
+                baseline = hierarchy.running_rate(usual[0], usual[1], 1.0, rules.even)
+                scores[selection.SCORED] += share * trials
+                scores[selection.LOSS] += share * _loss(chance, hits, trials - hits)
+                scores[selection.BASELINE] += share * _loss(baseline, hits, trials - hits)
+                scores[selection.PREDICTED] += share * trials * chance
+                scores[selection.OBSERVED] += share * hits
+            if due < 0:
+                selection.settle(scores, rules)
+                choice = selection.choose(scores + others, rules)
+                due = min(int(count) // _ROUND, _ROUND - 1)
+
+        total, hit = paths[leaf, 0, levels], paths[leaf, 1, levels]
+        if not tree.known[hit]:
+            tree.known[hit] = True
+            tree.flat[total, 0] += tree.flat[hit, 1]
+        if manner.feeds and trials > 0:
+            scores[KEYS] += own[total, 1] + own[total, 1 + rungs] == 0
+            scores[selection.HITS] += hits
+            scores[selection.MISSES] += trials - hits
+        ladder.advance(own, total, time, rules.longest)
+        for rung in range(1, 1 + rungs):
+            size = own[total, rung] + own[total, rung + rungs]
+            share = _share(size + trials, choice.strengths[levels - 1, rung - 1])
+            added[0, rung], added[0, rung + rungs] = trials - hits, hits
+            added[1, rung], added[1, rung + rungs] = share * (trials - hits), share * hits
+        for link in range(0 if manner.feeds else levels, levels + 1):
+            dated = time if link == levels else min(time, manner.clock)
+            rows = paths[leaf, 0, link], paths[leaf, 1, link]
+            _add(own, rows[0], rows[1], added, int(0 < link < levels), dated, rules.longest)
+
+
+@kernel
+def pool(tree: Tree, rules: Rules, choice: Choice, time: float) -> None:
+    """Add the keys' evidence to their nodes, as of `time`."""
+    own, paths, levels = tree.own, tree.paths, len(choice.rungs)
+    added = np.zeros((3, own.shape[1]))
+    for leaf in range(len(paths)):
+        _contribution(
+            added, own, paths[leaf, 0, levels], paths[leaf, 1, levels], rules, choice, time
+        )
+        for link in range(levels):
+            rows = paths[leaf, 0, link], paths[leaf, 1, link]
+            _add(own, rows[0], rows[1], added, int(link > 0), time, rules.longest)
+
+
+@kernel
+def fit(tree: Tree, rules: Rules, choice: Choice, scores: Floats) -> None:
+    """Set each strength's negative marginal log-likelihood, from these keys' all-time counts.
+
+    Each key is judged by a prior from which its own evidence has been taken out.
+    """
+    (levels, rungs), chain = rules.allowed.shape, hierarchy.scratch(rules)
+    steady, costs = Choice(0 * choice.rungs, choice.strengths), np.zeros(len(FINE))
+    for key in range(len(tree.bounds) - 1):
+        for leaf in range(tree.bounds[key], tree.bounds[key + 1]):
+            hierarchy.gather(chain, tree, leaf, float(NEVER), math.inf)
+            misses, hits = chain[levels, 1], chain[levels, 1 + rungs]
+            for link in range(levels):
+                share = _share(hits + misses, choice.strengths[-1, 0]) if link else 1.0
+                chain[link, 1] = _less(chain[link, 1], share * misses)
+                chain[link, 1 + rungs] = _less(chain[link, 1 + rungs], share * hits)
+            mean, support = hierarchy.prior(chain, rules, steady, levels - 1)
+            for k in range(len(FINE) if support else 0):
+                strength = hierarchy.capped(FINE[k], support, 1)
+                costs[k] -= _log_rising(strength * mean, hits)
+                if rules.binary:
+                    costs[k] -= _log_rising(strength * (1 - mean), misses)
+                if leaf == tree.bounds[key]:
+                    costs[k] += _log_rising(strength, hits + misses)
+    scores[FIT : FIT + len(FINE)] = costs - costs.min()
+
+
+@kernel
+def _compete(
+    table: Floats, chain: Floats, tree: Tree, leaf: int, rules: Rules, choice: Choice, keys: float,
+    hits: float, misses: float,
+) -> None:  # fmt: skip
+    """Charge each level's candidates for an event, under the choices of the levels above."""
+    levels, rungs = rules.allowed.shape
+    for level in range(0 if rules.pooled else levels - 1, levels):
+        mean, support = hierarchy.prior(chain, rules, choice, level)
+        for rung in range(rungs):
+            if not rules.allowed[level, rung]:
+                continue
+            earlier, is_key = chain[-1, rung], level == levels - 1
+            seen, missed = hierarchy.carried(chain, level, rung, mean, earlier, rules.carries)
+            for k in range(len(COARSE) * (rules.pooled and (rung > 0 or 0 < level < levels - 1))):
+                strength = hierarchy.capped(COARSE[k], support, level)
+                table[level, rung, k] += _loss(
+                    hierarchy.shrunk(seen, missed, mean, strength), hits, misses
+                )
+            if is_key:
+                alpha, rest, seen, missed = hierarchy.estimate_leaf(
+                    chain, tree, leaf, rules, choice, keys, rung, mean, support, earlier
+                )
+                chance = (alpha + seen) / (alpha + rest + seen + missed)
+            else:
+                strength = hierarchy.capped(choice.strengths[level, rung], support, level)
+                chance = hierarchy.shrunk(seen, missed, mean, strength)
+            table[level, rung, -1] += _loss(chance, hits, misses)
+
+
+@kernel
+def _contribution(
+    added: Floats, own: Floats, total: int, hit: int, rules: Rules, choice: Choice, time: float
+) -> None:
+    """Put a leaf's evidence in the first row of `added`, and its part of a node in the second."""
+    rungs = own.shape[1] // 2
+    added[:] = 0.0
+    ladder.add_faded(added, 0, own, hit, time - own[hit, 0], rules.longest)
+    ladder.add_faded(added, 2, own, total, time - own[total, 0], rules.longest)
+    for rung in range(1, 1 + rungs):
+        size = added[2, rung] + added[2, rung + rungs]
+        share = _share(size, choice.strengths[-1, rung - 1])
+        added[1, rung], added[1, rung + rungs] = (
+            share * added[0, rung],
+            share * added[0, rung + rungs],
+        )
+
+
+@kernel
+def _add(
+    own: Floats, total: int, hit: int, added: Floats, row: int, time: float, longest: float
+) -> None:
+    """Add a row of `added`, dated `time`, at one link. Row 0 of `own` stands for no node."""
+    rungs = own.shape[1] // 2
+    if hit:
+        ladder.advance(own, hit, time, longest)
+        ladder.add_faded(own, hit, added, row, own[hit, 0] - time, longest)
+    if total != hit:
+        ladder.advance(own, total, time, longest)
+        ladder.add_faded(own, total, added, row, own[total, 0] - time, longest)
+        for rung in range(1, 1 + rungs):  # A category's hits are misses in its node's total.
+            own[total, rung] += own[total, rung + rungs]
+            own[total, rung + rungs] = 0.0
+
+
+@kernel
+def _share(size: float, strength: float) -> float:
+    return strength / (strength + max(size, 0.0))
+
+
+@kernel
+def _less(whole: float, part: float) -> float:
+    """Subtract, and take what rounding leaves for nothing."""
+    return whole - part if whole - part > 1e-9 * whole else 0.0
+
+
+@kernel
+def _loss(chance: float, hits: float, misses: float) -> float:
+    loss = -hits * math.log(max(chance, 1e-300)) if hits else 0.0
+    return loss - misses * math.log(max(1 - chance, 1e-16)) if misses else loss
+
+
+@kernel
+def _log_rising(start: float, count: float) -> float:
+    return math.lgamma(start + count) - math.lgamma(start) if count else 0.0
