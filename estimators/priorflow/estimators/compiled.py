@@ -31,7 +31,22 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def kernel(function: F) -> F:
     """Compile `function` on first use. As in numpy, dividing by zero gives inf or NaN."""
-    compiled = numba.njit(function, error_model="numpy", nogil=True)
+    return _compiled(function)
+
+
+def inner_kernel(function: F) -> F:
+    """Compile a kernel that only other kernels call, and that neither makes nor returns an array.
+
+    It then counts no references to its arrays, which can take ten times as long as its own work,
+    and it has no wrapper for Python to compile. numba has no public name for the first option.
+    """
+    return _compiled(
+        function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True
+    )
+
+
+def _compiled(function: F, **options: bool) -> F:
+    compiled = numba.njit(function, error_model="numpy", nogil=True, **options)
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:

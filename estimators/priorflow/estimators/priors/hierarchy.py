@@ -22,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from priorflow.estimators.compiled import kernel
+from priorflow.estimators.compiled import inner_kernel, kernel
 from priorflow.estimators.numerics.arrays import Floats, Ints
 from priorflow.estimators.priors import ladder
 
@@ -92,11 +92,11 @@ def rules(
 
 @kernel
 def scratch(rules: Rules) -> Floats:
-    """Return room for a chain: a ladder for each link, and three more rows to work in."""
-    return np.zeros((len(rules.allowed) + 4, 1 + 2 * rules.allowed.shape[1]))
+    """Return room for a chain: a ladder for each link, and two more rows to work in."""
+    return np.zeros((len(rules.allowed) + 3, 1 + 2 * rules.allowed.shape[1]))
 
 
-@kernel
+@inner_kernel
 def gather(chain: Floats, tree: Tree, leaf: int, time: float, longest: float) -> None:
     """Fill a chain with a leaf's hits and misses at each link, as of `time`."""
     own, others, paths, rungs = tree.own, tree.others, tree.paths, chain.shape[1] // 2
@@ -117,13 +117,13 @@ def gather(chain: Floats, tree: Tree, leaf: int, time: float, longest: float) ->
             chain[link, rung] = max(chain[link, rung], 0.0)
 
 
-@kernel
+@inner_kernel
 def running_rate(hits: float, trials: float, unit: float, even: float) -> float:
     """Return a share after one imagined event of weight `unit`, spread evenly or on a newcomer."""
     return _inside((hits + unit * (even if even or hits else 1.0)) / (trials + unit))
 
 
-@kernel
+@inner_kernel
 def prior(chain: Floats, rules: Rules, choice: Choice, level: int) -> tuple[float, float]:
     """Return the mean of a level's prior, and how many trials that mean rests on.
 
@@ -152,18 +152,18 @@ def prior(chain: Floats, rules: Rules, choice: Choice, level: int) -> tuple[floa
     return mean, min(support, trials)
 
 
-@kernel
+@inner_kernel
 def shrunk(hits: float, misses: float, mean: float, strength: float) -> float:
     return _inside((hits + strength * mean) / (hits + misses + strength))
 
 
-@kernel
+@inner_kernel
 def capped(strength: float, support: float, level: int) -> float:
     """Weaken a prior by the doubt about its own mean: the two variances add up."""
     return strength * max(support, _EDGE) / (strength + support) if level else strength
 
 
-@kernel
+@inner_kernel
 def carried(
     chain: Floats, level: int, rung: int, mean: float, earlier: float, carries: bool
 ) -> tuple[float, float]:
@@ -175,7 +175,7 @@ def carried(
     return (hits + misses) * (up / (up + down)), (hits + misses) * (down / (up + down))
 
 
-@kernel
+@inner_kernel
 def giving_way(strength: float, mean: float, hits: float, misses: float) -> float:
     """Weaken a prior until the evidence is no more than `_SURPRISE` from it.
 
@@ -193,13 +193,13 @@ def giving_way(strength: float, mean: float, hits: float, misses: float) -> floa
     return 1 / max(deviance / _SURPRISE - 1 / trials, 1 / strength)
 
 
-@kernel
+@inner_kernel
 def is_learned(chain: Floats, rules: Rules, keys: float, rung: int) -> bool:
     trials = chain[0, 1] + chain[0, 1 + chain.shape[1] // 2]
     return rules.pooled and (keys >= FEWEST_KEYS or (rung > 0 and trials >= FEWEST_TRIALS))
 
 
-@kernel
+@inner_kernel
 def estimate_leaf(
     chain: Floats, tree: Tree, leaf: int, rules: Rules, choice: Choice, keys: float, rung: int,
     mean: float, support: float, earlier: float,
@@ -220,7 +220,7 @@ def estimate_leaf(
     return strength * mean, strength * (1 - mean), hits, misses
 
 
-@kernel
+@inner_kernel
 def estimate_key(
     out: Floats, at: int, chain: Floats, tree: Tree, key: int, time: float, rules: Rules,
     choice: Choice, keys: float, earlier: Floats,
@@ -251,17 +251,18 @@ def estimate(
 
     Evidence that has been carried to a prior already comes with that prior's mean, as `earlier`.
     """
-    out, chain = np.empty((len(tree.paths), 4)), scratch(rules)
+    out, chain, bounds = np.empty((len(tree.paths), 4)), scratch(rules), tree.bounds
     for key in range(len(times)):
-        at = tree.bounds[key]
-        estimate_key(out, at, chain, tree, key, times[key], rules, choice, keys, earlier)
+        estimate_key(out, bounds[key], chain, tree, key, times[key], rules, choice, keys, earlier)
     return out
 
 
-@kernel
+@inner_kernel
 def _close_mix(leaves: Floats, is_open: bool) -> None:
     """Give `unseen` what the listed categories leave, and let the prior give way as a whole."""
-    strength, listed = leaves[-1, ALPHA] + leaves[-1, REST], leaves[:-1, ALPHA].sum()
+    strength, listed = leaves[-1, ALPHA] + leaves[-1, REST], 0.0
+    for n in range(len(leaves) - 1):
+        listed += leaves[n, ALPHA]
     if is_open:
         leaves[-1, ALPHA] = max(leaves[-1, ALPHA], strength - listed)
     total, weakest = listed + leaves[-1, ALPHA], strength
@@ -274,11 +275,11 @@ def _close_mix(leaves: Floats, is_open: bool) -> None:
         leaves[n, REST] = max(weakest - leaves[n, ALPHA], 0.0)
 
 
-@kernel
+@inner_kernel
 def _part(rate: float, mean: float) -> float:
     return rate * math.log(rate / mean) if rate else 0.0
 
 
-@kernel
+@inner_kernel
 def _inside(rate: float) -> float:
     return min(max(rate, _EDGE), 1 - _EDGE)

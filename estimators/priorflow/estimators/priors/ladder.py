@@ -7,7 +7,7 @@ one's, so that one exponential serves them all.
 
 import numpy as np
 
-from priorflow.estimators.compiled import kernel
+from priorflow.estimators.compiled import inner_kernel, kernel
 from priorflow.estimators.distributions import formulas
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.numerics.arrays import Floats, Ints
@@ -32,7 +32,7 @@ def half_life(rung: int, rungs: int, longest: float) -> float | None:
     return longest / 4.0 ** (rungs - 1 - rung) if rung else None
 
 
-@kernel
+@inner_kernel
 def add_faded(into: Floats, at: int, rows: Floats, row: int, age: float, longest: float) -> None:
     """Add the evidence of `rows[row]`, faded by `age`, to `into[at]`."""
     rungs = rows.shape[1] // 2
@@ -45,7 +45,7 @@ def add_faded(into: Floats, at: int, rows: Floats, row: int, age: float, longest
         factor = _quartered(factor)
 
 
-@kernel
+@inner_kernel
 def advance(rows: Floats, row: int, time: float, longest: float) -> None:
     """Fade a row up to `time`, if that is later than its own."""
     rungs, age = rows.shape[1] // 2, time - rows[row, 0]
@@ -58,20 +58,25 @@ def advance(rows: Floats, row: int, time: float, longest: float) -> None:
             factor = _quartered(factor)
 
 
+@inner_kernel
+def merge(into: Floats, at: int, rows: Floats, row: int, longest: float) -> None:
+    """Add `rows[row]` to `into[at]`, as of the later of their times."""
+    advance(into, at, rows[row, 0], longest)
+    add_faded(into, at, rows, row, into[at, 0] - rows[row, 0], longest)
+
+
 @kernel
 def add_up(rows: Floats, members: Ints, bounds: Ints, longest: float) -> Floats:
     """Return the sum of each run of `rows[members]`, as of the run's newest time."""
     sums = np.zeros((len(bounds) - 1, rows.shape[1]))
+    sums[:, 0] = NEVER
     for k in range(len(sums)):
-        sums[k, 0] = NEVER
         for at in range(bounds[k], bounds[k + 1]):
-            sums[k, 0] = max(sums[k, 0], rows[members[at], 0])
-        for at in range(bounds[k], bounds[k + 1]):
-            add_faded(sums, k, rows, members[at], sums[k, 0] - rows[members[at], 0], longest)
+            merge(sums, k, rows, members[at], longest)
     return sums
 
 
-@kernel
+@inner_kernel
 def _quartered(factor: float) -> float:
     """Return the factor under a quarter of the half-life. Subnormal numbers would be slow."""
     return (factor * factor) * (factor * factor) if factor > 1e-30 else 0.0

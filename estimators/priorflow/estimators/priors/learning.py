@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from priorflow.estimators.compiled import kernel
+from priorflow.estimators.compiled import inner_kernel, kernel
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.numerics.arrays import Floats, Ints
 from priorflow.estimators.priors import hierarchy, ladder, selection
@@ -51,73 +51,91 @@ def learn(
 
     If `out` has room, it gets the estimates of all the key's leaves from just before each event.
     """
-    own, paths, chain, none = tree.own, tree.paths, hierarchy.scratch(rules), np.zeros(0)
-    choice, table = selection.choose(scores + others, rules), selection.losses(scores, rules)
+    chain, added = hierarchy.scratch(rules), np.zeros((2, tree.own.shape[1]))
+    table, done, at = selection.losses(scores, rules), 0, 0
+    while done < len(events.leaves):
+        choice = selection.choose(scores + others, rules)
+        work = chain, added, table, out
+        done, at = _learn_round(tree, rules, choice, scores, others, events, manner, work, done, at)
+        selection.settle(scores, rules)
+
+
+@inner_kernel
+def _learn_round(
+    tree: Tree, rules: Rules, choice: Choice, scores: Floats, others: Floats, events: Outcomes,
+    manner: Manner, work: tuple[Floats, Floats, Floats, Floats], first: int, at: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Take events from `first` on until it is time to choose again. Return both places then."""
+    chain, added, table, out = work
     levels, rungs = rules.allowed.shape
-    contested = rules.allowed[-1].sum() > 1 or (rules.pooled and levels + rungs > 3)
-    at = due = 0
-    added = np.zeros((2, own.shape[1]))
-    for i in range(len(events.leaves)):
+    contested = rungs > 2 or (rules.pooled and levels + rungs > 3)
+    due = min(int(scores[EVENTS] + others[EVENTS]) // _ROUND + 1, _ROUND)
+    for i in range(first, len(events.leaves)):
         leaf, weight = events.leaves[i], events.weights[i] if len(events.weights) else 1.0
         trials = (events.trials[i] if len(events.trials) else 1) * weight
         hits = events.hits[i] * weight if rules.binary else trials
         time = float(events.times[i] if len(events.times) else NEVER)
-        count, keys = scores[EVENTS] + others[EVENTS], scores[KEYS] + others[KEYS]
-        stride = min(1 + int(count) // _RAMP, _WIDEST_STRIDE)
+        stride = min(1 + int(scores[EVENTS] + others[EVENTS]) // _RAMP, _WIDEST_STRIDE)
         sampled = int((np.uint64(scores[EVENTS]) * _GOLDEN) >> np.uint64(40)) * stride < 1 << 24
         scores[EVENTS] += 1
         if sampled or manner.exact:
+            keys, rung = scores[KEYS] + others[KEYS], choice.rungs[-1]
             hierarchy.gather(chain, tree, leaf, time, rules.longest)
             mean, support = hierarchy.prior(chain, rules, choice, levels - 1)
-            rung = choice.rungs[-1]
             alpha, rest, seen, missed = hierarchy.estimate_leaf(
                 chain, tree, leaf, rules, choice, keys, rung, mean, support, chain[-1, rung]
             )
-            chance = (alpha + seen) / (alpha + rest + seen + missed)
-            usual = chain[0, 1 + rungs], chain[0, 1] + chain[0, 1 + rungs]
+            chance, usual = (alpha + seen) / (alpha + rest + seen + missed), chain[0, 1 + rungs]
+            baseline = hierarchy.running_rate(usual, usual + chain[0, 1], 1.0, rules.even)
             if sampled and contested and trials > 0:
                 _compete(table, chain, tree, leaf, rules, choice, keys, hits, trials - hits)
                 due -= 1
             if len(out):
-                key = events.keys[i]
+                key, none = events.keys[i], scores[:0]
                 hierarchy.estimate_key(out, at, chain, tree, key, time, rules, choice, keys, none)
-                first, size = tree.bounds[key], tree.bounds[key + 1] - tree.bounds[key]
-                row = at + leaf - first
+                row = at + leaf - tree.bounds[key]
                 if out[row, ALPHA]:
                     given = out[row, ALPHA] + out[row, HITS]
                     chance = given / (given + out[row, REST] + out[row, MISSES])
-                at += size
+                at += tree.bounds[key + 1] - tree.bounds[key]
             if trials > 0:
                 share = 1.0 if manner.exact else stride
-                baseline = hierarchy.running_rate(usual[0], usual[1], 1.0, rules.even)
                 scores[selection.SCORED] += share * trials
                 scores[selection.LOSS] += share * _loss(chance, hits, trials - hits)
                 scores[selection.BASELINE] += share * _loss(baseline, hits, trials - hits)
                 scores[selection.PREDICTED] += share * trials * chance
                 scores[selection.OBSERVED] += share * hits
-            if due < 0:
-                selection.settle(scores, rules)
-                choice = selection.choose(scores + others, rules)
-                due = min(int(count) // _ROUND, _ROUND - 1)
+        _take(tree, rules, choice, scores, manner, added, leaf, hits, trials, time)
+        if not due:
+            return i + 1, at
+    return len(events.leaves), at
 
-        total, hit = paths[leaf, 0, levels], paths[leaf, 1, levels]
-        if not tree.known[hit]:
-            tree.known[hit] = True
-            tree.flat[total, 0] += tree.flat[hit, 1]
-        if manner.feeds and trials > 0:
-            scores[KEYS] += own[total, 1] + own[total, 1 + rungs] == 0
-            scores[selection.HITS] += hits
-            scores[selection.MISSES] += trials - hits
-        ladder.advance(own, total, time, rules.longest)
-        for rung in range(1, 1 + rungs):
-            size = own[total, rung] + own[total, rung + rungs]
-            share = _share(size + trials, choice.strengths[levels - 1, rung - 1])
-            added[0, rung], added[0, rung + rungs] = trials - hits, hits
-            added[1, rung], added[1, rung + rungs] = share * (trials - hits), share * hits
-        for link in range(0 if manner.feeds else levels, levels + 1):
-            dated = time if link == levels else min(time, manner.clock)
-            rows = paths[leaf, 0, link], paths[leaf, 1, link]
-            _add(own, rows[0], rows[1], added, int(0 < link < levels), dated, rules.longest)
+
+@inner_kernel
+def _take(
+    tree: Tree, rules: Rules, choice: Choice, scores: Floats, manner: Manner, added: Floats,
+    leaf: int, hits: float, trials: float, time: float,
+) -> None:  # fmt: skip
+    """Add one event to its key, and to the nodes above it."""
+    own, paths, (levels, rungs) = tree.own, tree.paths, rules.allowed.shape
+    total, hit = paths[leaf, 0, levels], paths[leaf, 1, levels]
+    if not tree.known[hit]:
+        tree.known[hit] = True
+        tree.flat[total, 0] += tree.flat[hit, 1]
+    if manner.feeds and trials > 0:
+        scores[KEYS] += own[total, 1] + own[total, 1 + rungs] == 0
+        scores[selection.HITS] += hits
+        scores[selection.MISSES] += trials - hits
+    ladder.advance(own, total, time, rules.longest)
+    for rung in range(1, 1 + rungs):
+        size = own[total, rung] + own[total, rung + rungs]
+        share = _share(size + trials, choice.strengths[levels - 1, rung - 1])
+        added[0, rung], added[0, rung + rungs] = trials - hits, hits
+        added[1, rung], added[1, rung + rungs] = share * (trials - hits), share * hits
+    for link in range(0 if manner.feeds else levels, levels + 1):
+        dated = time if link == levels else min(time, manner.clock)
+        total, hit = paths[leaf, 0, link], paths[leaf, 1, link]
+        _add(own, total, hit, added, int(0 < link < levels), dated, rules.longest)
 
 
 @kernel
@@ -161,7 +179,7 @@ def fit(tree: Tree, rules: Rules, choice: Choice, scores: Floats) -> None:
     scores[FIT : FIT + len(FINE)] = costs - costs.min()
 
 
-@kernel
+@inner_kernel
 def _compete(
     table: Floats, chain: Floats, tree: Tree, leaf: int, rules: Rules, choice: Choice, keys: float,
     hits: float, misses: float,
@@ -191,13 +209,14 @@ def _compete(
             table[level, rung, -1] += _loss(chance, hits, misses)
 
 
-@kernel
+@inner_kernel
 def _contribution(
     added: Floats, own: Floats, total: int, hit: int, rules: Rules, choice: Choice, time: float
 ) -> None:
     """Put a leaf's evidence in the first row of `added`, and its part of a node in the second."""
     rungs = own.shape[1] // 2
-    added[:] = 0.0
+    for column in range(own.shape[1]):
+        added[0, column] = added[2, column] = 0.0
     ladder.add_faded(added, 0, own, hit, time - own[hit, 0], rules.longest)
     ladder.add_faded(added, 2, own, total, time - own[total, 0], rules.longest)
     for rung in range(1, 1 + rungs):
@@ -209,7 +228,7 @@ def _contribution(
         )
 
 
-@kernel
+@inner_kernel
 def _add(
     own: Floats, total: int, hit: int, added: Floats, row: int, time: float, longest: float
 ) -> None:
@@ -226,23 +245,23 @@ def _add(
             own[total, rung + rungs] = 0.0
 
 
-@kernel
+@inner_kernel
 def _share(size: float, strength: float) -> float:
     return strength / (strength + max(size, 0.0))
 
 
-@kernel
+@inner_kernel
 def _less(whole: float, part: float) -> float:
     """Subtract, and take what rounding leaves for nothing."""
     return whole - part if whole - part > 1e-9 * whole else 0.0
 
 
-@kernel
+@inner_kernel
 def _loss(chance: float, hits: float, misses: float) -> float:
     loss = -hits * math.log(max(chance, 1e-300)) if hits else 0.0
     return loss - misses * math.log(max(1 - chance, 1e-16)) if misses else loss
 
 
-@kernel
+@inner_kernel
 def _log_rising(start: float, count: float) -> float:
     return math.lgamma(start + count) - math.lgamma(start) if count else 0.0

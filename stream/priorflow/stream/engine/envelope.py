@@ -48,7 +48,7 @@ def check_version(version: int) -> None:
         raise Unreadable
 
 
-def seal(*pieces: Texts) -> Texts:
+def seal(*pieces: Texts | bytes) -> Texts:
     """Join the pieces of each body, and wrap it. Since format 2 the checksum covers the version."""
     sealed = concat(bytes([VERSION]), *pieces)
     return concat(sealed, Texts.rows(murmur2(sealed).astype("<u4")))

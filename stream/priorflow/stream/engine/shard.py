@@ -122,15 +122,8 @@ class Shard:
         sent = [each for model in self.models.values() for each in model.learn(room)]
         return [Write(self._topics.shuffle, shard, records) for shard, records in sent]
 
-    def summarise(self, room: Room) -> None:
-        """Ready the models' summaries. A worker calls it once all its shards have learned."""
-        for model in self.models.values():
-            if upkeep := model.learner.upkeep:
-                upkeep.refit()
-                upkeep.reserve(room)
-
     def commit(self, discarded: Container[str] = ()) -> Iterator[Write]:
-        """Yield the commit's posteriors, state, alerts and summaries, and last the checkpoint.
+        """Yield the commit's posteriors, alerts and state, and last the checkpoint.
 
         Records are rendered as they are asked for, so that a million keys need no gigabyte.
         """
@@ -144,8 +137,6 @@ class Shard:
                 yield Write(*self._state, state)
             if model.table.alerts:
                 yield Write(self._topics.alerts, None, model.table.take_alerts())
-            if (upkeep := model.learner.upkeep) and upkeep.unsent:
-                yield Write(self._topics.priors, 0, upkeep.commit())
         self.checkpoint.offset, parked = self.inbox.commit()
         yield from (Write(*self._state, records) for records in parked)
         self.moved = False

@@ -15,8 +15,8 @@ from priorflow.stream.columns.index import last_of_each
 from priorflow.stream.columns.texts import Records, Texts, chain, concat
 from priorflow.stream.engine.envelope import intact, seal
 from priorflow.stream.models import Model
-from priorflow.stream.models.priors.pool import Pool
-from priorflow.stream.models.priors.trees import ALL_EVENTS
+from priorflow.stream.models.priors.pool import ALL_EVENTS, Pool
+from priorflow.stream.records import render
 
 _ZERO, _NINE = b"09"
 _LARGEST = 1e100
@@ -42,16 +42,18 @@ class Summaries:
                 _read(pool, latest, [n not in owned for n in range(len(pool.heads))])
 
 
-def changes(model: Model, pool: Pool, shard: int, most: int) -> Records:
-    """Return the records of up to `most` changed rows of a shard, and then of its head."""
-    names, rows = pool.unsent(shard, most)
-    prefix, signature = b"%b%d" % (model.prefix, shard), pool.signature.to_bytes(4, "little")
-    keys = [concat(prefix + b",", names, b"]"), Texts.of([prefix + b"]"])]
-    values = chain(
-        [seal(concat(signature, Texts.rows(each))) for each in (rows, pool.heads[[shard]])]
-    )
-    empty = np.append(~rows[:, 1:].any(axis=1), False)
-    return Records(chain(keys), Texts(values.data, values.starts, np.where(empty, -1, values.ends)))
+def changes(model: Model, pool: Pool, senders: Ints, quotas: Ints) -> Records:
+    """Return the records of each shard's changed rows, up to its quota, and the senders' heads."""
+    shards, names, rows = pool.unsent(quotas)
+    signature = pool.signature.to_bytes(4, "little")
+    numbers = render.fill(b"@", np.concatenate([shards, senders]))
+    count, ends = len(names), np.zeros(len(senders), np.int64)
+    names = Texts(names.data, np.append(names.starts, ends), np.append(names.ends, ends))
+    commas = Texts(b",", 0 * names.starts, (np.arange(len(names)) < count).astype(np.int64))
+    values = seal(signature, chain([Texts.rows(rows), Texts.rows(pool.heads[senders])]))
+    values.ends = values.ends.copy()
+    values.ends[:count][~rows[:, 1:].any(axis=1)] = -1
+    return Records(concat(model.prefix, numbers, commas, names, b"]"), values)
 
 
 def _read(pool: Pool, records: Records, wanted: list[bool]) -> None:

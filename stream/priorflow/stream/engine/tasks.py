@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from priorflow.stream.config import Config
-from priorflow.stream.engine import losses
+from priorflow.stream.engine import losses, upkeep
 from priorflow.stream.engine.checkpoints import Control, Pause, TopicPartition
 from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
 from priorflow.stream.engine.model_shard import ModelShard, hops
@@ -234,8 +234,7 @@ class Tasks:
             if served and cells > 0:
                 self.shards[shard.place] = self.shards.pop(shard.place)  # to the back of the queue
             cells -= taken
-        for shard in shards:
-            shard.summarise(chores)
+        writes += self._summarise(shards, chores)
         if Side.SHARDS in side:
             self._overflowed = blocks.short or chores.short
         offsets = {shard.place: shard.inbox.published for shard in shards}
@@ -245,6 +244,15 @@ class Tasks:
             writes += source.commit(discarded)
         size = max(blocks.used, chores.used, loads)
         return Commit(chain(writes, *(shard.commit(discarded) for shard in shards)), offsets, size)
+
+    def _summarise(self, shards: list[Shard], room: Room) -> Iterator[Write]:
+        """Yield the changes to these shards' summaries, once all of them have learned."""
+        for name in self.models:
+            upkeeps = list(filter(None, (shard.models[name].learner.upkeep for shard in shards)))
+            for each in upkeeps:
+                each.refit()
+            if records := upkeep.send(upkeeps, room):
+                yield Write(*self.priors, records)
 
     def _has_work(self, shard: Shard) -> bool:
         return shard.urgent if self.deferring else shard.busy

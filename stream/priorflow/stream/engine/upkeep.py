@@ -1,5 +1,7 @@
 """Upkeep decides when a shard's summary is built again, and which idle keys are out of date."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from priorflow.estimators.priors import selection
@@ -26,12 +28,12 @@ class Upkeep:
     """
 
     def __init__(self, model: Model, prior: PriorSource, table: Table) -> None:
-        self._model, self._prior, self._table = model, prior, table
+        self.model, self._prior, self.table = model, prior, table
         self.changes = 0
         """How many events the keys have taken, and how many keys were removed."""
         self.unsent = False
         """Whether the summary has changed since it was last sent in full."""
-        self._fitted = self._built = self._keys = self._sending = 0
+        self._fitted = self._built = self._keys = 0
         self._cursor, self._version = 0, -1
 
     def note(self, changes: int) -> None:
@@ -39,10 +41,10 @@ class Upkeep:
         self.unsent |= changes > 0
 
     def refit(self, always: bool = False) -> None:
-        table = self._table
+        table = self.table
         work = int(table.pool.standing.scores[selection.EVENTS]) + self.changes
         size = table.count + table.cells.index.size
-        wait = min(self._fitted / (64 if size <= _SMALL else 4), _LONGEST * self._model.shards)
+        wait = min(self._fitted / (64 if size <= _SMALL else 4), _LONGEST * self.model.shards)
         fits = work - self._fitted > max(wait, size // 16) or table.count > 1.25 * self._keys
         wait = min(self._built / 64, _UNFED) + size // 4
         builds = not self._prior.feeds and self.changes - self._built > wait
@@ -56,22 +58,9 @@ class Upkeep:
             if fits or always:
                 self._fitted, self._keys = work, table.count
 
-    def reserve(self, room: Room) -> None:
-        """Take room in this commit for the rows that have changed."""
-        if self.unsent:
-            pool = self._table.pool
-            waiting = len(pool.waiting(self._table.shard))
-            self._sending = room.reserve(waiting, _ROW_BYTES + 8 * pool.width)
-
-    def commit(self) -> Records:
-        pool, shard = self._table.pool, self._table.shard
-        records = summaries.changes(self._model, pool, shard, self._sending)
-        self.unsent, self._sending = bool(len(pool.waiting(shard))), 0
-        return records
-
     def stale(self) -> Ints:
         """Return some idle keys whose records are out of date. Each call looks further on."""
-        table, pool = self._table, self._table.pool
+        table, pool = self.table, self.table.pool
         if self._cursor >= table.keys.size and self._version != pool.version:
             self._cursor, self._version = 0, pool.version
         count = max(_SCANNED * table.keys.size // (table.keys.size + table.cells.index.size + 1), 1)
@@ -83,3 +72,16 @@ class Upkeep:
         if len(slots) > _REFRESHED:
             self._cursor = int(slots[_REFRESHED])
         return np.asarray(slots[:_REFRESHED])
+
+
+def send(upkeeps: Sequence[Upkeep], room: Room) -> Records | None:
+    """Return what has changed in some shards' summaries of one model, as far as there is room."""
+    if not (senders := [each for each in upkeeps if each.unsent]):
+        return None
+    model, pool = senders[0].model, senders[0].table.pool
+    waiting, quotas = pool.waiting(), np.zeros(model.shards, np.int64)
+    for each in senders:
+        count = int(waiting[each.table.shard])
+        quotas[each.table.shard] = sent = room.reserve(count, _ROW_BYTES + 8 * pool.width)
+        each.unsent = sent < count
+    return summaries.changes(model, pool, np.array([each.table.shard for each in senders]), quotas)

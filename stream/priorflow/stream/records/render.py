@@ -1,7 +1,7 @@
 """Columns of numbers and times as pieces of JSON. orjson spells them; a kernel lays them out."""
 
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import orjson
@@ -29,6 +29,11 @@ def times(micros: Ints) -> Texts:
     """Return each time as a JSON string in ISO 8601 and UTC, or as `null` for NEVER."""
     dated = micros != NEVER
     return or_null(fill(b"@", micros[dated].astype("datetime64[us]")), dated)
+
+
+@lru_cache(64)
+def time(micros: int) -> bytes:
+    return times(np.array([micros]))[0]
 
 
 def micros(stamps: list[str | None]) -> Ints:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorflow.estimators.priors import ladder
-from priorflow.estimators.priors.hierarchy import ALPHA, HITS, Tree
+from priorflow.estimators.priors.hierarchy import ALPHA, HITS
 from priorflow.stream.columns import Array, Floats, Ints, bounds_of
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Texts, chain, concat
@@ -15,7 +15,7 @@ from priorflow.stream.models.parts import Part
 from priorflow.stream.models.priors import source
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.priors.source import LADDER, LADDER_FIELDS, PriorSource
-from priorflow.stream.models.priors.trees import Leaves
+from priorflow.stream.models.priors.trees import Grown, Leaves
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import fields
@@ -101,7 +101,7 @@ class MixPrior(PriorSource):
         table.state.put(slots, {LADDER: LADDER.blank})
         table.leaves.put(table.cells.of(slots)[0], {CATEGORY_LADDER: CATEGORY_LADDER.blank})
 
-    def _grow(self, pool: Pool, leaves: Leaves, *shard: int) -> tuple[Tree, Ints]:
+    def _grow(self, pool: Pool, leaves: Leaves, *shard: int) -> Grown:
         if shard:
             self._admit(pool, leaves)
         return super()._grow(pool, leaves, *shard)
@@ -160,14 +160,15 @@ class MixPrior(PriorSource):
         """Add the pool's categories that a key has room for. Return the old leaves' places too."""
         count, size, labels = len(leaves.keys), pool.categories.size, leaves.labels
         assert labels is not None and leaves.known is not None
+        complete = size < self._cells.most and len(labels) == count * (size + 1)
+        if complete or not (self._open and self.rules.pooled):
+            return leaves, np.arange(len(labels))
         lacking = np.ones((count, size + 1), np.bool_)
         lacking[leaves.owners, pool.categories.find(labels)] = lacking[:, ABSENT] = False
         lacking &= (
             lacking.cumsum(axis=1) <= (self._cells.most + 1 - np.diff(leaves.bounds))[:, None]
         )
-        keys, extra = np.nonzero(lacking & (self._open and self.rules.pooled))
-        if not len(keys):
-            return leaves, np.arange(len(labels))
+        keys, extra = np.nonzero(lacking)
         owners = np.append(leaves.owners, keys)
         order = np.argsort(2 * owners + np.append(labels.null, 0 * keys), kind="stable")
         rows = np.vstack([leaves.rows, ladder.blank(len(keys), leaves.rows.shape[1] // 2)])

@@ -5,14 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.priors import ladder, selection
 from priorflow.estimators.priors.hierarchy import Choice, Rules
-from priorflow.stream.columns import Floats, Ints, Mask, bounds_of, grown
-from priorflow.stream.columns.index import ABSENT, Index
+from priorflow.stream.columns import Floats, Ints, Mask, grown
+from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts, concat
 from priorflow.stream.models.priors import clock
 from priorflow.stream.models.table import Cells
+
+ALL_EVENTS, MODEL = b"null", b"[]"
+"""These name nodes 0 and 1, which begin every chain. A parent's name lists its parts of the key."""
 
 _SLACK = 4096  # empty rows, below which their memory is not worth freeing
 
@@ -25,6 +29,17 @@ class Standing(NamedTuple):
     @property
     def keys(self) -> float:
         return float(self.scores[selection.KEYS])
+
+
+class Storage(NamedTuple):
+    """A pool's arrays, for kernels. Each node has a linked list of cells, one for each shard."""
+
+    counts: Ints
+    newest: Ints
+    older: Ints
+    shards: Ints
+    rows: Floats
+    unsent: Mask
 
 
 class Pool:
@@ -56,9 +71,7 @@ class Pool:
     @cached_property
     def standing(self) -> Standing:
         """The sum of the heads, and what follows from it."""
-        scores = self.heads[:, : -clock.KEPT].sum(axis=0)
-        times = clock.newest(self.heads[:, -clock.KEPT :].ravel())
-        as_of = clock.as_of(times, scores[selection.EVENTS])
+        scores, as_of = _sum(self.heads)
         return Standing(scores, selection.choose(scores, self.rules), as_of)
 
     def touch(self) -> None:
@@ -78,23 +91,17 @@ class Pool:
     def add_times(self, shard: int, times: Ints, repeats: bool = False) -> None:
         """Note the times of events. With `repeats`, it may have had all but the newest before."""
         kept = self.heads[shard, -clock.KEPT :]
-        kept[:] = clock.newest(np.concatenate([kept, times[times > kept[-repeats]]]))
+        clock.keep_newest(kept, times, kept[-1] if repeats else float(NEVER))
         self.touch()
 
-    def ladders(self, nodes: Ints, shard: int = ABSENT) -> tuple[Floats, Floats]:
-        """Return a shard's part of each node, and the sum of the other shards' parts."""
-        known = np.flatnonzero(nodes != ABSENT)
-        members, bounds = self._cells.of(nodes[known])
-        if not (
-            filled := np.asarray(self._rows[members].any(axis=1))
-        ).all():  # Their time of 0 is none.
-            members, bounds = members[filled], bounds_of(filled)[bounds]
-        own, others = (ladder.blank(len(nodes), self.width // 2) for _ in range(2))
-        if (mine := self._shards[members] == shard).any():
-            own[known.repeat(np.diff(bounds))[mine]] = self._rows[members[mine]]
-            members, bounds = members[~mine], bounds_of(~mine)[bounds]
-        others[known] = ladder.add_up(self._rows, members, bounds, self.rules.longest)
-        return own, others
+    @property
+    def storage(self) -> Storage:
+        return Storage(*self._cells.chains, self._shards, self._rows, self._unsent)
+
+    def total(self, node: int) -> Floats:
+        """Return a node's ladder, summed over the shards."""
+        cells, bounds = self._cells.of(np.array([node]))
+        return np.asarray(ladder.add_up(self._rows, cells, bounds, self.rules.longest)[0])
 
     def add(self, names: Texts) -> Ints:
         """Return the number of each node, adding those that are new."""
@@ -120,18 +127,17 @@ class Pool:
         self._rows[own] = ladder.blank(1, self.width // 2)
         self.touch()
 
-    def waiting(self, shard: int) -> Ints:
-        """Return the places of a shard's rows that have changed since they were last sent."""
-        cells = np.flatnonzero(self._unsent[: self._cells.index.size])
-        return np.asarray(cells[self._shards[cells] == shard])
+    def waiting(self) -> Ints:
+        """Count each shard's rows that have changed since they were last sent."""
+        size = self._cells.index.size
+        return np.bincount(self._shards[:size][self._unsent[:size]], minlength=len(self.heads))
 
-    def unsent(self, shard: int, most: int) -> tuple[Texts, Floats]:
-        """Return the names and rows of the first of those, and take them for sent."""
-        cells = self.waiting(shard)[:most]
-        self._unsent[cells] = False
+    def unsent(self, quotas: Ints) -> tuple[Ints, Texts, Floats]:
+        """Take up to its quota of each shard's rows for sent. Return their shards, names and rows."""
+        cells = _within(self._unsent[: self._cells.index.size], self._shards, quotas.copy())
         names, rows = self.nodes.texts.take(self._cells.index.owners[cells]), self._rows[cells]
         self._rows[cells[~rows[:, 1:].any(axis=1)]] = 0
-        return names, rows
+        return self._shards[cells], names, rows
 
     def compact(self) -> None:
         """Free the memory of empty rows, once they are the majority. Nodes get new numbers."""
@@ -146,6 +152,27 @@ class Pool:
 
     def _clear(self) -> None:
         self.nodes, self._cells = Index(), Cells(())
+        self.add(Texts.of([ALL_EVENTS, MODEL]))
         self._rows: Floats = np.zeros((0, self.width))
         self._shards: Ints = np.zeros(0, np.int64)
         self._unsent: Mask = np.zeros(0, np.bool_)
+
+
+@kernel
+def _sum(heads: Floats) -> tuple[Floats, int]:
+    scores, times = np.zeros(heads.shape[1] - clock.KEPT), np.full(clock.KEPT, float(NEVER))
+    for head in heads:
+        for at in range(len(scores)):
+            scores[at] += head[at]
+        clock.keep_newest(times, head[len(scores) :], float(NEVER))
+    return scores, clock.as_of(times, scores[selection.EVENTS])
+
+
+@kernel
+def _within(unsent: Mask, shards: Ints, quotas: Ints) -> Ints:
+    cells, count = np.empty(quotas.sum(), np.int64), 0
+    for cell in range(len(unsent)):
+        if unsent[cell] and quotas[shards[cell]]:
+            quotas[shards[cell]] -= 1
+            cells[count], unsent[cell], count = cell, False, count + 1
+    return cells[:count]

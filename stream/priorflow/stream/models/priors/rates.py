@@ -11,7 +11,7 @@ from priorflow.stream.events.labels import renumber
 from priorflow.stream.models.events import SUCCESSES, TIME, Events
 from priorflow.stream.models.families.delayed_rates import PENDING
 from priorflow.stream.models.families.rates import ESTIMATE, RATE, Rates, pairs
-from priorflow.stream.models.priors import source, trees
+from priorflow.stream.models.priors import source
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.priors.source import LADDER, PriorSource
 from priorflow.stream.models.priors.trees import Leaves
@@ -126,7 +126,7 @@ class ArmPrior(RatePrior):
     def _priors(self, pool: Pool, leaves: Leaves, estimates: Floats) -> Floats:
         if not self._settings.pooled:
             return np.full((len(leaves.keys), 2), self._flat[::-1])
-        [typical] = pool.ladders(pool.nodes.find(Texts.of([trees.MODEL])))[1]
+        typical = pool.total(1)
         usual = typical[1 + len(typical) // 2], typical[1]
         usual = usual if pool.standing.keys >= hierarchy.FEWEST_KEYS else (0.0, 0.0)
         successes, failures = estimates[:, 2:].T.copy()

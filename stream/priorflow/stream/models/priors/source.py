@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from priorflow.estimators.compiled import kernel
 from priorflow.estimators.priors import hierarchy, ladder, learning, selection
-from priorflow.estimators.priors.hierarchy import ALPHA, HITS, MISSES, REST, Tree
+from priorflow.estimators.priors.hierarchy import ALPHA, HITS, MISSES, REST
 from priorflow.stream.columns import Array, Floats, Ints, Mask
 from priorflow.stream.config.models import ModelSettings
 from priorflow.stream.config.types import Bears
@@ -18,7 +19,7 @@ from priorflow.stream.models.events import TIME, WEIGHT, Events
 from priorflow.stream.models.parts import Part
 from priorflow.stream.models.priors import trees
 from priorflow.stream.models.priors.pool import Pool
-from priorflow.stream.models.priors.trees import Leaves
+from priorflow.stream.models.priors.trees import Grown, Leaves
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import fields, render
@@ -104,9 +105,9 @@ class PriorSource(Component, ABC):
         rungs = self.rules.allowed.shape[1]
         for start in range(0, len(live), _CHUNK):
             leaves = self.leaves(table, live[start : start + _CHUNK])
-            tree, nodes = self._grow(pool, leaves, shard)
-            learning.pool(tree, self.rules, choice, float(as_of))
-            self._store(table, tree, nodes, None)
+            grown = self._grow(pool, leaves, shard)
+            learning.pool(grown.tree, self.rules, choice, float(as_of))
+            trees.store(pool, grown, shard)
             misses, hits = leaves.rows[:, 1], leaves.rows[:, 1 + rungs]
             scores[selection.KEYS] += np.count_nonzero(np.bincount(leaves.owners, hits + misses))
             scores[[selection.HITS, selection.MISSES]] += hits.sum(), misses.sum()
@@ -131,7 +132,7 @@ class PriorSource(Component, ABC):
         sheet[GIVEN] = table.pool, given, (estimates := self.estimates(table.pool, given))
         if self.moves:
             shown = table.state[SHOWN]
-            shown["log_alpha"][slots], shown["log_beta"][slots] = _outline(given, estimates)
+            shown["log_alpha"][slots], shown["log_beta"][slots] = _outline(given.bounds, estimates)
 
     def published(self, table: Table, slots: Ints) -> Leaves:
         """Return the leaves that these keys' records may show."""
@@ -145,13 +146,13 @@ class PriorSource(Component, ABC):
 
     def derive(self, sheet: Sheet) -> None:
         pool, given, estimates = sheet[GIVEN]
-        sheet[fields.AS_OF] = render.times(np.array([pool.standing.as_of]))[0]
+        sheet[fields.AS_OF] = render.time(pool.standing.as_of)
         self.fill(sheet, given, estimates)
 
     def stale(self, table: Table, slots: Ints) -> Mask:
         """Mark the keys whose published posteriors are no longer near the present ones."""
         given, shown = self.published(table, slots), table.state[SHOWN][slots]
-        alphas, betas = _outline(given, self.estimates(table.pool, given))
+        alphas, betas = _outline(given.bounds, self.estimates(table.pool, given))
         moved = np.maximum(abs(alphas - shown["log_alpha"]), abs(betas - shown["log_beta"]))
         return np.asarray(moved > _STALE)
 
@@ -186,7 +187,7 @@ class PriorSource(Component, ABC):
     def _new_times(self, events: Events) -> Ints:
         return events[TIME]
 
-    def _grow(self, pool: Pool, leaves: Leaves, *shard: int) -> tuple[Tree, Ints]:
+    def _grow(self, pool: Pool, leaves: Leaves, *shard: int) -> Grown:
         return trees.grow(pool, leaves, self._parents, *shard)
 
     def _ladders(
@@ -216,8 +217,8 @@ class PriorSource(Component, ABC):
         `outcomes` has each event's key and leaf among `leaves`, its hits and its trials.
         """
         table, pool, events = update.table, update.table.pool, update.events
-        tree, nodes = self._grow(pool, leaves, table.shard)
-        before, scores = tree.own[: len(nodes)].copy(), pool.scores(table.shard)
+        tree, nodes, _ = grown = self._grow(pool, leaves, table.shard)
+        scores = pool.scores(table.shard)
         others = pool.standing.scores - scores
         sizes = (
             np.diff(leaves.bounds)[outcomes[0]]
@@ -231,18 +232,10 @@ class PriorSource(Component, ABC):
             learning.Outcomes(keys, places, hits, trials, events[WEIGHT], events[TIME]),
             learning.Manner(float(pool.standing.as_of), table.exact, self.feeds), out,
         )  # fmt: skip
-        self._store(table, tree, nodes, before)
+        trees.store(pool, grown, table.shard)
         if table.predictions is not None:
             table.predictions(update, leaves, keys, out)
         return tree.own[len(nodes) : len(nodes) + len(leaves.rows)]
-
-    @staticmethod
-    def _store(table: Table, tree: Tree, nodes: Ints, before: Floats | None) -> None:
-        rows = tree.own[: len(nodes)]
-        changed = np.flatnonzero(
-            (rows[:, 1:] != (0 if before is None else before[:, 1:])).any(axis=1)
-        )
-        table.pool.put(nodes[changed], np.full(len(changed), table.shard), rows[changed])
 
 
 def keep(part: Array, ids: Ints, rows: Floats) -> None:
@@ -253,9 +246,16 @@ def keep(part: Array, ids: Ints, rows: Floats) -> None:
     part["successes"][ids] = rows[:, 2 + rungs :]
 
 
-def _outline(leaves: Leaves, estimates: Floats) -> tuple[Floats, Floats]:
-    shown, owners, count = estimates[:, ALPHA] > 0, leaves.owners, len(leaves.keys)
-    logs = np.log(np.maximum(estimates[:, [ALPHA, REST]] + estimates[:, [HITS, MISSES]], 1e-30))
-    sizes = np.maximum(np.bincount(owners, shown, count), 1)
-    alphas, betas = (np.bincount(owners, side * shown, count) / sizes for side in logs.T)
+@kernel
+def _outline(bounds: Ints, estimates: Floats) -> tuple[Floats, Floats]:
+    """Return each key's mean logarithm of its leaves' alphas, and of their betas."""
+    alphas, betas = np.zeros(len(bounds) - 1), np.zeros(len(bounds) - 1)
+    for key in range(len(alphas)):
+        shown = 0
+        for leaf in range(bounds[key], bounds[key + 1]):
+            if estimates[leaf, ALPHA]:
+                shown += 1
+                alphas[key] += math.log(estimates[leaf, ALPHA] + estimates[leaf, HITS])
+                betas[key] += math.log(max(estimates[leaf, REST] + estimates[leaf, MISSES], 1e-30))
+        alphas[key], betas[key] = alphas[key] / max(shown, 1), betas[key] / max(shown, 1)
     return alphas, betas

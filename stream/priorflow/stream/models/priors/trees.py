@@ -5,18 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.priors import ladder
 from priorflow.estimators.priors.hierarchy import Tree
 from priorflow.stream.columns import Bytes, Floats, Ints, Mask
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.events.labels import renumber
-from priorflow.stream.models.priors.pool import Pool
-
-ALL_EVENTS, MODEL = b"null", b"[]"
-"""These name the first two nodes of every chain. A parent's name lists its parts of the key."""
+from priorflow.stream.models.priors.pool import ALL_EVENTS, MODEL, Pool, Storage
 
 _QUOTE, _BACKSLASH = b'"\\'
+_NONE = np.zeros(0, np.bool_)
 
 
 class Leaves(NamedTuple):
@@ -43,46 +41,119 @@ class Leaves(NamedTuple):
         return np.repeat(np.arange(len(self.keys)), np.diff(self.bounds))
 
 
-def grow(pool: Pool, leaves: Leaves, parents: list[int], shard: int = ABSENT) -> tuple[Tree, Ints]:
-    """Return the leaves' tree, and the node of each of its first rows.
+class Grown(NamedTuple):
+    tree: Tree
+    """The rows of the nodes come first in it, and those of the leaves next."""
+    nodes: Ints
+    cells: Ints
+    """Where the pool has the shard's part of each node, or ABSENT."""
 
-    `parents` are places in the key. With a `shard`, nodes that are new are added to the pool. The
-    leaves' rows follow those of the nodes.
+
+def grow(pool: Pool, leaves: Leaves, parents: list[int], shard: int = ABSENT) -> Grown:
+    """Return the leaves' tree. `parents` are places in the key.
+
+    With a `shard`, the tree's own rows are that shard's, and new nodes are added to the pool.
     """
     look_up = pool.nodes.find if shard == ABSENT else pool.add
-    count, labels = len(leaves.rows), leaves.labels
-    owners = leaves.owners if parents or labels is not None else np.zeros(count, np.int64)
-    names = [Texts.of([ALL_EVENTS]), Texts.of([MODEL]), *_parents(leaves.keys, parents)]
-    # Each link has a column of nodes for its totals, and for a mix another for its categories.
-    columns = [look_up(each) for each in names]
+    names, labels, known = _parents(leaves.keys, parents), leaves.labels, leaves.known
+    totals = np.empty((len(leaves.keys), len(parents)), np.int64)
+    for level, each in enumerate(names):
+        totals[:, level] = look_up(each)
+    hits = np.full((0 if labels is None else len(labels), len(parents) + 2), ABSENT)
     if labels is not None:
-        counted = np.flatnonzero(pool.categories.find(labels) != ABSENT)
-        for link, each in enumerate(names):
-            node = each.take(owners[counted]) if link > 1 else each[0]
-            columns.append(np.full(count, ABSENT))
-            columns[-1][counted] = look_up(concat(node, b",", labels.take(counted)))
-    used, codes = renumber(np.concatenate([[ABSENT], *columns]) + 1, pool.nodes.size + 1)
-    found = np.split(codes[1:], np.cumsum([len(column) for column in columns[:-1]]))
+        numbers, categories = pool.categories.find(labels), pool.categories.texts
+        counted = np.flatnonzero(numbers != ABSENT)
+        for link, node in enumerate((ALL_EVENTS, MODEL)):
+            hits[counted, link] = look_up(concat(node + b",", categories))[numbers[counted]]
+        for link, each in enumerate(names, 2):
+            owners = each.take(leaves.owners[counted])
+            hits[counted, link] = look_up(concat(owners, b",", labels.take(counted)))
+    given = leaves.bounds, leaves.rows, leaves.flat, _NONE if known is None else known
+    *tree, nodes, cells = _grow(pool.storage, totals, hits, *given, shard, pool.rules.longest)
+    return Grown(Tree(*tree), nodes, cells)
 
-    own, others = pool.ladders(used - 1, shard)
-    rows, flat = [own, leaves.rows], [np.zeros((len(own), 2)), leaves.flat]
-    paths = np.empty((count, 2, len(names) + 1), np.int64)
-    paths[:, :, -1] = len(own) + np.arange(count)[:, None]
-    for link in range(len(names)):
-        paths[:, :, link] = found[link][owners, None] if link > 1 else found[link]
-    known = np.ones(len(own) + count + len(leaves.keys), np.bool_)
-    if labels is not None and leaves.known is not None:
-        paths[:, 1, :-1] = np.column_stack(found[len(names) :])
-        paths[:, 0, -1], known[len(own) : len(own) + count] = (
-            len(own) + count + owners,
-            leaves.known,
-        )
-        totals = ladder.add_up(leaves.rows, np.arange(count), leaves.bounds, pool.rules.longest)
-        totals[:, 1:] = np.roll(totals[:, 1:], totals.shape[1] // 2, axis=1)  # hits to misses
-        alphas = np.bincount(owners, leaves.flat[:, 1] * leaves.known, len(totals))
-        rows, flat = [*rows, totals], [*flat, np.column_stack([alphas, 0 * alphas])]
-    tree = Tree(np.vstack(rows), others, paths, leaves.bounds, np.vstack(flat), known)
-    return tree, used - 1
+
+def store(pool: Pool, grown: Grown, shard: int) -> None:
+    """Put the shard's rows of a tree's nodes back in the pool."""
+    new = _store(pool.storage, grown.tree.own, grown.cells)
+    if len(new):
+        pool.put(grown.nodes[new], np.full(len(new), shard), grown.tree.own[new])
+    pool.touch()
+
+
+@kernel
+def _grow(
+    storage: Storage, totals: Ints, hits: Ints, bounds: Ints, rows: Floats, alphas: Floats,
+    own_categories: Mask, shard: int, longest: float,
+) -> tuple[Floats, Floats, Ints, Ints, Floats, Mask, Ints, Ints]:  # fmt: skip
+    """Build a tree from each key's parents, and for a mix from each leaf's nodes."""
+    links, is_mix = totals.shape[1] + 2, len(hits) > 0
+    places = np.zeros(len(storage.counts) + 1, np.int32)  # by node, and last for ABSENT
+    nodes, count = np.full(3 + totals.size + hits.size, ABSENT), 1
+    paths = np.empty((len(rows), 2, links + 1), np.int64)
+    for key in range(len(totals)):
+        for leaf in range(bounds[key], bounds[key + 1]):
+            for link in range(links):
+                node = totals[key, link - 2] if link > 1 else link
+                for side in range(2):
+                    node = hits[leaf, link] if side and is_mix else node
+                    if node != ABSENT and not places[node]:
+                        places[node], nodes[count], count = count, node, count + 1
+                    paths[leaf, side, link] = places[node]
+
+    size = count + len(rows) + len(totals) * is_mix
+    own, others = np.zeros((size, rows.shape[1])), np.zeros((count, rows.shape[1]))
+    own[:, 0] = others[:, 0] = NEVER
+    cells = np.full(count, ABSENT)
+    for at in range(1, count):
+        cell = storage.newest[nodes[at]]
+        for _ in range(storage.counts[nodes[at]]):
+            if storage.shards[cell] == shard:
+                cells[at] = cell
+            if (
+                storage.rows[cell, 0]
+                or storage.rows[cell, 1]
+                or storage.rows[cell, rows.shape[1] // 2 + 1]
+            ):
+                into = own if storage.shards[cell] == shard else others
+                ladder.merge(into, at, storage.rows, cell, longest)
+            cell = storage.older[cell]
+
+    flat, known, rungs = np.zeros((size, 2)), np.ones(size, np.bool_), rows.shape[1] // 2
+    for key in range(len(totals)):
+        total = count + len(rows) + key
+        for leaf in range(bounds[key], bounds[key + 1]):
+            at = count + leaf
+            paths[leaf, 0, links], paths[leaf, 1, links] = total if is_mix else at, at
+            flat[at, 0], flat[at, 1] = alphas[leaf, 0], alphas[leaf, 1]
+            for column in range(rows.shape[1]):
+                own[at, column] = rows[leaf, column]
+            if is_mix:
+                known[at] = own_categories[leaf]
+                flat[total, 0] += alphas[leaf, 1] * known[at]
+                ladder.merge(own, total, rows, leaf, longest)
+        for rung in range(
+            1, 1 + rungs * is_mix
+        ):  # A category's hits are misses in its key's total.
+            own[total, rung], own[total, rung + rungs] = own[total, rung + rungs], 0.0
+    return own, others, paths, bounds, flat, known, nodes[:count], cells
+
+
+@kernel
+def _store(storage: Storage, own: Floats, cells: Ints) -> Ints:
+    """Write back the rows that have changed, and return those that have no cell yet."""
+    new, count = np.empty(len(cells), np.int64), 0
+    for at in range(1, len(cells)):
+        cell, changed = cells[at], False
+        for column in range(1, own.shape[1]):
+            changed |= own[at, column] != (0.0 if cell == ABSENT else storage.rows[cell, column])
+        if changed and cell == ABSENT:
+            new[count], count = at, count + 1
+        elif changed:
+            storage.unsent[cell] = True
+            for column in range(own.shape[1]):
+                storage.rows[cell, column] = own[at, column]
+    return new[:count]
 
 
 def _parents(keys: Texts, places: list[int]) -> list[Texts]:
