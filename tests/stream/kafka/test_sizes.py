@@ -21,8 +21,7 @@ from priorflow.stream.engine.checkpoints import (
 )
 from priorflow.stream.engine.envelope import pack
 from priorflow.stream.engine.join.joiner import Joiner
-from priorflow.stream.engine.join.matching import BUCKETS
-from priorflow.stream.engine.join.windows import JoinCheckpoint
+from priorflow.stream.engine.join.curve import JoinCheckpoint
 from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
 from priorflow.stream.events.labels import Labels
@@ -68,7 +67,7 @@ def test_the_checkpoint_of_a_shard_fits(count, partitions):
     config, counts = joins(count), {TOPIC: partitions, REWARDS: partitions}
     marks = {t: dict.fromkeys(range(n), BIG) for t, n in (counts | {Joiner.OUTPUT: SHARDS}).items()}
     feeds = {topic: Feed(BIG, each, each) for topic, each in marks.items()}
-    join = JoinCheckpoint([0.1] * BUCKETS, [0.1] * (BUCKETS + 1), BIG, BIG, BIG)
+    join = JoinCheckpoint(tick=BIG, horizon=BIG, segments=BIG, since=BIG)
     totals = {f"a total of {number:5}": 0.1 for number in range(12)}
     intakes = {
         name: ModelCheckpoint(

@@ -24,7 +24,7 @@ _LATEST = 2 * 10**17
 class Numbers(Struct, array_like=True):
     """Integers are stored as the distance from `base`, in the narrowest type that holds it."""
 
-    type: Literal["|u1", "<u2", "<u4", "<u8", "<f8"]
+    type: Literal["|u1", "<u2", "<u4", "<u8", "<f4", "<f8"]
     base: int
     data: bytes
 
@@ -120,7 +120,8 @@ def datable(times: Array) -> bool:
 
 def _narrow(column: Array) -> Numbers:
     if column.dtype.kind == "f":
-        return Numbers("<f8", 0, column.astype("<f8").tobytes())
+        kind: Literal["<f4", "<f8"] = "<f4" if column.itemsize == 4 else "<f8"
+        return Numbers(kind, 0, column.astype(kind).tobytes())
     base = int(column.min())
     dtype = np.min_scalar_type(int(column.max()) - base).newbyteorder("<")
     return Numbers(dtype.str, base, (column - base).astype(dtype).tobytes())  # type: ignore[arg-type]
@@ -128,7 +129,7 @@ def _narrow(column: Array) -> Numbers:
 
 def _widen(numbers: Numbers) -> Array:
     column = np.frombuffer(numbers.data, numbers.type)
-    if numbers.type == "<f8":
+    if column.dtype.kind == "f":
         return column
     return np.asarray(np.add(column, numbers.base, dtype=np.int64, casting="unsafe"))
 

@@ -4,19 +4,21 @@ Nothing is rewritten for the upgrade's sake. A record stays in format 1 until it
 there is no migration that a crash could interrupt.
 """
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.msgpack import decode, encode
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.delays import EDGES, STEPS
 from priorflow.stream.columns import Bytes, Ints
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import ModelSettings
 from priorflow.stream.engine.envelope import Unreadable
 from priorflow.stream.engine.fingerprints import ANY, Fingerprint
+from priorflow.stream.engine.join.curve import STATUSES, JoinCheckpoint
 from priorflow.stream.engine.sections import NAMES, Section
 from priorflow.stream.models.parts import Part
 
@@ -42,12 +44,21 @@ class _Progress(Struct, array_like=True):
     began: int
 
 
+class _Join(Struct, array_like=True):
+    sent: list[int]
+    delays: Annotated[list[float], Meta(min_length=STEPS, max_length=STEPS)]
+    curve: Annotated[list[float], Meta(min_length=STEPS + 1, max_length=STEPS + 1)]
+    tick: int
+    horizon: int
+    segments: int
+
+
 class _Intake(Struct, array_like=True):
     state: Fingerprint
     output: Fingerprint
     feeds: dict[str, Raw]
     totals: Raw
-    join: tuple[list[int], Raw, Raw, int, int, int] | None
+    join: _Join | None
 
 
 class Layout(NamedTuple):
@@ -63,6 +74,11 @@ def fingerprint(stored: Fingerprint) -> Fingerprint:
 
 def block(body: bytes) -> bytes:
     old = decode(body, type=_Block)
+    if not old.topic:
+        labels, numbers = decode(old.columns, type=tuple[Raw, dict[str, tuple[str, int, bytes]]])
+        if "waiting" in numbers:
+            zeros = "|u1", 0, bytes(len(numbers["waiting"][2]) // 8)
+            old.columns = Raw(encode((labels, numbers | {"doubt": zeros, "pace": zeros})))
     old.fingerprint, old.topic = fingerprint(old.fingerprint), old.topic or _JOINED
     return encode(old)
 
@@ -80,7 +96,8 @@ def checkpoint(body: bytes) -> bytes:
     models = {}
     for name, old in intakes.items():
         feeds = {topic or _JOINED: feed for topic, feed in old.feeds.items()}
-        sent, parts = ({_JOINED: old.join[0]}, {"join/1": old.join[1:]}) if old.join else ({}, {})
+        join = old.join
+        sent, parts = ({_JOINED: join.sent}, {"join/2": _join(join)}) if join else ({}, {})
         models[name] = fingerprint(old.state), old.output, feeds, old.totals, sent, parts
     return encode((offset, models))
 
@@ -119,6 +136,18 @@ def nested(state: dict[str, Any], parts: list[str]) -> dict[str, Any]:
         ]
         state[name] = {each: state.pop(prefix + each) for each in fields}
     return state
+
+
+def _join(old: _Join) -> JoinCheckpoint:
+    """Keep the weights that the keys hold. Each of the old curve's edges is one of today's."""
+    delays = np.zeros(STATUSES, "<f4")
+    with np.errstate(over="ignore"):  # The join refuses what is not finite.
+        delays[1 : STEPS + 1] = old.delays
+        curve = np.interp([*EDGES, 0], np.linspace(0, 1, STEPS + 1), old.curve).astype("<f4")
+    doubt = bytes(2 * len(curve))
+    return JoinCheckpoint(
+        delays.tobytes(), curve.tobytes(), doubt, old.tick, old.horizon, old.segments
+    )
 
 
 def _cut(parts: list[str], owners: Ints, data: Bytes, at: Ints) -> tuple[list[Section], Ints]:

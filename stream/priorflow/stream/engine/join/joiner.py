@@ -12,9 +12,9 @@ from priorflow.stream.columns import Mask
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine import blocks, outbox
 from priorflow.stream.engine.envelope import Unreadable, pack, unpack
-from priorflow.stream.engine.join import matching
+from priorflow.stream.engine.join.curve import LONE_REWARD, STATUSES, UNREWARDED, JoinCheckpoint
 from priorflow.stream.engine.join.log import STATUS
-from priorflow.stream.engine.join.windows import JoinCheckpoint, Segment, Windows
+from priorflow.stream.engine.join.windows import Segment, Windows
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.stage import Stage
 from priorflow.stream.events.times import SECOND
@@ -41,7 +41,7 @@ class Joiner(Stage):
     the stored parts.
     """
 
-    PREFIX, OUTPUT, TAG = b"windows ", "@join", "join/1"
+    PREFIX, OUTPUT, TAG = b"windows ", "@join", "join/2"
 
     def __init__(self, model: Model, shard: int, feeds: dict[str, Layout]) -> None:
         super().__init__(model, shard, feeds)
@@ -77,6 +77,9 @@ class Joiner(Stage):
         state, shards = windows.checkpoint, self.model.shards
         if len(self.checkpoint.sent.setdefault(self.OUTPUT, [0] * shards)) != shards:
             raise Unreadable
+        numbers = np.concatenate([state.counts, *state.curve(windows.window)[:2]])
+        if not (np.isfinite(numbers) & (numbers >= 0)).all():
+            raise Unreadable
         self._records = len(keys)
         for (number, index), key in sorted(keys.items()):
             [part] = unpack(Texts.of([stored.pop(key)]), Part)
@@ -109,7 +112,7 @@ class Joiner(Stage):
         for topic, buffer in self._buffers.items():
             if buffer.size:
                 shown = topic == model.settings.topic
-                status = matching.UNREWARDED if shown else matching.LONE_REWARD
+                status = UNREWARDED if shown else LONE_REWARD
                 windows.add(buffer.events().by_time(), status, self._arrived)
                 self._buffers[topic] = EventBuffer()
         windows.advance(self.horizon, room)
@@ -162,6 +165,6 @@ def entries(model: Model, columns: blocks.Columns) -> Events:
     stored, read = blocks.decode(columns), model.inputs[model.settings.topic]
     if stored.layout != inputs.layout_of(read) | Layout.of(STATUS):
         raise Unreadable
-    if not 0 <= stored[STATUS].min() <= stored[STATUS].max() <= matching.LONE_REWARD:
+    if not 0 <= stored[STATUS].min() <= stored[STATUS].max() < STATUSES:
         raise Unreadable
     return stored

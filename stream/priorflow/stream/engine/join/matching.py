@@ -9,33 +9,23 @@ import math
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.delays import BUCKETS, bucket_of
 from priorflow.estimators.distributions import formulas
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Floats, Ints
-
-BUCKETS = 32
-"""The buckets in a window. Delays are counted by bucket, and impressions age a bucket at a time."""
+from priorflow.stream.engine.join.curve import LONE_REWARD, STATUS_OF, UNREWARDED, Curve, weigh
 
 ENTRY = np.dtype(
     [("id", "i8"), ("id2", "i8"), ("time", "i8"), ("pair", "i4"), ("status", "u1"), ("flags", "u1")]
 )
-# A status from 1 to BUCKETS is an impression with a reward, whose delay fell in that bucket.
-UNREWARDED, LONE_REWARD = 0, BUCKETS + 1
 CLOSED, SUPERSEDED = 1, 2
 
 CHANGE = np.dtype(
-    [("time", "i8"), ("weight", "f8"), ("waiting", "f8"), ("pair", "i4")]
+    [("time", "i8"), ("weight", "f8"), ("waiting", "f8"), ("doubt", "f8"), ("pair", "i4")]
     + [(name, "i1") for name in ("successes", "trials", "pending", "closed")]
+    + [("pace", "u1")]
 )
 REPEATS, STRAYS = 0, 1
-
-
-@kernel
-def arrived(curve: Floats, age: int, window: int) -> float:
-    """Return the share of rewards that come by this age. `curve` has it at each bucket's edge."""
-    place = min(max(age, 0), window) * BUCKETS / window
-    bucket = min(int(place), BUCKETS - 1)
-    return curve[bucket] + (place - bucket) * (curve[bucket + 1] - curve[bucket])  # type: ignore[no-any-return]
 
 
 @kernel
@@ -66,7 +56,7 @@ def enter(log: Array, table: Array, first: int, stop: int) -> None:
 @kernel
 def match(
     log: Array, weights: Floats, table: Array, first: int, size: int, count: int, window: int,
-    curve: Floats, tick: int, out: Array, tally: Ints,
+    curve: Curve, out: Array, tally: Ints,
 ) -> tuple[int, int]:  # fmt: skip
     """Match the `count` new entries after `size`, and keep those that tell something new.
 
@@ -101,14 +91,16 @@ def match(
             old["flags"] |= SUPERSEDED
         if entry["status"] != LONE_REWARD:
             if reward != NEVER:
-                delay = max(reward - entry["time"], 0) * BUCKETS / window
-                entry["status"] = 1 + min(int(delay), BUCKETS - 1)
+                delay = max(reward - entry["time"], 0) / window
+                entry["status"] = STATUS_OF[bucket_of(delay)]
             change = out[changes]
             changes += 1
             change["time"], change["pair"], change["weight"] = entry["time"], entry["pair"], weight
             change["successes"], change["trials"] = reward != NEVER, trials * (reward != NEVER)
             change["pending"] = pending
-            change["waiting"] = pending * weight * arrived(curve, tick - entry["time"], window)
+            waiting, doubt = weigh(curve, entry["time"])
+            change["waiting"] = pending * weight * waiting
+            change["doubt"] = pending * weight * doubt
         if len(weights):
             weights[size] = weight
         size += 1
@@ -118,12 +110,13 @@ def match(
 
 @kernel
 def close(
-    log: Array, weights: Floats, start: int, stop: int, before: int, window: int,
-    curve: Floats, tick: int, out: Array, delays: Floats,
+    log: Array, weights: Floats, start: int, stop: int, before: int,
+    curve: Curve, out: Array, delays: Floats,
 ) -> tuple[int, int]:  # fmt: skip
     """Close the windows of impressions from before a time.
 
-    Returns the size of `out`, and the time of the oldest impression that stays open.
+    Returns the size of `out`, and the time of the oldest impression that stays open. In place
+    of its pace, a change has its status.
     """
     changes, oldest = 0, -NEVER
     for at in range(start, stop):
@@ -139,17 +132,36 @@ def close(
         change["time"], change["pair"], change["weight"] = entry["time"], entry["pair"], weight
         if entry["status"] == UNREWARDED:
             change["trials"], change["pending"], change["closed"] = 1, -1, 1
-            change["waiting"] = -weight * arrived(curve, tick - entry["time"], window)
+            waiting, doubt = weigh(curve, entry["time"])
+            change["waiting"], change["doubt"] = -weight * waiting, -weight * doubt
         else:
-            change["closed"] = 2
-            delays[entry["status"] - 1] += 1
+            change["closed"], change["pace"] = 2, entry["status"]
+            delays[entry["status"]] += 1
     return changes, oldest
 
 
 @kernel
+def survey(log: Array, start: int, stop: int, now: int, window: int, outlived: Floats) -> int:
+    """Count the rewards of open windows by status, and by the buckets that they have outlived.
+
+    Returns the time of the oldest open impression.
+    """
+    oldest = -NEVER
+    for at in range(start, stop):
+        entry = log[at]
+        if entry["flags"] or entry["status"] == LONE_REWARD:
+            continue
+        oldest = min(oldest, entry["time"])
+        if entry["status"] != UNREWARDED:
+            age = max(now - entry["time"], 0) / window
+            outlived[entry["status"], bucket_of(age) if age < 1 else BUCKETS] += 1
+    return oldest
+
+
+@kernel
 def age(
-    log: Array, weights: Floats, start: int, stop: int, window: int, half_life: float,
-    old_curve: Floats, old_tick: int, curve: Floats, tick: int, out: Array,
+    log: Array, weights: Floats, start: int, stop: int, half_life: float, old: Curve, new: Curve,
+    out: Array,
 ) -> None:  # fmt: skip
     """Sum what the open impressions have gained in weight, in a row of `out` for each pair."""
     for at in range(start, stop):
@@ -157,10 +169,27 @@ def age(
         if entry["flags"] or entry["status"] != UNREWARDED:
             continue
         time, change = entry["time"], out[entry["pair"]]
-        gain = arrived(curve, tick - time, window) - arrived(old_curve, old_tick - time, window)
-        gain *= weights[at] if len(weights) else 1.0
+        before, after = weigh(old, time), weigh(new, time)
+        weight, kept = weights[at] if len(weights) else 1.0, 1.0
         newest = max(change["time"], time)
         if half_life != math.inf:
-            change["waiting"] *= formulas.decay(newest - change["time"], half_life)
-            gain *= formulas.decay(newest - time, half_life)
-        change["time"], change["waiting"] = newest, change["waiting"] + gain
+            kept = formulas.decay(newest - change["time"], half_life)
+            weight *= formulas.decay(newest - time, half_life)
+        change["time"] = newest
+        change["waiting"] = change["waiting"] * kept + weight * (after[0] - before[0])
+        change["doubt"] = change["doubt"] * kept + weight * (after[1] - before[1])
+
+
+@kernel
+def announce(log: Array, weights: Floats, start: int, curve: Curve, out: Array) -> int:
+    """Report the waiting impressions among `len(out)` entries anew. Returns how many there are."""
+    changes = 0
+    for at in range(start, start + len(out)):
+        entry = log[at]
+        if not entry["flags"] and entry["status"] == UNREWARDED:
+            change, weight = out[changes], weights[at] if len(weights) else 1.0
+            changes += 1
+            waiting, doubt = weigh(curve, entry["time"])
+            change["time"], change["pair"], change["pending"] = entry["time"], entry["pair"], 1
+            change["waiting"], change["doubt"] = weight * waiting, weight * doubt
+    return changes

@@ -1,17 +1,17 @@
 """The open windows of one model in one shard: impressions and rewards in, signed evidence out."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from msgspec import Meta, Struct
 
+from priorflow.estimators.delays import BUCKETS, STEPS
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array
 from priorflow.stream.engine.join import matching
+from priorflow.stream.engine.join.curve import LONE_REWARD, STATUSES, UNREWARDED, JoinCheckpoint
 from priorflow.stream.engine.join.log import Log
-from priorflow.stream.engine.join.matching import BUCKETS
 from priorflow.stream.engine.room import Room
+from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 from priorflow.stream.models.events import Events
 
@@ -19,17 +19,7 @@ _GROWING = 1024  # A segment takes more entries while it has fewer.
 _CLOSING_BYTES = 50  # of evidence in the shuffle, for each window
 _LARGEST = 1 << 15
 _DELAYS_REMEMBERED = 2000
-
-
-class JoinCheckpoint(Struct, array_like=True):
-    delays: Annotated[list[float], Meta(min_length=BUCKETS, max_length=BUCKETS)]
-    """How many rewards of closed windows had each delay."""
-    curve: Annotated[list[float], Meta(min_length=BUCKETS + 1, max_length=BUCKETS + 1)]
-    tick: int = NEVER
-    """Open impressions have been weighed by `curve`, as of this time."""
-    horizon: int = NEVER
-    """Windows that end before this time are closed."""
-    segments: int = 0
+_EARLY_STEPS = 4  # While all impressions are young, a tick is this part of the oldest one's age.
 
 
 @dataclass
@@ -69,7 +59,8 @@ class Windows:
     """
 
     def __init__(self, model: Model) -> None:
-        self.checkpoint = JoinCheckpoint([0.0] * BUCKETS, [0.0] * (BUCKETS + 1))
+        self.checkpoint = JoinCheckpoint()
+        self._shards = model.shards
         self.window, self._retain = model.window, model.retention
         self._half_life, self._sent = model.settings.half_life_micros, sorted(model.layout.numbers)
         self.log = Log(model.cells.label if model.cells else None, bool(model.settings.weight))
@@ -85,21 +76,25 @@ class Windows:
         out, start = np.zeros(len(events), matching.CHANGE), log.size
         log.size, count = matching.match(
             log.entries, log.weights, log.table, log.first, log.size, len(events), self.window,
-            np.array(state.curve), state.tick, out, self.tally,
+            state.curve(self.window), out, self.tally,
         )  # fmt: skip
         self._changes.append(out[:count])
+        if count:
+            state.since = min(state.since, int(out["time"][:count].min()))
         self._segment(start, arrived)
 
     def reopen(self, events: Events, horizon: int) -> None:
         """Take in the entries of an export, whose keys have nothing pending yet."""
-        self.checkpoint.horizon = horizon
-        start = self.log.size
-        self.log.append(events, horizon - self.window)
-        added = self.log.entries[start : self.log.size]
-        waiting = added[(added["flags"] == 0) & (added["status"] == matching.UNREWARDED)]
-        out = np.zeros(len(waiting), matching.CHANGE)
-        out["time"], out["pair"], out["pending"] = waiting["time"], waiting["pair"], 1
-        self._changes.append(out)
+        log, state, start = self.log, self.checkpoint, self.log.size
+        state.horizon = horizon
+        log.append(events, horizon - self.window)
+        added, out = log.entries[start : log.size], np.zeros(len(events), matching.CHANGE)
+        count = matching.announce(log.entries, log.weights, start, state.curve(self.window), out)
+        self._changes.append(out[:count])
+        closed = added["status"][added["flags"] == matching.CLOSED]
+        delays = np.bincount(closed, minlength=STATUSES)
+        delays[[UNREWARDED, LONE_REWARD]] = 0
+        self._remember(state.counts + delays)
         self._segment(start)
 
     def advance(self, horizon: int, room: Room) -> None:
@@ -108,35 +103,45 @@ class Windows:
         if horizon > state.horizon:
             state.horizon = self._reach(horizon, room)
         before = state.horizon - self.window
-        curve, delays = np.array(state.curve), np.array(state.delays)
+        curve, delays = state.curve(self.window), state.counts
         closed = []
         for segment in [segment for segment in self.segments if segment.oldest < before]:
             out = np.zeros(segment.stop - segment.start, matching.CHANGE)
             count, segment.oldest = matching.close(
-                log.entries, log.weights, segment.start, segment.stop, before, self.window,
-                curve, state.tick, out, delays,
+                log.entries, log.weights, segment.start, segment.stop, before, curve, out, delays,
             )  # fmt: skip
             closed.append(out[:count].copy())
+        if closed:
+            self._remember(delays)
+        aged = self._age(room) if self.ageing_due else None
         if closed:
             # A reward moves its impression to the end of the log. Among impressions of one time,
             # the successes would then close in a run, which looks like drift.
             rows = _joined(closed)
+            rows["pace"] = state.paces(fitted=not self.ageing_due)[rows["pace"]]
             self._changes.append(rows[np.random.RandomState(len(rows)).permutation(len(rows))])
-        state.delays = (delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))).tolist()
-        if self.ageing_due and room.reserve(1, 1 + log.pairs * _CLOSING_BYTES):
-            self._age()
+        if aged is not None:
+            self._changes.append(aged)
 
     @property
     def ageing_due(self) -> bool:
         state = self.checkpoint
-        return state.horizon * BUCKETS // self.window > state.tick * BUCKETS // self.window
+        if state.horizon * STEPS // self.window > state.tick * STEPS // self.window:
+            return True
+        return state.horizon >= max(state.tick, state.since) + self._early_step
+
+    @property
+    def _early_step(self) -> int:
+        return max((self.checkpoint.tick - self.checkpoint.since) // _EARLY_STEPS, SECOND)
 
     def take_changes(self) -> Events | None:
         changes, self._changes = self._changes, []
         if not sum(map(len, changes)):
             return None
         rows = _joined(changes)
-        return Events(self.log.labels(rows["pair"]), {name: rows[name] for name in self._sent})
+        numbers = {name: rows[name] for name in self._sent}
+        numbers |= {name: rows[name].astype(np.float32) for name in ("waiting", "doubt")}
+        return Events(self.log.labels(rows["pair"]), numbers)
 
     def expire(self) -> list[Segment]:
         """Drop and return the segments that are past `retain`.
@@ -153,7 +158,7 @@ class Windows:
         if dropped:
             gone, log.first = log.entries[log.first : dropped[-1].stop], dropped[-1].stop
             standing = gone["flags"] & matching.SUPERSEDED == 0
-            lone = standing & (gone["status"] == matching.LONE_REWARD)
+            lone = standing & (gone["status"] == LONE_REWARD)
             self.tally[matching.STRAYS] += np.count_nonzero(lone)
             if shift := log.compact():
                 for segment in self.segments:
@@ -186,7 +191,7 @@ class Windows:
             if (
                 last
                 and stop - last.start <= _GROWING
-                and until - last.since <= self.window // BUCKETS
+                and until - last.since <= self.window // STEPS
             ):
                 last.stop, last.until, last.oldest = stop, until, NEVER
             else:
@@ -196,26 +201,33 @@ class Windows:
                 last = Segment(state.segments, start, stop, until, until)
                 self.segments.append(last)
 
-    def _age(self) -> None:
-        """Weigh each open impression by the share of rewards that would have come by its age."""
-        log, state = self.log, self.checkpoint
-        # Only closed windows tell the delays, as open ones lack the slow rewards. One imagined
-        # reward, spread evenly, serves until there are real ones.
-        counts = np.cumsum([0, *(np.array(state.delays) + 1 / BUCKETS)])
-        curve = counts / counts[-1]
+    def _remember(self, delays: Array) -> None:
+        kept = delays * min(1, _DELAYS_REMEMBERED / max(delays.sum(), 1))
+        self.checkpoint.delays = kept.astype("<f4").tobytes()
+
+    def _age(self, room: Room) -> Array | None:
+        """Weigh each open impression by the share of rewards that would have come by its age.
+
+        Returns the changes, or None if there is no room for them.
+        """
+        log, state, window = self.log, self.checkpoint, self.window
+        if not room.reserve(1, 1 + log.pairs * _CLOSING_BYTES):
+            return None
         start = next((each.start for each in self.segments if each.oldest != -NEVER), log.size)
+        old, outlived = state.curve(window), np.zeros((STATUSES, BUCKETS + 1))
+        state.tick = state.horizon
+        state.since = matching.survey(log.entries, start, log.size, state.tick, window, outlived)
+        oldest = 1 if state.counts.any() else (state.tick - state.since) / window
+        state.fit(outlived, oldest, min(self._early_step / window, 1 / STEPS), self._shards)
         out = np.zeros(log.pairs, matching.CHANGE)
         out["time"], out["pair"] = NEVER, np.arange(log.pairs)
-        matching.age(
-            log.entries, log.weights, start, log.size, self.window, self._half_life,
-            np.array(state.curve), state.tick, curve, state.horizon, out,
-        )  # fmt: skip
-        self._changes.append(out[out["waiting"] != 0])
-        state.curve, state.tick = curve.tolist(), state.horizon
+        new = state.curve(window)
+        matching.age(log.entries, log.weights, start, log.size, self._half_life, old, new, out)
+        return out[(out["waiting"] != 0) | (out["doubt"] != 0)]
 
 
 def _open_since(entries: Array) -> Array:
-    is_open = (entries["flags"] == 0) & (entries["status"] != matching.LONE_REWARD)
+    is_open = (entries["flags"] == 0) & (entries["status"] != LONE_REWARD)
     return np.asarray(entries["time"][is_open])
 
 

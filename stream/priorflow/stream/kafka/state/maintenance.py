@@ -146,7 +146,7 @@ def _reopen(session: Session, control: Control, exported: Exported) -> None:
             f"export's.\nEmpty it first with `priorflow state reset -c CONFIG {model.name}`."
         )
     for table in exported.tables:
-        table.leaves[OPEN_WINDOWS][:] = OPEN_WINDOWS.blank
+        table.leaves[OPEN_WINDOWS][["pending", "waiting", "doubt", "aged"]] = 0
     for events, horizon in exported.windows:
         for number, part in groups(shards_of(model, events, len(shards))):
             shard = shards[TopicPartition(session.config.topics.shuffle, number)]

@@ -2,14 +2,18 @@
 
 The join sends signed evidence: `successes`, `trials`, `pending` and `waiting` are changes, so a
 late reward is a success with no trial, which takes a failure back. `closed` is 1 or 2 where a
-window has closed, on a failure or a success.
+window has closed, on a failure or a success. `doubt` is the part of `waiting` that rests on a guess
+at the delays. A success that closes has a `pace`: the part of its window that was left when it
+came, where USUAL_PACE stands for the model's mean.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.delays import credence
 from priorflow.estimators.distributions import formulas, keyed
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.columns.index import ABSENT
@@ -23,9 +27,20 @@ from priorflow.stream.records import fields
 from priorflow.stream.records.schema import Sheet
 
 PENDING, WAITING, CLOSED = Number("pending"), Number("waiting", np.float64), Number("closed")
+DOUBT, PACE = Number("doubt", np.float64), Number("pace")
+USUAL_PACE = 64
 
-# `waiting` is faded to its own time, `aged`, and so takes no part in other updates.
-OPEN_WINDOWS = Part("open", [("pending", "<i8"), ("waiting", "<f8"), ("aged", "<i8")])
+_PACES_REMEMBERED = 1000
+_PACE_VARIANCE = 0.1  # of one imagined reward, so that the first real ones have an error too
+
+# `waiting` and `doubt` are faded to their own time, `aged`, and so take no part in other updates.
+# `lead` and `scatter` are the mean and the variance of `paced` paces, as fractions over the usual.
+_OPEN = [("pending", "<i8"), ("waiting", "<f8"), ("aged", "<i8")]
+OPEN_WINDOWS = Part(
+    "open",
+    [*_OPEN, ("doubt", "<f8"), ("paced", "<f4"), ("lead", "<f4"), ("scatter", "<f4")],
+    earlier=[_OPEN],
+)
 CLOSED_WINDOWS = Part("closed", keyed.RATE)
 
 
@@ -38,7 +53,7 @@ class DelayedRates(Rates):
 
     parts = (RATE, OPEN_WINDOWS, CLOSED_WINDOWS)
     settled = CLOSED_WINDOWS
-    layout = Layout.of(SUCCESSES, TRIALS, PENDING, WAITING, CLOSED)
+    layout = Layout.of(SUCCESSES, TRIALS, PENDING, WAITING, DOUBT, CLOSED, PACE)
 
     def outcomes(self, events: Events) -> Outcomes:
         closed = events[CLOSED]
@@ -62,15 +77,24 @@ class DelayedRates(Rates):
         state, events = update.table.leaves, update.events
         super().learn(update)
         self._add(update, CLOSED_WINDOWS, *self.settling(events))
-        changes = events[PENDING], events[WAITING], events[TIME]
+        changes = events[PENDING], events[WAITING], events[DOUBT], events[TIME]
         _wait(state[RATE], state[OPEN_WINDOWS], update.leaves, *changes, self.half_life)
+        _pace(state[OPEN_WINDOWS], update.leaves, events[PACE])
         return []
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         super().report(table, slots, leaves, sheet)
-        windows, times = table.leaves[OPEN_WINDOWS][leaves], table.leaves[RATE]["time"][leaves]
-        sheet.leaves[fields.PENDING] = windows["pending"]
-        sheet.leaves[EVIDENCE][:, 2] = _faded(windows, times, self.half_life)
+        sheet.leaves[fields.PENDING] = table.leaves[OPEN_WINDOWS]["pending"][leaves]
+        sheet.leaves[EVIDENCE][:, :2] = self.evidence(table, leaves)
+
+    def evidence(self, table: Table, leaves: Ints) -> Floats:
+        """Return each leaf's successes and failures, as of the time of its `RATE`.
+
+        Closed windows count in full. Open ones count for less as far as the weight of the pending
+        trials may be wrong: because the delays are not known yet, or the leaf's are not the usual.
+        """
+        parts = (table.leaves[part] for part in (RATE, CLOSED_WINDOWS, OPEN_WINDOWS))
+        return _evidence(*parts, leaves, self.half_life)
 
     def pending(self, table: Table) -> int:
         index = table.cells.index if table.has_cells else table.keys
@@ -80,26 +104,64 @@ class DelayedRates(Rates):
 
 @kernel
 def _wait(
-    rates: Array, windows: Array, ids: Ints, pending: Ints, waiting: Floats, times: Ints,
-    half_life: float,
+    rates: Array, windows: Array, ids: Ints, pending: Ints, waiting: Floats, doubt: Floats,
+    times: Ints, half_life: float,
 ) -> None:  # fmt: skip
     for i in range(len(ids)):
         row = windows[ids[i]]
         aged = max(row["aged"], times[i]) if row["pending"] else times[i]
-        weight = row["waiting"] + waiting[i]
+        old = new = 1.0
         if half_life != math.inf:
             old = formulas.decay(max(aged - row["aged"], 0), half_life)
-            weight = row["waiting"] * old + waiting[i] * formulas.decay(aged - times[i], half_life)
+            new = formulas.decay(aged - times[i], half_life)
         # Rounding, or a key that was reset while its windows were open, must leave nothing below 0.
         row["pending"] = max(row["pending"] + pending[i], 0)
-        row["waiting"], row["aged"] = weight if row["pending"] else 0.0, aged
+        row["waiting"] = row["waiting"] * old + waiting[i] * new if row["pending"] else 0.0
+        row["doubt"] = row["doubt"] * old + doubt[i] * new if row["pending"] else 0.0
+        row["aged"] = aged
         rates[ids[i]]["failures"] = max(rates[ids[i]]["failures"], 0.0)
 
 
 @kernel
-def _faded(windows: Array, times: Ints, half_life: float) -> Floats:
-    out = np.empty(len(windows))
-    for i in range(len(windows)):
-        age = max(times[i] - windows[i]["aged"], 0)
-        out[i] = max(windows[i]["waiting"], 0.0) * formulas.decay(age, half_life)
+def _pace(windows: Array, ids: Ints, paces: Ints) -> None:
+    for i in range(len(ids)):
+        if paces[i]:
+            row = windows[ids[i]]
+            count = min(row["paced"] + 1.0, _PACES_REMEMBERED)
+            step = paces[i] / USUAL_PACE - 1 - row["lead"]
+            row["paced"], row["lead"] = count, row["lead"] + step / count
+            row["scatter"] = (1 - 1 / count) * (row["scatter"] + step * step / count)
+
+
+@kernel
+def _pace_error(row: Any) -> float:
+    """Return by what fraction the leaf's own delays would change its weights, beyond chance."""
+    if row["paced"] < 1:
+        return 0.0
+    chance = 4 * (row["scatter"] + _PACE_VARIANCE / row["paced"]) / row["paced"]
+    lead = math.sqrt(max(row["lead"] ** 2 - chance, 0.0))
+    return lead if row["lead"] > 0 else lead / max(1 + row["lead"], 1 / USUAL_PACE)  # type: ignore[no-any-return]
+
+
+@kernel
+def _evidence(rates: Array, closed: Array, windows: Array, ids: Ints, half_life: float) -> Floats:
+    out = np.empty((len(ids), 2))
+    for i in range(len(ids)):
+        rate, final, row = rates[ids[i]], closed[ids[i]], windows[ids[i]]
+        successes, failures = rate["successes"], rate["failures"]
+        faded = formulas.decay(max(rate["time"] - row["aged"], 0), half_life)
+        waiting = max(row["waiting"], 0.0) * faded
+        if waiting > 0:
+            doubt = min(max(row["doubt"], 0.0) * faded, waiting)
+            since = max(rate["time"] - final["time"], 0)
+            settled = min(final["successes"] * formulas.decay(since, half_life), successes)
+            early = successes - settled
+            error = math.hypot(
+                doubt / (early + waiting - doubt), _pace_error(row) * waiting / (early + waiting)
+            )
+            # A slow leaf lacks the very successes that would show how much is at stake.
+            due = (early + waiting) * settled / (settled + failures) if settled > 0 else 0.0
+            share = credence(max(early, due), error)
+            successes, failures = successes - (1 - share) * early, failures + share * waiting
+        out[i, 0], out[i, 1] = successes, failures
     return out
