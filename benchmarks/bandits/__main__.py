@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bandits import delays, live, regret, winners
+from benchmarks.bandits import delays, first_window, live, regret, winners
 
 SECTIONS: dict[str, Callable[[], Iterator[list[str]]]] = {
     "regret": regret.made_up,
     "delays": delays.delayed,
+    "first-window": first_window.coverage,
     "false-winners": winners.false_winners,
     "decisions": winners.decisions,
     "publishing": live.publishing,

@@ -23,7 +23,8 @@ EDGES = np.concatenate(
 BUCKETS = len(EDGES) - 1
 
 _PRIOR_REWARDS = 1.0  # the weight that a bucket gives to the trend of those before it
-_TAILING = 0.5  # The likely slope falls as this power of the age.
+_MEMORY = 0.3  # That trend looks back about this far, in the logarithm of the age.
+_TAILING = 0.3  # The likely slope falls as this power of the age.
 _UNEVEN = 0.15  # of a step in the buckets' shares, for not knowing where in a bucket rewards come
 
 
@@ -64,16 +65,17 @@ def _ladder(came: Floats, come_by: Floats, tailing: float) -> tuple[Floats, Floa
     A bucket's prior carries on the slope of log share against log age from the bucket before. That
     slope is 1 where rewards are spread evenly, and 0 once they have stopped.
     """
-    logs, variances, slope, begun = np.zeros(BUCKETS + 1), np.zeros(BUCKETS + 1), 1.0, False
+    logs, variances, slope, seen = np.zeros(BUCKETS + 1), np.zeros(BUCKETS + 1), 1.0, 0.0
     for k in range(1, BUCKETS):
         width = math.log(EDGES[k + 1] / EDGES[k])
-        if begun:
-            slope = min(slope, 1.0) * math.exp(-tailing * width)
-        begun = begun or come_by[k] > 0
+        if seen:
+            slope *= math.exp(-tailing * width)
         total = come_by[k] + _PRIOR_REWARDS
-        hazard = (came[k] - _PRIOR_REWARDS * math.expm1(-slope * width)) / total
+        hazard = (came[k] - _PRIOR_REWARDS * math.expm1(-min(slope, 1.0) * width)) / total
         logs[k], variances[k] = math.log1p(-hazard), hazard / (1 - hazard) / (total + 1)
-        slope = -logs[k] / width
+        if seen or come_by[k]:
+            seen = seen * math.exp(-width / _MEMORY) + total * width
+            slope += (-logs[k] / width - slope) * total * width / seen
     for k in range(BUCKETS - 1, -1, -1):
         logs[k] += logs[k + 1]
         variances[k] += variances[k + 1]

@@ -120,11 +120,14 @@ def test_storing_the_rest_of_a_block_costs_about_as_much_as_the_work_done():
 def test_the_shards_of_a_join_weigh_their_open_windows_one_commit_after_another():
     service = Loopback({"m": JOINED}, shards=8)
     service.send("t", [event | {"ts": START} for event in events(10**6, 16_000)])
+    for topic in "tr":  # These tell that rewards come at once.
+        service.send(topic, [{"id": f"won {n}", "k": "won", "ts": START} for n in range(800)])
     service.pass_to(0)
     service.settle()
     service.pass_to(1800)
     small_commits(service, most=3 * SIZE)
-    assert all(record["beta"] > 1.49 for record in service.posteriors().values())
+    found = service.posteriors()
+    assert all(found[key]["beta"] > 1.95 for key in found.keys() - {"won"})
 
 
 @pytest.mark.parametrize("pace", [20e3, 1e6, 50e6])

@@ -21,6 +21,7 @@ class Shop:
     def __init__(self, **settings):
         join = {"topic": "clicks", "id": "id", "window": f"{WINDOW}s", **settings.pop("join", {})}
         model = {"kind": "binary", "topic": "shown", "key": "k", "time": "t", "join": join}
+        model |= {} if "kind" in settings else {"prior": [1, 1]}
         self.service = Embedded(parse({"name": "t", "models": {"m": model | settings}}))
         self.rejected = []
 
@@ -58,7 +59,8 @@ def test_a_reward_counts_at_once_and_silence_when_the_window_closes():
     shop.show(1, 0)
     shop.show(2, 0)
     shop.click(1, 0)
-    assert shop.counts() == (1, 1, 0, 1)
+    # No delay is known, so one of two trials is in doubt: an error of a half, at 1 / (1 + ¼).
+    assert shop.counts() == pytest.approx((1, 0.8, 0.8, 1))
     shop.pass_to(WINDOW + 1)
     assert shop.counts() == (2, 1, 1, 0)
 
@@ -121,21 +123,25 @@ def test_a_topic_that_lags_holds_windows_open():
     shop.show(2, 50 * WINDOW)
     assert shop.counts() == (0, 0, 0, 2)
     shop.click(1, 3)
-    assert shop.counts() == (1, 1, 0, 1)
+    assert shop.counts()[::3] == (1, 1)
+
+
+def teach_delays(shop):
+    """Close windows in which 30% of rewards come after 5 s, and the others after 200 s."""
+    shop.send("shown", *({"id": n, "t": 100, "k": "b", "w": 1} for n in range(1, 2001)))
+    shop.send("clicks", *({"id": n, "t": 105 if n <= 600 else 300} for n in range(1, 2001)))
+    shop.pass_to(1000)
 
 
 def test_a_waiting_impression_weighs_the_share_of_rewards_due_by_its_age():
     shop = Shop()
     shop.show(0, 0)
     shop.pass_to(WINDOW // 4)
-    assert shop.counts() == (0, 0, pytest.approx(0.25), 1)  # With no delays seen, they are even.
-    # 30% of rewards come after 5 s, and the others after 200 s.
-    shop.send("shown", *({"id": n, "t": 100, "k": "b"} for n in range(1, 1001)))
-    shop.send("clicks", *({"id": n, "t": 105 if n <= 300 else 300} for n in range(1, 1001)))
-    shop.pass_to(1000)
+    assert shop.counts() == (0, 0, 0, 1)  # With no delays seen, its silence says nothing.
+    teach_delays(shop)
     shop.show("late", 1000)
     shop.pass_to(1100)
-    assert shop.counts() == (1, 0, pytest.approx(1 + (300 + 100 / WINDOW) / 1001), 1)
+    assert shop.counts() == (1, 0, pytest.approx(1.3, abs=0.002), 1)
     assert shop.records()["a"]["ml"] == 0
 
 
@@ -192,11 +198,12 @@ def test_any_delivery_gives_the_plain_join(seed):
 
 def test_waiting_weight_fades_like_evidence():
     shop = Shop(weight="w", half_life="100s")
-    shop.show(1, 0, w=3)
-    shop.pass_to(40)
-    shop.show(2, 100, w=1)
-    shop.pass_to(160)
-    assert shop.counts()[2] == pytest.approx(3 * 0.5 * 160 / WINDOW + 60 / WINDOW)
+    teach_delays(shop)
+    shop.show("old", 1000, w=3)
+    shop.pass_to(1040)
+    shop.show("new", 1100, w=1)
+    shop.pass_to(1250)
+    assert shop.counts()[2] == pytest.approx(3 * 0.5 + 0.3, abs=0.005)
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,13 @@ def joined(service):
 
 
 def totals(service):
+    """The trials, the pending ones and the successes, which `alpha` may discount while some wait."""
     records = service.posteriors().values()
-    return [sum(r[name] for r in records) for name in ("n", "pending")] + [
-        sum(r["alpha"] - 1 for r in records)
-    ]
+    n, pending = (sum(r[name] for r in records) for name in ("n", "pending"))
+    if not pending:
+        return [n, 0, sum(r["alpha"] - 1 for r in records)]
+    lines = map(json.loads, service.cli("state export").out.splitlines())
+    return [n, pending, sum(line["state"]["successes"] for line in lines if line["type"] == "key")]
 
 
 def test_open_windows_outlive_a_restart(joined):

@@ -27,7 +27,7 @@ from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
 from priorflow.stream.kafka.topics.inputs import identity
 from priorflow.stream.kafka.worker.session import Session, new_transactional_id
 from priorflow.stream.models import Model
-from priorflow.stream.models.families.delayed_rates import OPEN_WINDOWS
+from priorflow.stream.models.families.delayed_rates import forget_pending
 from priorflow.stream.models.model import key_prefix
 
 _TRANSACTION_SECONDS = 120
@@ -146,7 +146,7 @@ def _reopen(session: Session, control: Control, exported: Exported) -> None:
             f"export's.\nEmpty it first with `priorflow state reset -c CONFIG {model.name}`."
         )
     for table in exported.tables:
-        table.leaves[OPEN_WINDOWS][["pending", "waiting", "doubt", "aged"]] = 0
+        forget_pending(table)
     for events, horizon in exported.windows:
         for number, part in groups(shards_of(model, events, len(shards))):
             shard = shards[TopicPartition(session.config.topics.shuffle, number)]

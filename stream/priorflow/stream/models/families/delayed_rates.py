@@ -102,6 +102,11 @@ class DelayedRates(Rates):
         return int(table.leaves[OPEN_WINDOWS]["pending"][: index.size].sum(where=live))
 
 
+def forget_pending(table: Table) -> None:
+    """Clear what the leaves hold of open windows, and keep what they know of their delays."""
+    table.leaves[OPEN_WINDOWS][["pending", "waiting", "doubt", "aged"]] = 0
+
+
 @kernel
 def _wait(
     rates: Array, windows: Array, ids: Ints, pending: Ints, waiting: Floats, doubt: Floats,
@@ -156,9 +161,9 @@ def _evidence(rates: Array, closed: Array, windows: Array, ids: Ints, half_life:
             since = max(rate["time"] - final["time"], 0)
             settled = min(final["successes"] * formulas.decay(since, half_life), successes)
             early = successes - settled
-            error = math.hypot(
-                doubt / (early + waiting - doubt), _pace_error(row) * waiting / (early + waiting)
-            )
+            # The doubt is the way to a bound, which counts as two standard errors.
+            unknown = doubt / (early + waiting - doubt) / 2
+            error = math.hypot(unknown, _pace_error(row) * waiting / (early + waiting))
             # A slow leaf lacks the very successes that would show how much is at stake.
             due = (early + waiting) * settled / (settled + failures) if settled > 0 else 0.0
             share = credence(max(early, due), error)
