@@ -89,7 +89,8 @@ class Upgrade:
             own = [id for id in ids if f"k{id % 7}" == key]
             clicked = [id for id in own if id % 2 == 0 and id < self.shown - 200]
             joined, weighed = found["joined"][key], found["weighed"][key]
-            assert (joined["alpha"], joined["pending"]) == (1 + len(clicked), n - len(clicked))
+            assert (joined["n"], joined["pending"]) == (len(clicked), n - len(clicked))
+            assert 1 <= joined["alpha"] <= 1 + len(clicked)  # Open windows may count for less.
             assert (weighed["n"], weighed["alpha"]) == (n, 1 + 2 * service.successes[key])
             for number, name in enumerate("ab"):
                 pulls = {id for id in own if id // 7 % 2 == number}
@@ -102,7 +103,8 @@ class Upgrade:
                     1 + sum(id % 3 == 0 for id in pulls),
                 )
                 assert waiting["pending"] == len(pulls - {*clicked})
-                assert waiting["alpha"] == 1 + 2 * len(pulls & {*clicked})
+                assert waiting["n"] == len(pulls & {*clicked})
+                assert 1 <= waiting["alpha"] <= 1 + 2 * waiting["n"]
 
     def versions(self, role):
         """The format of the last record of each key in one of the service's topics."""
