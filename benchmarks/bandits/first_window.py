@@ -73,20 +73,22 @@ def run(
             yield msgspec.json.decode(model.records(table, table.slots(Texts.of(keys[1:])))[0])
 
 
-def coverage(runs: int = RUNS) -> Iterator[list[str]]:
+def coverage() -> Iterator[list[str]]:
     """Give the percentage of intervals that hold the rate, and the median of `ml` over the rate."""
     yield ["delays", "impressions a second", *(f"{age} s" for age in LOOKS)]
     quick, *others = SHAPES
     cases = [(quick, pace, born) for born in (0, 600) for pace in (5, 50, 500)]
-    for name, pace, born in cases + [(name, pace, 0) for name in others for pace in (5, 100)]:
+    cases += [(name, pace, 0) for name in others for pace in (5, 100)]
+    for name, pace, born in cases:
+        runs = RUNS if name == quick and not born else RUNS // 2
         found = np.array([
             [(r["interval"][0] <= RATE <= r["interval"][1], np.nan if r["ml"] is None else r["ml"] / RATE)
              for r in run(seed, SHAPES[name], pace, 12, LOOKS, born)]
             for seed in range(runs)
         ])  # fmt: skip
         cells = [
-            f"{100 * held.mean():.0f} ({np.median(ml[ml == ml]):.2f})"
-            if (ml == ml).any()
+            f"{100 * held.mean():.0f} ({np.median(ml[np.isfinite(ml)]):.2f})"
+            if np.isfinite(ml).any()
             else f"{100 * held.mean():.0f}"
             for held, ml in found.transpose(1, 2, 0)
         ]

@@ -177,6 +177,8 @@ def test_the_pending_weights_of_format_1_move_to_the_new_curve():
 def test_a_block_that_a_join_sent_in_format_1_has_no_doubt():
     numbers = {"waiting": ("<f8", 0, np.array([0.5, 0.25]).tobytes())}
     labels = {"key": (b'"a"', ("|u1", 3, b"\0"), ("|u1", 0, b"\0\0"))}
-    block = decode(format1.block(encode(("m", {}, "", 1, [], (labels, numbers)))), type=blocks.Block)
+    block = decode(
+        format1.block(encode(("m", {}, "", 1, [], (labels, numbers)))), type=blocks.Block
+    )
     found = {name: each.tolist() for name, each in blocks.decode(block.columns).numbers.items()}
     assert found == {"waiting": [0.5, 0.25], "doubt": [0, 0], "pace": [0, 0]}

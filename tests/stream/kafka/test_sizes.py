@@ -20,8 +20,8 @@ from priorflow.stream.engine.checkpoints import (
     TopicPartition,
 )
 from priorflow.stream.engine.envelope import pack
-from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.join.curve import JoinCheckpoint
+from priorflow.stream.engine.join.joiner import Joiner
 from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.room import Room
 from priorflow.stream.events.labels import Labels
