@@ -82,10 +82,10 @@ def coverage() -> Iterator[list[str]]:
     for name, pace, born in cases:
         runs = RUNS if name == quick and not born else RUNS // 2
         found = np.array([
-            [(r["interval"][0] <= RATE <= r["interval"][1], np.nan if r["ml"] is None else r["ml"] / RATE)
+            [(r["interval"][0] <= RATE <= r["interval"][1], r["ml"])
              for r in run(seed, SHAPES[name], pace, 12, LOOKS, born)]
             for seed in range(runs)
-        ])  # fmt: skip
+        ], float) / [1, RATE]  # fmt: skip
         cells = [
             f"{100 * held.mean():.0f} ({np.median(ml[np.isfinite(ml)]):.2f})"
             if np.isfinite(ml).any()

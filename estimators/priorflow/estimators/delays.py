@@ -16,7 +16,7 @@ from priorflow.estimators.compiled import kernel
 from priorflow.estimators.numerics.arrays import Floats
 
 STEPS, FINE = 32, 28
-"""A bucket is one of STEPS equal steps, but the first two steps are FINE buckets that grow by √2."""
+"""A bucket is one of STEPS equal steps, but the first two are FINE buckets that grow by √2."""
 EDGES = np.concatenate(
     [[0], 2 / STEPS * 2 ** (np.arange(1 - FINE, 0) / 2), np.arange(2, STEPS + 1) / STEPS]
 )
@@ -42,8 +42,8 @@ def arrivals(came: Floats, come_by: Floats, samples: int) -> tuple[Floats, Float
     """Return the share of rewards that has come by each edge, and the part of it that is in doubt.
 
     Among the impressions that have outlived a bucket, `came` counts the rewards in that bucket and
-    `come_by` those up to its end. The caller averages over `samples` such estimates, which evens out
-    their noise but not their guess at the ages that no impression has reached.
+    `come_by` those up to its end. The caller averages over `samples` such estimates, which evens
+    out their noise but not their guess at the ages that no impression has reached.
     """
     if not come_by.any():
         return np.ones(BUCKETS + 1), np.ones(BUCKETS + 1)

@@ -28,7 +28,7 @@ def joined(service):
 
 
 def totals(service):
-    """The trials, the pending ones and the successes, which `alpha` may discount while some wait."""
+    """The trials, the pending ones, and the successes, which `alpha` discounts while some wait."""
     records = service.posteriors().values()
     n, pending = (sum(r[name] for r in records) for name in ("n", "pending"))
     if not pending:

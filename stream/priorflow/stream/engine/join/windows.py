@@ -223,7 +223,7 @@ class Windows:
         out["time"], out["pair"] = NEVER, np.arange(log.pairs)
         new = state.curve(window)
         matching.age(log.entries, log.weights, start, log.size, self._half_life, old, new, out)
-        return out[(out["waiting"] != 0) | (out["doubt"] != 0)]
+        return np.asarray(out[(out["waiting"] != 0) | (out["doubt"] != 0)])
 
 
 def _open_since(entries: Array) -> Array:

@@ -93,8 +93,9 @@ class DelayedRates(Rates):
         Closed windows count in full. Open ones count for less as far as the weight of the pending
         trials may be wrong: because the delays are not known yet, or the leaf's are not the usual.
         """
-        parts = (table.leaves[part] for part in (RATE, CLOSED_WINDOWS, OPEN_WINDOWS))
-        return _evidence(*parts, leaves, self.half_life)
+        state = table.leaves
+        rates, closed, windows = state[RATE], state[CLOSED_WINDOWS], state[OPEN_WINDOWS]
+        return _evidence(rates, closed, windows, leaves, self.half_life)
 
     def pending(self, table: Table) -> int:
         index = table.cells.index if table.has_cells else table.keys
@@ -145,7 +146,7 @@ def _pace_error(row: Any) -> float:
         return 0.0
     chance = 4 * (row["scatter"] + _PACE_VARIANCE / row["paced"]) / row["paced"]
     lead = math.sqrt(max(row["lead"] ** 2 - chance, 0.0))
-    return lead if row["lead"] > 0 else lead / max(1 + row["lead"], 1 / USUAL_PACE)  # type: ignore[no-any-return]
+    return lead if row["lead"] > 0 else lead / max(1 + row["lead"], 1 / USUAL_PACE)
 
 
 @kernel
