@@ -1,0 +1,1 @@
+"""This benchmark scores predictions on real streams, beside Vowpal Wabbit and river."""
