@@ -68,7 +68,7 @@ def _features(stream: Stream) -> tuple[Ints, Ints, Ints]:
 def _run_vw(stream: Stream, examples: Path, options: str) -> float:
     out = examples.with_name("predictions")
     task = "--link logistic" if stream.kinds == 2 else f"--oaa {stream.kinds} --probabilities"
-    arguments = f"--quiet --onethread --loss_function logistic {task} {options}".split()
+    arguments = f"--quiet --loss_function logistic {task} {options}".split()
     # Given a file, a workspace learns all of it as it starts.
     vowpalwabbit.Workspace(arg_list=[*arguments, "-d", str(examples), "-p", str(out)]).finish()
     words = out.read_text().split()

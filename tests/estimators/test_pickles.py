@@ -8,6 +8,7 @@ from tests.estimators.pickled import AFTER, examples, use
 
 RELEASED = Path(__file__).parent / "golden" / "0.1.0.pickle"
 CLASSES = [name for name in estimators.__all__ if isinstance(getattr(estimators, name), type)]
+CLASSES.remove("PooledClassifier")  # It came after that release.
 
 
 @pytest.fixture(scope="module")

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from priorflow.estimators.likelihoods import Binomial as Binomial
     from priorflow.estimators.likelihoods import Categorical as Categorical
     from priorflow.estimators.likelihoods import Multinomial as Multinomial
+    from priorflow.estimators.pooled import PooledClassifier as PooledClassifier
     from priorflow.estimators.predictive import BetaBinomial as BetaBinomial
     from priorflow.estimators.predictive import DirichletMultinomial as DirichletMultinomial
     from priorflow.estimators.priors.empirical_bayes import fit_prior as fit_prior
@@ -46,6 +47,7 @@ _MODULES = {
     "Dirichlet": "dirichlet",
     "DirichletMultinomial": "predictive",
     "Multinomial": "likelihoods",
+    "PooledClassifier": "pooled",
     "RateDrift": "drift",
     "ThompsonSampling": "thompson",
     "evaluate_policy": "bandit.off_policy",

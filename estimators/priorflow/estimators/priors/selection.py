@@ -35,6 +35,15 @@ def blank(rules: Rules) -> Floats:
     return np.zeros(_LOSSES + rules.allowed.size * (_COUNT + 1))
 
 
+def score(scores: Floats, rules: Rules) -> dict[str, float | None] | None:
+    """Return the means of the scored events' totals, or None if there has been no such event."""
+    if not (trials := float(scores[SCORED])):
+        return None
+    loss, baseline, *means = (scores[LOSS:FIT] / trials).tolist()
+    predicted, observed = means if rules.binary else (None, None)
+    return {"log_loss": loss, "baseline": baseline, "predicted": predicted, "observed": observed}
+
+
 @kernel
 def losses(scores: Floats, rules: Rules) -> Floats:
     """Return the table of log losses, as a view."""

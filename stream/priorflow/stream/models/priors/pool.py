@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.estimators.priors import ladder, selection
+from priorflow.estimators.priors import clock, ladder, selection
 from priorflow.estimators.priors.hierarchy import Choice, Rules
 from priorflow.stream.columns import Floats, Ints, Mask, bounds_of, grown
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.models.priors import clock
 from priorflow.stream.models.table import Cells
 
 _SLACK = 4096  # empty rows, below which their memory is not worth freeing

@@ -170,18 +170,8 @@ class PriorSource(Component, ABC):
             ladder.half_life(n, rules.allowed.shape[1], rules.longest / 1e6)
             for n in choice.rungs.tolist()
         ]
-        score = None
-        if trials := float(scores[selection.SCORED]):
-            loss, baseline, *means = (scores[selection.LOSS : selection.FIT] / trials).tolist()
-            predicted, observed = means if rules.binary else (None, None)
-            score = {
-                "log_loss": loss,
-                "baseline": baseline,
-                "predicted": predicted,
-                "observed": observed,
-            }
         shortest = min(filter(None, spans), default=None)
-        return {"half_life": shortest, "half_lives": spans, "score": score}
+        return {"half_life": shortest, "half_lives": spans, "score": selection.score(scores, rules)}
 
     def _new_times(self, events: Events) -> Ints:
         return events[TIME]

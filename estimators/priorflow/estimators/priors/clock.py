@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.stream.columns import Array, Floats
+from priorflow.estimators.numerics.arrays import Floats, Ints
 
 KEPT = 16
 """Each shard keeps this many of its newest times."""
@@ -12,7 +12,7 @@ _EVENTS_A_STRAY = 20
 _LEAST_GAP = 2e6
 
 
-def newest(times: Array) -> Floats:
+def newest(times: Floats | Ints) -> Floats:
     """Return the `KEPT` greatest of at least that many times, in rising order."""
     return np.sort(np.partition(times, -KEPT)[-KEPT:]).astype(np.float64)
 
