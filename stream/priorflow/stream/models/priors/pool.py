@@ -7,12 +7,11 @@ import numpy as np
 
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.estimators.priors import ladder, selection
+from priorflow.estimators.priors import clock, ladder, selection
 from priorflow.estimators.priors.hierarchy import Choice, Rules
 from priorflow.stream.columns import Floats, Ints, Mask, grown
 from priorflow.stream.columns.index import Index
 from priorflow.stream.columns.texts import Texts, concat
-from priorflow.stream.models.priors import clock
 from priorflow.stream.models.table import Cells
 
 ALL_EVENTS, MODEL = b"null", b"[]"

@@ -2,7 +2,7 @@
 
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
-from priorflow.stream.columns import Array, Floats
+from priorflow.estimators.numerics.arrays import Floats, Ints
 
 KEPT = 16
 """Each shard keeps this many of its newest times."""
@@ -12,7 +12,7 @@ _LEAST_GAP = 2e6
 
 
 @kernel
-def keep_newest(kept: Floats, times: Array, above: float) -> None:
+def keep_newest(kept: Floats, times: Floats | Ints, above: float) -> None:
     """Merge the times over `above` into the greatest so far, which are in rising order."""
     for row in range(len(times) - 1, -1, -1):  # The greatest usually come last.
         time, at = times[row], 0
