@@ -9,8 +9,8 @@ import pytest
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.adapter.reader import Reader
+from priorflow.stream.kafka.tail import Tail
 from priorflow.stream.serve.backends.cluster import KafkaBackend
-from priorflow.stream.serve.backends.tail import Tail
 from tests.stream.kafka.peer import wait_for
 from tests.stream.kafka.proxy import METADATA
 from tests.stream.serve.site import client_of

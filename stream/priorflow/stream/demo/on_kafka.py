@@ -11,10 +11,12 @@ from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.output import Output
+from priorflow.stream.kafka.priors import Priors
 from priorflow.stream.kafka.sender import Sender
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.kafka.topics.own_topics import prepare
 from priorflow.stream.kafka.worker.worker import Worker
+from priorflow.stream.models import models_of
 
 # A demo with no end would fill 8 GB an hour. A partition keeps some minutes of its traffic.
 _RETENTION = {
@@ -37,6 +39,7 @@ class OnKafka:
         self._state_reader = StateReader(config, admin, stack.enter_context(closing(Reader(kafka))))
         self.send = stack.enter_context(closing(Sender(config, config.inputs))).send
         self._output = stack.enter_context(Output(config))
+        self._priors = stack.enter_context(Priors(config, models_of(config).values()))
         self._records = self._output.current()
         self._worker = Worker(config)
         self._running = stack.enter_context(ThreadPoolExecutor(1)).submit(self._worker.run)
@@ -46,7 +49,8 @@ class OnKafka:
         if self._running.done():
             self._running.result()
         self._records |= {key: new for key, new in self._output.changes(0.01).items() if new}
-        return [self._records[key] for key in sorted(self._records)]
+        self._priors.read()
+        return [record for _, record in sorted(self._priors.refreshed(self._records).items())]
 
     def alerts(self) -> list[bytes]:
         fetches = self._state_reader.scan([TopicPartition(self.config.topics.alerts, 0)])

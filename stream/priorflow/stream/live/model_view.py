@@ -12,11 +12,12 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.live import parameters
 from priorflow.stream.live.choice import Choice, Lottery, propensities
 from priorflow.stream.live.parameters import BadArgument, Key, Label, PlainKey
+from priorflow.stream.live.present import Present
 from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import Model
+from priorflow.stream.models.model import NO_KEY
 
 _CACHED_ARMS = 100_000
-_PLACEHOLDER = b"[]"  # No key looks like it, and it stands before any name of an arm or category.
 
 
 class _Arm(msgspec.Struct):
@@ -32,9 +33,10 @@ _SHARES = msgspec.json.Decoder(_Shares)
 
 @dataclass(slots=True)
 class _Ready:
-    """This holds a cached lottery, with the store's version and the hash of its record."""
+    """This holds a cached lottery, with the store's version, its record's hash and its era."""
 
     version: int
+    era: Present
     digest: int
     message_key: bytes
     lottery: Lottery
@@ -43,26 +45,30 @@ class _Ready:
 class ModelView:
     """A model's view looks up its records and chooses its arms.
 
-    One thread puts records in `store`, and any number of threads ask. A key with no record gets the
-    prior's, which is rendered once around a placeholder key. `choose` caches a lottery for each key
-    and list of offered arms. When the store's version has moved, it reads the key's record again,
-    and builds a new lottery only if that record has changed. The cache is emptied when it holds too
-    many arms.
+    One thread puts records in `store`, another may call `move_to`, and any number of threads ask.
+    `choose` caches a lottery for each key and list of offered arms. When the store's version has
+    moved, it reads the key's record again, and builds a new lottery only if that record has changed
+    or a new era has begun. An era lasts while the present stays near its first. The cache is
+    emptied when it holds too many arms.
     """
 
     def __init__(
         self, model: Model, new_store: Callable[[Model], RecordStore] = RecordStore
     ) -> None:
         self.model, self.store = model, new_store(model)
-        table = model.table()
-        slots = table.slots(Texts.of([_PLACEHOLDER]))
-        model.prepare(table, slots)
-        self._before, _, self._after = model.records(table, slots)[0].partition(_PLACEHOLDER)
+        self.present = self._era = Present(model)
         self._ready: dict[tuple[PlainKey, tuple[Any, ...] | None], _Ready] = {}
         self._cached_arms = 0
 
+    def move_to(self, present: Present) -> None:
+        self.present = present
+        if not (self.model.policy and present.is_near(self._era)):
+            self._era = present
+
     def record(self, key: Key) -> bytes:
-        return self._record(msgspec.json.encode(parameters.plain_key(self.model, key)))
+        encoded = msgspec.json.encode(plain := parameters.plain_key(self.model, key))
+        published = self._published(encoded)
+        return self.present.record(published) if published else self.present.unseen(plain, encoded)
 
     def choose(
         self, key: Key, arms: Iterable[Label] | None, unit: Label | None, rng: random.Random
@@ -75,7 +81,7 @@ class ModelView:
             ready = self._ready.get((key, offered))  # type: ignore[arg-type]
         except TypeError:
             ready = None
-        if ready is None or ready.version != self.store.version:
+        if ready is None or ready.version != self.store.version or ready.era is not self._era:
             ready = self._prepare(parameters.plain_key(self.model, key), offered)
         if unit is None:
             return ready.lottery.at(rng.random())
@@ -84,21 +90,28 @@ class ModelView:
 
     def warm_up(self) -> None:
         """Load the kernels now, so that no caller waits for them."""
-        self._record(_PLACEHOLDER)
+        self._published(NO_KEY)
+        if pool := self.model.new_pool():
+            pool.heard[:] = True
+        present, parts = Present(self.model, pool), ("?",) * len(self.model.settings.key_paths)
+        present.record(record := present.unseen(parts, msgspec.json.encode(parts)))
+        if self.model.policy:
+            present.for_choosing(record)
         Lottery({"?": 1.0}).for_unit(b"")
 
     def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None) -> _Ready:
         if (policy := self.model.policy) is None:
             raise BadArgument("model", f"model {self.model.name!r} is no bandit, so it has no arms")
         offered = arms and parameters.arm_names(arms)
-        ready, version = self._ready.get((key, offered)), self.store.version
-        if ready and ready.version == version:
+        ready, version, era = self._ready.get((key, offered)), self.store.version, self._era
+        if ready and ready.version == version and ready.era is era:
             return ready
-        encoded = msgspec.json.encode(key)
-        record = self._record(encoded)
-        if ready and ready.digest == hash(record):
+        published = self._published(encoded := msgspec.json.encode(key))
+        if ready and ready.digest == hash(published) and ready.era is era:
             ready.version = version
             return ready
+        present = self.present
+        record = present.for_choosing(published) if published else present.unseen(key, encoded)
         shares = {name: arm.share for name, arm in _SHARES.decode(record).arms.items()}
         names = list({*(shares if offered is None else offered)}.difference(policy.retired))
         if not names:
@@ -111,10 +124,10 @@ class ModelView:
         self._cached_arms += 0 if ready else len(offered or shares) + 4
         if self._cached_arms > _CACHED_ARMS:
             self._ready, self._cached_arms = {}, 0
-        ready = _Ready(version, hash(record), self.model.prefix + encoded + b"]", lottery)
+        ready = _Ready(version, era, hash(published), self.model.prefix + encoded + b"]", lottery)
         self._ready[key, offered] = ready
         return ready
 
-    def _record(self, key: bytes) -> bytes:
-        found = self.store.get(Texts.cut(key, np.array([0, len(key)])))
-        return found.data.tobytes() or self._before + key + self._after
+    def _published(self, key: bytes) -> bytes:
+        """Return the key's record, which is empty if it has none."""
+        return self.store.get(Texts.cut(key, np.array([0, len(key)]))).data.tobytes()

@@ -1,7 +1,8 @@
 """A posterior view answers questions about a service's posteriors, wherever they come from."""
 
 import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -10,8 +11,10 @@ from priorflow.stream.config import Config
 from priorflow.stream.live.choice import Choice
 from priorflow.stream.live.model_view import ModelView
 from priorflow.stream.live.parameters import BadArgument, Key, Label
+from priorflow.stream.live.present import Present
 from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import Model, models_of
+from priorflow.stream.models.priors.pool import Pool
 
 
 class PosteriorView:
@@ -29,20 +32,23 @@ class PosteriorView:
         self._model_views = self._empty(models_of(config).values())
         if models is not None:
             self._model_views = {name: self.model_view(name) for name in models}
+        self._heard: dict[str, tuple[Pool | None, int]] = {}
         for model_view in self._model_views.values():
             model_view.warm_up()
 
     def posterior(self, model: str, key: Key = None) -> dict[str, Any]:
-        """Return the key's record. A key not yet seen gets the prior, with `n` 0."""
+        """Return the key's record. A key not yet seen gets its parent's or the model's prior."""
         return msgspec.json.decode(self.record(model, key), type=dict[str, Any])
 
     def record(self, model: str, key: Key = None) -> bytes:
-        """Return the key's record as JSON, byte for byte as it was published."""
+        """Return the key's record as JSON, under the newest prior and faded to `as_of`."""
         return self.model_view(model).record(key)
 
     def records(self, model: str) -> Iterator[bytes]:
         """Return the JSON of all the model's keys at one moment, in no particular order."""
-        return (record for chunk in self.model_view(model).store for record in chunk)
+        model_view = self.model_view(model)
+        chunks = map(model_view.present.records, model_view.store)
+        return (bytes(record) for chunk in chunks for record in chunk.views())
 
     def count(self, model: str) -> int:
         """Return how many keys the model has."""
@@ -69,6 +75,14 @@ class PosteriorView:
         except KeyError:
             known = ", ".join(self._model_views)
             raise BadArgument("model", f"no model {model!r}; there are {known}") from None
+
+    def hear(self, pools: Mapping[str, Pool]) -> None:
+        """Answer under copies of these pools from now on. One thread at a time may call this."""
+        for name, model_view in self._model_views.items():
+            pool = pools.get(name)
+            if self._heard.get(name) != (heard := (pool, pool.version if pool else 0)):
+                model_view.move_to(Present(model_view.model, deepcopy(pool)))
+                self._heard[name] = heard
 
     def _empty(self, models: Iterable[Model]) -> dict[str, ModelView]:
         return {model.name: ModelView(model, self._new_store) for model in models}

@@ -1,6 +1,7 @@
 """A model runs its components: it reads events, learns from them and publishes posteriors."""
 
 import zlib
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -23,10 +24,14 @@ from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import fields, render
+from priorflow.stream.records.recall import Recall
 from priorflow.stream.records.schema import Sheet
 
 GENERATION = "generation"
-_DECODER = msgspec.json.Decoder()
+NO_KEY = b"[]"
+"""No key looks like this, and in a record it stands before any name of an arm or category."""
+
+_ENCODER = msgspec.json.Encoder()
 
 
 def key_prefix(model: str) -> bytes:
@@ -183,20 +188,40 @@ class Model:
             component.report(table, slots, leaves, sheet)
         return self._render(sheet)
 
+    @cached_property
+    def blank_record(self) -> bytes:
+        """The record of a key with no events, spelled as `NO_KEY`, before any prior is learned."""
+        return self._blank_record(None)
+
+    @cached_property
+    def recall(self) -> Recall:
+        return Recall(self.kind.record, msgspec.json.decode(self.blank_record))
+
+    @cached_property
+    def parents(self) -> list[int]:
+        """The places of the parents in a key."""
+        return list(map(self.settings.key_paths.index, self.settings.parent_paths))
+
+    def sibling(self, key: Any) -> bytes:
+        """Return the JSON of a key that stands for all those with the same parents as this one."""
+        if not self.parents or isinstance(key, str | None):
+            return b'["?"]'
+        return _ENCODER.encode([part if n in self.parents else "?" for n, part in enumerate(key)])
+
     def refreshed(self, records: Texts, pool: Pool | None) -> Texts:
         """Return published records under the pool's newest prior, and faded to its time.
 
-        They stay as they are while no worker with the same settings has been heard of, and if they
-        are from a release that had no pool.
+        They stay as they are while no worker with the same settings has been heard of, and so does
+        any that `recall` does not take.
         """
-        if not (self.prior and pool and pool.heard.any() and len(records)):
+        if not (self.prior and pool and pool.heard.any()):
             return records
-        found = _DECODER.decode_lines(records.as_lines().data)
-        rows = np.flatnonzero(["as_of" in record for record in found])
-        if not len(rows):
+        found = list(map(self.recall, records.views()))
+        rows = [row for row, record in enumerate(found) if record is not None]
+        if not (source := [found[row] for row in rows]):
             return records
-        source = [found[row] for row in rows]
         sheet = Sheet(fields.KEY.read(source), source=source)
+        sheet[fields.MODEL], sheet[fields.KEY] = self.prefix[1:-1], sheet.names
         if self.cells:
             sheet.cells = sheet[self.cells.members]
         self.prior.recall(sheet, pool)
@@ -216,15 +241,19 @@ class Model:
                 "half_lives": [],
                 "score": None,
             }
-        table = self.table(pool)
-        self.prepare(table, slots := table.slots(Texts.of([b"[]"])))
-        record = msgspec.json.decode(self.records(table, slots)[0])
+        pool = pool or self.prior.new_pool()
+        record = msgspec.json.decode(self._blank_record(pool))
         cells = self.cells.members.objects(record) if self.cells else ()
         prior = record.get("prior") or {name: cell["prior"] for name, cell in cells}
-        return {"model": self.name, "prior": prior} | self.prior.describe(table.pool)
+        return {"model": self.name, "prior": prior} | self.prior.describe(pool)
 
     def message_keys(self, keys: Texts) -> Texts:
         return concat(self.prefix, keys, b"]")
+
+    def _blank_record(self, pool: Pool | None) -> bytes:
+        table = self.table(pool)
+        self.prepare(table, slots := table.slots(Texts.of([NO_KEY])))
+        return self.records(table, slots)[0]
 
     def _render(self, sheet: Sheet) -> Texts:
         for component in filter(None, [self.prior, self.family, self.policy]):

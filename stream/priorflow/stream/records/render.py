@@ -1,6 +1,7 @@
 """Columns of numbers and times as pieces of JSON. orjson spells them; a kernel lays them out."""
 
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from functools import cache
 
 import numpy as np
@@ -13,6 +14,7 @@ from priorflow.stream.columns.texts import Texts, view
 
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _COMMA, _HOLE = b",@"
+_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
 def fill(template: bytes, values: Array) -> Texts:
@@ -31,10 +33,9 @@ def times(micros: Ints) -> Texts:
     return or_null(fill(b"@", micros[dated].astype("datetime64[us]")), dated)
 
 
-def micros(stamps: list[str | None]) -> Ints:
-    """Return published times as numbers again."""
-    found = np.array([stamp and stamp.removesuffix("Z") for stamp in stamps], "datetime64[us]")
-    return np.maximum(found.astype(np.int64), NEVER)
+def micros(time: datetime | None) -> int:
+    """Return a published time as a number again."""
+    return NEVER if time is None else (time - _EPOCH) // _MICROSECOND
 
 
 def or_null(texts: Texts, present: Mask) -> Texts:

@@ -1,6 +1,7 @@
 """A schema lists a record's fields once, for its JSON, its checks, OpenAPI and tables."""
 
 from collections.abc import Callable, Collection, Iterator
+from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -55,9 +56,8 @@ class Group:
         return [lead + self._template, value]
 
     def read(self, records: list[Any]) -> Any:
-        """Return its value in decoded records."""
-        name = self.fields[0].name
-        return Texts.split(_ENCODER.encode_lines([record[name] for record in records]))
+        """Return its value in records that `Recall` has decoded."""
+        return Texts.split(_ENCODER.encode_lines(_column(records, self.fields[0].name)))
 
     def typed(self, make: MakeType) -> list[Field]:
         """Return its fields as a reader sees them, with classes from `make` for nested objects."""
@@ -89,7 +89,7 @@ class Numbers(Group):
         return [render.fill(lead + self._template, value)]
 
     def read(self, records: list[Any]) -> Array:
-        columns = [np.array([record[each.name] for record in records]) for each in self.fields]
+        columns = [np.array(_column(records, each.name)) for each in self.fields]
         return np.column_stack(columns) if len(columns) > 1 else columns[0]
 
 
@@ -116,7 +116,7 @@ class Sheet(dict[Group, Any]):
         return self[group]
 
     def has(self, group: Group) -> bool:
-        return group in self or bool(self.source and group.fields[0].name in self.source[0])
+        return group in self or bool(self.source and hasattr(self.source[0], group.fields[0].name))
 
     @property
     def leaves(self) -> "Sheet":
@@ -178,7 +178,7 @@ class Nested(Group):
         return super().render(lead, self.schema.render(value))
 
     def read(self, records: list[Any]) -> Sheet:
-        return Sheet(Texts.nulls(len(records)), source=[record[self.name] for record in records])
+        return Sheet(Texts.nulls(len(records)), source=_column(records, self.name))
 
     def typed(self, make: MakeType) -> list[Field]:
         return [self.fields[0]._replace(type=make(self.schema.name, self.schema.fields(make)))]
@@ -198,7 +198,7 @@ class Members(Nested):
         return [lead + self._template + b"{", members.merged(value.bounds).trim(1, 0), b"}"]
 
     def read(self, records: list[Any]) -> Sheet:
-        tables = [record[self.name] for record in records]
+        tables = _column(records, self.name)
         bounds = bounds_of(np.array(list(map(len, tables))))
         names = render.names(name for table in tables for name in table)
         return Sheet(names, bounds, [cell for table in tables for cell in table.values()])
@@ -209,3 +209,7 @@ class Members(Nested):
 
     def objects(self, record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
         yield from record[self.name].items()
+
+
+def _column(records: list[Any], name: str) -> list[Any]:
+    return list(map(attrgetter(name), records))

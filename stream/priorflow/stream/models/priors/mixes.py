@@ -13,6 +13,7 @@ from priorflow.stream.models.cells import CellSet, index_of
 from priorflow.stream.models.families.mixes import CATEGORY, CATEGORY_COUNT, EVIDENCE, MIX_COUNT
 from priorflow.stream.models.parts import Part
 from priorflow.stream.models.priors import source
+from priorflow.stream.models.priors.evidence import of_mixes
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.priors.source import LADDER, LADDER_FIELDS, PriorSource
 from priorflow.stream.models.priors.trees import Leaves
@@ -47,15 +48,17 @@ class MixPrior(PriorSource):
         return self._widened(self.leaves(table, slots), table.pool)[0]
 
     def recalled(self, sheet: Sheet, times: Ints, pool: Pool) -> Leaves:
-        cells, others = sheet.leaves, [sheet[fields.UNSEEN]] * self._open
-        found = [each for part in (cells, *others) for each in part.source or ()]
-        hits = np.array([max(each["alpha"] - each["prior"], 0) for each in found], np.float64)
-        counts = np.array([each["n"] for each in found], np.int64)
+        cells = sheet.leaves
+        others = sheet[fields.UNSEEN].source if self._open else ()
+        found = [*(cells.source or ()), *others]
+        owners = np.repeat(np.arange(len(times)), np.diff(cells.bounds))
+        owners = np.append(owners, np.arange(len(others)))
+        given = np.array([(each.alpha, each.prior, each.ml) for each in found], np.float64)
+        hits = of_mixes(given.reshape(-1, 3), owners, len(times))
+        counts = np.array([each.n for each in found], np.int64)
         own = (hits > 0) | (counts > 0)
         own[: len(cells.names)] |= self._cells.listed.find(cells.names) != ABSENT
         own[len(cells.names) :] = True
-        owners = np.repeat(np.arange(len(times)), np.diff(cells.bounds))
-        owners = np.append(owners, np.arange(len(times) * self._open))
         evidence = np.column_stack([hits, 0 * hits])
         rows = self._ladders(times[owners], evidence, evidence, None)
         labels = chain([cells.names, Texts.nulls(len(times) * self._open)])

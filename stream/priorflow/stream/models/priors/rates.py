@@ -3,7 +3,7 @@
 import numpy as np
 
 from priorflow.estimators.bandit import allocation
-from priorflow.estimators.priors import hierarchy, selection
+from priorflow.estimators.priors import hierarchy, ladder, selection
 from priorflow.stream.columns import Floats, Ints
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import RateSettings
@@ -12,6 +12,7 @@ from priorflow.stream.models.events import SUCCESSES, TIME, Events
 from priorflow.stream.models.families.delayed_rates import PENDING
 from priorflow.stream.models.families.rates import ESTIMATE, RATE, Rates, pairs
 from priorflow.stream.models.priors import source, trees
+from priorflow.stream.models.priors.evidence import of_rates
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.priors.source import LADDER, PriorSource
 from priorflow.stream.models.priors.trees import Leaves
@@ -56,11 +57,18 @@ class RatePrior(PriorSource):
     def recalled(self, sheet: Sheet, times: Ints, pool: Pool) -> Leaves:
         bounds = np.arange(len(times) + 1) if sheet.cells is None else sheet.cells.bounds
         priors, sizes = sheet[fields.PRIOR].repeat(np.diff(bounds), axis=0), np.diff(bounds)
-        posteriors = [(each["alpha"], each["beta"]) for each in sheet.leaves.source or ()]
-        evidence = np.maximum(np.reshape(posteriors, (-1, 2)) - priors, 0)
-        rows = self._ladders(times.repeat(sizes), evidence, evidence, None)
-        leaves = self._leaves(sheet.names, times, bounds, rows)
-        return leaves._replace(earlier=priors[:, 0] / priors.sum(axis=1))
+        alphas, betas, mls = (
+            np.array([getattr(each, name) for each in sheet.leaves.source or ()], np.float64)
+            for name in ("alpha", "beta", "ml")
+        )
+        found = of_rates(np.column_stack([alphas, betas, priors, mls]))
+        rows = self._ladders(times.repeat(sizes), found[:, :2], found[:, :2], None)
+        return self._leaves(sheet.names, times, bounds, rows)._replace(earlier=found[:, 2].copy())
+
+    def blank(self, keys: Texts) -> Leaves:
+        """Return a leaf with no evidence for each of these keys."""
+        rows = ladder.blank(len(keys), self.rules.allowed.shape[1])
+        return self._leaves(keys, rows[:, 0].astype(np.int64), np.arange(len(keys) + 1), rows)
 
     def fill(self, sheet: Sheet, leaves: Leaves, estimates: Floats) -> None:
         sheet.leaves[ESTIMATE] = estimates
@@ -126,8 +134,11 @@ class ArmPrior(RatePrior):
     def _priors(self, pool: Pool, leaves: Leaves, estimates: Floats) -> Floats:
         if not self._settings.pooled:
             return np.full((len(leaves.keys), 2), self._flat[::-1])
+        successes, failures = estimates[:, 2:].T.copy()
+        return allocation.pooled_priors(successes, failures, leaves.bounds, self.usual(pool))
+
+    def usual(self, pool: Pool) -> tuple[float, float]:
+        """Return the successes and failures of the model's typical arm."""
         [typical] = pool.ladders(pool.nodes.find(Texts.of([trees.MODEL])))[1]
         usual = typical[1 + len(typical) // 2], typical[1]
-        usual = usual if pool.standing.keys >= hierarchy.FEWEST_KEYS else (0.0, 0.0)
-        successes, failures = estimates[:, 2:].T.copy()
-        return allocation.pooled_priors(successes, failures, leaves.bounds, usual)
+        return usual if pool.standing.keys >= hierarchy.FEWEST_KEYS else (0.0, 0.0)

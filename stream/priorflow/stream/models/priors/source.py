@@ -139,13 +139,18 @@ class PriorSource(Component, ABC):
 
     def recall(self, sheet: Sheet, pool: Pool) -> None:
         """Ready a sheet of published records for `derive`, as `report` does for a table."""
-        stamps = ([each[name] for each in sheet.source or ()] for name in ("time", "as_of"))
-        given = self.recalled(sheet, np.maximum(*map(render.micros, stamps)), pool)
+        faded, own = (
+            np.array([render.micros(getattr(each, name)) for each in sheet.source or ()])
+            for name in ("as_of", "time")
+        )
+        # A record may come before the summary that was written with it.
+        sheet[fields.AS_OF] = render.times(np.maximum(faded, pool.standing.as_of))
+        given = self.recalled(sheet, np.maximum(faded, own), pool)
         sheet[GIVEN] = pool, given, self.estimates(pool, given)
 
     def derive(self, sheet: Sheet) -> None:
         pool, given, estimates = sheet[GIVEN]
-        sheet[fields.AS_OF] = render.times(np.array([pool.standing.as_of]))[0]
+        sheet.setdefault(fields.AS_OF, render.times(np.array([pool.standing.as_of]))[0])
         self.fill(sheet, given, estimates)
 
     def stale(self, table: Table, slots: Ints) -> Mask:
@@ -159,8 +164,8 @@ class PriorSource(Component, ABC):
         """Return each leaf's prior and evidence, as of the model's time or else its key's."""
         standing, tree = pool.standing, self._grow(pool, leaves)[0]
         times = np.maximum(leaves.times, standing.as_of).astype(np.float64)
-        # While no level above the keys forgets, nothing is carried.
-        earlier = leaves.earlier if standing.choice.rungs[:-1].any() else np.zeros(0)
+        # While no level forgets, nothing is carried.
+        earlier = leaves.earlier if standing.choice.rungs.any() else np.zeros(0)
         return hierarchy.estimate(tree, times, self.rules, standing.choice, standing.keys, earlier)
 
     def describe(self, pool: Pool) -> dict[str, Any]:

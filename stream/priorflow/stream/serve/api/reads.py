@@ -38,7 +38,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
 
     @get("/v1/models/{model}/posterior", response_model=record)
     async def posterior(model: str, key: KeyParts = None) -> Response:
-        """A key's record. A key not yet seen gets the prior, with `n` 0."""
+        """A key's record, under the newest prior. A key not yet seen gets that, with `n` 0."""
         plain, staleness = key_of(model, key), age(backend.view_freshness)
         return answer(msgspec.Raw(view.record(model, plain)), staleness)
 
@@ -55,7 +55,8 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         if sort not in (sorts := listing(model).sorts):
             raise BadArgument("sort", f"model {model!r} sorts by {', '.join(sorts)}")
         staleness = age(backend.view_freshness)
-        total, records = listing(model).page(sort, order == "desc", search, offset, limit)
+        present = view.model_view(model).present
+        total, records = listing(model).page(sort, order == "desc", search, offset, limit, present)
         end = offset + len(records)
         page = {"total": total, "next": end if end < total else None, "staleness": staleness}
         return answer(page | {"posteriors": list(map(msgspec.Raw, records))}, staleness)
@@ -108,6 +109,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
                 paused=standing.paused if standing else None,
                 rejected=reasons.total(), sorts=list(listing(name).sorts),
                 reasons=[schemas.Reason(reason=r, count=n) for r, n in reasons.most_common(5)],
+                **view.model_view(name).present.description,
             )  # fmt: skip
             summaries.append(summary)
         staleness = None if unready(freshness) else age(freshness)

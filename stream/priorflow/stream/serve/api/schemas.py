@@ -1,6 +1,6 @@
 """These models describe the bodies of requests and responses.
 
-Records go out as they were published, and only their description comes from here.
+Records go out as JSON that is ready, and only their description comes from here.
 """
 
 from datetime import datetime
@@ -68,8 +68,16 @@ class Reason(BaseModel):
     count: int
 
 
+class Score(BaseModel):
+    log_loss: float = Field(description="Of its predictions, each made before its event.")
+    baseline: float = Field(description="The same for one running rate or mix, with no keys.")
+    predicted: float | None = Field(description="The mean prediction, for a binary model.")
+    observed: float | None = Field(description="The mean outcome of the same events.")
+
+
 class ModelSummary(BaseModel):
     name: str
+    model: str = Field(description="The name again, as records and `replay` have it.")
     kind: str = Field(examples=list(KINDS))
     topic: str
     key: str | list[str] | None = Field(description="The path or paths of its key.")
@@ -81,6 +89,14 @@ class ModelSummary(BaseModel):
     rejected: int = Field(description="Its part of the service's newest 10,000 rejections.")
     reasons: list[Reason]
     sorts: list[Sort]
+    prior: tuple[float, float] | dict[str, float] | None = Field(
+        description="Alpha and beta for a key of which nothing is known, or each category's alpha."
+    )
+    half_life: float | None = Field(description="The shortest of `half_lives`.")
+    half_lives: list[float | None] = Field(
+        description="Seconds, or null for never: the model's, each parent's and the keys'."
+    )
+    score: Score | None = Field(description="Null for a bandit, and until an event is scored.")
 
 
 class Models(BaseModel):

@@ -15,6 +15,7 @@ from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.foreign import report_foreign
 from priorflow.stream.kafka.state.reader import read_control
+from priorflow.stream.kafka.tail import Tail
 from priorflow.stream.kafka.topics.inputs import described
 from priorflow.stream.live.follower import Follower
 from priorflow.stream.live.view import LiveView
@@ -22,7 +23,6 @@ from priorflow.stream.serve.backends.backend import Freshness, Message
 from priorflow.stream.serve.backends.publisher import Publisher, warm_up
 from priorflow.stream.serve.backends.recent_activity import KEPT, RecentActivity
 from priorflow.stream.serve.backends.standings import Standing, Standings
-from priorflow.stream.serve.backends.tail import Tail
 from priorflow.stream.serve.listing.listing import Listing
 
 log = logging.getLogger(__name__)
@@ -34,8 +34,8 @@ _TAIL = 2 * KEPT  # offsets, since each commit's marker takes one too
 class KafkaBackend:
     """This backend starts, and goes on, whether or not Kafka answers.
 
-    One thread follows the posteriors, a second the alerts and rejections, and a third the workers'
-    checkpoints, so that trouble with the topics of one holds up neither of the others. After an
+    The view follows the posteriors and priors, one thread the alerts and rejections, and another
+    the workers' checkpoints, so that trouble with the topics of one holds up no other. After an
     error a thread reads into a new object, which replaces the old one once it has caught up. Each
     topic that is written gets a `Publisher` on first use.
     """

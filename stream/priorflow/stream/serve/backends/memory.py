@@ -9,7 +9,9 @@ from typing import Self, cast
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results
+from priorflow.stream.engine.summaries import Summaries
 from priorflow.stream.live.posterior_view import PosteriorView
+from priorflow.stream.models import models_of
 from priorflow.stream.runtime.clock import SYSTEM, Clock
 from priorflow.stream.serve.backends.backend import Freshness, Message, as_records
 from priorflow.stream.serve.backends.recent_activity import RecentActivity
@@ -28,6 +30,7 @@ class MemoryBackend:
         self.view, self.activity = PosteriorView(config, new_store=Listing), RecentActivity(config)
         self.standings, self._lock, self._sent = Standings(), threading.Lock(), Counter[str]()
         self._service = Embedded(config, clock=clock, publish=True)
+        self._summaries = Summaries(models_of(config).values())
         self._ticker, self._stop = threading.Thread(target=self._tick), threading.Event()
 
     def __enter__(self) -> Self:
@@ -47,8 +50,9 @@ class MemoryBackend:
 
     def posteriors(self) -> list[bytes]:
         """Return the first page of each model's records, sorted by model and key."""
-        stores = (self.view.model_view(name).store for name in sorted(self.view.config.models))
-        return [record for store in stores for record in cast(Listing, store).page().records]
+        views = map(self.view.model_view, sorted(self.view.config.models))
+        pages = (cast(Listing, each.store).page(present=each.present) for each in views)
+        return [record for page in pages for record in page.records]
 
     def alerts(self) -> list[bytes]:
         return self.activity.alerts()[::-1]
@@ -71,6 +75,9 @@ class MemoryBackend:
 
     def _take(self, results: Results) -> None:
         models = self.view.config.models
+        for records in results.priors:
+            self._summaries.read(records)
+        self.view.hear(self._summaries.pools)
         for records in results.posteriors:
             for name in models:
                 self.view.model_view(name).store.put(records)

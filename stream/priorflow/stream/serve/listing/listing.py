@@ -3,23 +3,27 @@
 import math
 import threading
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
-from priorflow.stream.columns import Array, Ints, Mask, grown
+from priorflow.stream.columns import Array, Floats, Ints, Mask, grown
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Records, Texts
+from priorflow.stream.live.present import Present
 from priorflow.stream.live.record_store import RecordStore
 from priorflow.stream.models import Model
+from priorflow.stream.models.priors.rates import RatePrior
 from priorflow.stream.records.fields import PROBABILITY
 from priorflow.stream.serve.listing.courses import POINT, Courses
 from priorflow.stream.serve.listing.names import Names
+from priorflow.stream.serve.listing.ranking import Ranking
 
 Sort = Literal["key", "n", "time", "probability", "lower", "upper"]
 
 _PAGE_BYTES = 4 << 20  # packed, which is about a third of the JSON
+_BLOCK = 1024  # ranks
 
 
 class _Figures(msgspec.Struct, gc=False):
@@ -44,6 +48,9 @@ class Listing(RecordStore):
     As records come, it copies the figures that pages sort by into columns, with a row for each
     slot. Only the keys are kept in order: a page by any figure is selected from its column when it
     is asked for. A page and a `put` wait for each other. Look-ups wait for neither.
+
+    Where rates move with the prior and with time, a `Ranking` cuts the keys into blocks. The blocks
+    that a page touches are brought up to date, and each is sorted by the figures that it then has.
     """
 
     def __init__(self, model: Model) -> None:
@@ -54,7 +61,10 @@ class Listing(RecordStore):
         self.sorts += ("probability", "lower", "upper") if self.has_rate else ()
         self._figures: dict[str, Array] = {name: np.zeros(0) for name in self.sorts[1:]}
         self._names, self._courses = Names(), Courses() if self.has_rate else None
-        self._busy = threading.Lock()
+        self._busy, self._model = threading.Lock(), model
+        self._ranking: Ranking | None = None
+        if self.has_rate and isinstance(model.prior, RatePrior) and model.prior.moves:
+            self._ranking = Ranking(model, model.prior)
 
     def put(self, records: Records) -> None:
         with self._busy:
@@ -66,22 +76,31 @@ class Listing(RecordStore):
 
     def page(
         self, sort: Sort = "key", descending: bool = False, search: str = "", offset: int = 0,
-        limit: int = 50,
+        limit: int = 50, present: Present | None = None,
     ) -> Page:  # fmt: skip
         """Return a page of the records whose keys contain `search`. Ties are ordered by key.
 
         Very wide records make a page shorter than `limit`, but never empty.
         """
+        present = present or Present(self._model)
+        ranking = self._ranking if present.moves and sort not in ("key", "n", "time") else None
         with self._busy:
             wanted = self._keys.owners[: self._keys.size] != ABSENT
             if search:
                 wanted &= self._names.containing(search)
             total = int(np.count_nonzero(wanted))
-            stop = min(offset + limit, total)
-            slots = self._ranks(wanted, sort, descending, offset, stop)
+            start, stop = offset, min(offset + limit, total)
+            values = None if sort == "key" else self._figures[sort][: len(wanted)]
+            if ranking and values is not None and start < stop:
+                start, stop = start - start % _BLOCK, min(stop + -stop % _BLOCK, total)
+                values = ranking.values(present, sort, values) if total > _BLOCK else values
+            slots = self._ranks(wanted, values, descending, start, stop)
+            if ranking and len(slots):
+                slots = self._sorted(slots, present, sort, descending)[offset - start :][:limit]
             packed = Texts(self._data, self._starts[slots], self._ends[slots])
         fitting = int(np.searchsorted(np.cumsum(packed.sizes), _PAGE_BYTES))
-        return Page(total, self._packing.unpack(packed.take(slice(max(fitting, 1)))))
+        published = self._packing.unpack(packed.take(slice(max(fitting, 1))))
+        return Page(total, present.records(published))
 
     def course(self, key: bytes) -> Array:
         """Return the recent points of a key's rate. The key is given as JSON."""
@@ -95,18 +114,32 @@ class Listing(RecordStore):
             )
             return self._courses.of(slot, current)
 
-    def _ranks(self, wanted: Mask, sort: Sort, descending: bool, start: int, stop: int) -> Ints:
-        """Return the slots from rank `start` up to `stop`, without sorting the rest.
+    def _sorted(self, slots: Ints, present: Present, sort: Sort, descending: bool) -> Ints:
+        """Sort each block of slots by a figure as it is now, and then by key."""
+        packed = Texts(self._data, self._starts[slots], self._ends[slots])
+        records = present.records(self._packing.unpack(packed))
+        values = _points(_FIGURES.decode_lines(records.as_lines().data))[sort]
+        order, chosen = self._names.order(), np.zeros(len(self._names), np.bool_)
+        chosen[slots] = True
+        by_key = np.empty(len(slots), np.int64)
+        by_key[np.argsort(slots)] = np.argsort(order[chosen[order]])
+        blocks = np.arange(len(slots)) // _BLOCK
+        return slots.take(np.lexsort((by_key, -values if descending else values, blocks)))
+
+    def _ranks(
+        self, wanted: Mask, values: Floats | None, descending: bool, start: int, stop: int
+    ) -> Ints:
+        """Return the slots from rank `start` up to `stop`, by `values` or else by key.
 
         pyarrow's `select_k_unstable` takes over twice as long for a first page of 500,000 keys.
         """
         order = self._names.order()
         if start >= stop:
             return order[:0]
-        if sort == "key":
+        if values is None:
             order = order if wanted.all() else order[wanted[order]]
             return (order[::-1] if descending else order)[start:stop]
-        values = self._figures[sort][: len(wanted)] * (-1 if descending else 1)
+        values = -values if descending else values
         among = values[wanted]
         among.partition(stop - 1)
         high = among[stop - 1]
@@ -123,8 +156,15 @@ class Listing(RecordStore):
         self._names.add(self._keys.texts.take(slice(len(self._names), size)))
         slots = self._keys.find(records.keys)
         rows = np.flatnonzero((slots != ABSENT) & (records.values.sizes > 0))
-        slots, points = slots[rows], _points(records.values.take(rows))
+        slots, values = slots[rows], records.values.take(rows)
         last = len(slots) - 1 - np.unique(slots[::-1], return_index=True)[1]
+        if self._ranking:
+            found = list(map(self._model.recall, values.views()))
+            self._ranking.put(slots[last], [found[row] for row in last.tolist()], size)
+            found = [each or _FIGURES.decode(values[row]) for row, each in enumerate(found)]
+        else:
+            found = _FIGURES.decode_lines(values.as_lines().data)
+        points = _points(found)
         for name, column in self._figures.items():
             column = self._figures[name] = grown(column, size)
             column[slots[last]] = points[name][last]
@@ -140,10 +180,11 @@ class Listing(RecordStore):
             self._names.add(self._keys.texts)
             if self._courses:
                 self._courses.renumber(live, size)
+            if self._ranking:
+                self._ranking.renumber(live)
 
 
-def _points(records: Texts) -> Array:
-    found = _FIGURES.decode_lines(records.as_lines().data)
+def _points(found: list[Any]) -> Array:
     points = np.empty(len(found), POINT)
     points["time"] = [each.time.timestamp() if each.time else -math.inf for each in found]
     points["n"] = [each.n for each in found]
