@@ -1,4 +1,4 @@
-FROM python:3.12-slim AS build
+FROM python:3.14-slim AS build
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY estimators estimators
@@ -6,7 +6,7 @@ COPY stream stream
 RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir \
     '.[msk,oauth,registry]'
 
-FROM python:3.12-slim
+FROM python:3.14-slim
 COPY --from=build /opt/priorflow /opt/priorflow
 RUN useradd --create-home --uid 10001 priorflow \
     && install --directory --owner priorflow /home/priorflow/.cache

@@ -31,8 +31,8 @@ chaos: .venv/has-bench
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "priorflow needs Python 3.11 or later. Name one: make PYTHON=python3.12" >&2; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo "priorflow needs Python 3.14 or later. Name one: make PYTHON=python3.14" >&2; exit 1; }
 	$(PYTHON) -m venv .venv
 
 # has-EXTRA records that an extra of pyproject.toml is installed; has-core stands for none.

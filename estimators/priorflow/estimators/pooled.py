@@ -110,7 +110,7 @@ class PooledClassifier(base.Classifier):
         if not weight:
             return
         if time > self._newest[0]:
-            self._newest = clock.newest(np.append(self._newest, time))
+            clock.keep_newest(self._newest, np.array([time]), float(NEVER))
             self._as_of = clock.as_of(self._newest, self._scores[selection.EVENTS] + 1)
         place = self._forest.add(key, leaf)
         tree = self._forest.tree([key])

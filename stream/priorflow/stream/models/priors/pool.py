@@ -132,7 +132,7 @@ class Pool:
         return np.bincount(self._shards[:size][self._unsent[:size]], minlength=len(self.heads))
 
     def unsent(self, quotas: Ints) -> tuple[Ints, Texts, Floats]:
-        """Take up to its quota of each shard's rows for sent. Return their shards, names and rows."""
+        """Take each shard's quota of rows for sent, and return their shards, names and rows."""
         cells = _within(self._unsent[: self._cells.index.size], self._shards, quotas.copy())
         names, rows = self.nodes.texts.take(self._cells.index.owners[cells]), self._rows[cells]
         self._rows[cells[~rows[:, 1:].any(axis=1)]] = 0
