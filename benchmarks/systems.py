@@ -16,7 +16,7 @@ from priorflow.stream.broker.java import MissingTool, cache_folder, jars, java
 
 ROOT = Path(__file__).parent.parent
 PRIORFLOW = str(Path(sys.executable).with_name("priorflow"))
-QUIX = "quixstreams==3.28.1"
+QUIX = "quixstreams==3.28.2"
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def docker_runs():
     try:
         with contextlib.closing(docker.from_env(timeout=5)) as client:
             return client.ping()
-    except (docker.errors.DockerException, OSError):
+    except docker.errors.DockerException, OSError:
         return False
 
 

@@ -1,12 +1,16 @@
 """The models under test, and an independent count of what they must end up with."""
 
 from collections import Counter
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.workloads import PARTITIONS
+from priorflow.estimators.priors import selection
+from priorflow.stream.errors import Failure
+from priorflow.stream.models.priors.pool import Pool
 
 NAME, EVENTS, REWARDS = "chaos", "events", "rewards"
 SHARDS, ITEMS, BRANDS, STATUSES, ARMS = 6, 200, 10, 4, 3
@@ -34,6 +38,15 @@ value = "clicked"
 weight = "weight"
 time = "ts"
 half_life = "{HALF_LIFE_MS}ms"
+
+[models.pooled]
+kind = "binary"
+topic = "{EVENTS}"
+key = ["brand", "arm"]
+parent = "brand"
+value = "shown"
+time = "ts"
+half_life = "auto"
 
 [models.mix]
 kind = "categorical"
@@ -80,7 +93,7 @@ expire_after = "1h"
 """
 
 Ints = NDArray[np.int64]
-Expected = dict[tuple[str, str], dict[str, Any]]
+Expected = dict[tuple[str, Any], dict[str, Any]]
 
 
 class Events(NamedTuple):
@@ -116,6 +129,7 @@ class Count:
         self._bandit = np.zeros((BRANDS, ARMS, 2), np.int64)
         self._joined_bandit = np.zeros((BRANDS, ARMS, 2), np.int64)
         self._expiring = np.zeros((BRANDS, 2), np.int64)
+        self._pooled = np.zeros((BRANDS, ARMS, 2), np.int64)
 
     def add(self, events: Events, rewarded: Ints) -> None:
         """`rewarded` has a 1 or a 0 for each event that was shown."""
@@ -133,9 +147,10 @@ class Count:
         np.add.at(self._bandit, (good.brand, good.arm, good.clicked), 1)
         np.add.at(self._joined_bandit, (shown.brand, shown.arm, rewarded), 1)
         np.add.at(self._expiring, (events.brand, events.shown.astype(np.int64)), 1)
+        np.add.at(self._pooled, (events.brand, events.arm, events.shown.astype(np.int64)), 1)
 
     def expected(self) -> Expected:
-        """Return the fields of the last record of each model and key. Every prior is 1."""
+        """Return the fields of the last record of each model and key. Each has a prior of 1."""
         records: Expected = {}
         for item in np.flatnonzero(self._trials).tolist():
             fading = 0.5 ** ((self._newest[item] - self._origin) / HALF_LIFE_MS)
@@ -152,7 +167,30 @@ class Count:
                 records[model, brand] = {"n": counts.sum(), "uncounted": 0, "arms": arms}
         for brand, outcomes in _seen(self._expiring).items():
             records["expiring", brand] = _rate(outcomes)
+        for brand, counts in _seen(self._pooled).items():
+            for arm, outcomes in _seen(counts).items():
+                records["pooled", (brand, arm)] = {"n": outcomes.sum(), "successes": outcomes[1]}
         return records
+
+    def check_summaries(self, pool: Pool) -> None:
+        """Raise unless the shards' summaries of the pooled model hold each event once."""
+        ladder, due = pool.total(0), self._pooled.sum(axis=(0, 1)).tolist()
+        if (found := [ladder[1], ladder[1 + len(ladder) // 2]]) != due:
+            raise Failure(f"the summaries have {found} failures and successes, and not {due}")
+        if (events := pool.standing.scores[selection.EVENTS]) != sum(due):
+            raise Failure(f"the scores have had {events:,.0f} events, and not {sum(due):,}")
+
+
+def as_if_flat(record: dict[str, Any]) -> dict[str, Any]:
+    """Give a rate a flat prior, and undo its fading past its own newest event."""
+    if record["kind"] != "binary":
+        return record
+    own, as_of = (datetime.fromisoformat(record[name]) for name in ("time", "as_of"))
+    age = max((as_of - own).total_seconds(), 0) * 1000 / HALF_LIFE_MS
+    for name, prior in zip(("alpha", "beta"), record["prior"], strict=True):
+        evidence = record[name] - prior
+        record[name] = 1 + (evidence * 2**age if record["model"] == "rate" else round(evidence, 4))
+    return record
 
 
 def _seen(table: Ints) -> dict[str, Any]:

@@ -11,16 +11,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
 from confluent_kafka.admin import AdminClient
 
-from benchmarks.chaos.models import CONFIG, EVENTS, NAME, REWARDS, SHARDS
+from benchmarks.chaos.models import CONFIG, EVENTS, NAME, REWARDS, SHARDS, as_if_flat
 from benchmarks.chaos.traffic import Traffic
 from benchmarks.chaos.watch import OUTPUT, Watch, compare
 from benchmarks.cluster import Cluster, Offsets
 from benchmarks.processes import Program, started
 from benchmarks.systems import PRIORFLOW
 from priorflow.stream.broker import LocalCluster
+from priorflow.stream.config import load
 from priorflow.stream.errors import Failure
+from priorflow.stream.kafka.priors import Priors
+from priorflow.stream.models import models_of
 
 log = logging.getLogger(__name__)
 
@@ -157,10 +161,15 @@ class Stage:
 
         # From the start again, as a new reader of the compacted topic would.
         last = {m.key(): m.value() for m in self.cluster.read_up_to(self._ends(OUTPUT, SHARDS))}
-        found = {tuple(json.loads(key)): json.loads(value) for key, value in last.items()}
+        read_key = msgspec.json.Decoder(tuple[str, str | tuple[str, ...]]).decode
+        found = {read_key(key): as_if_flat(json.loads(value)) for key, value in last.items()}
         if strays := found.keys() - expected.keys():
             raise Failure(f"{min(strays)} was published, and no event has that key")
         compare(found, expected)
+        config = load(self.crew.config)
+        with Priors(config, [models_of(config)["pooled"]]) as priors:
+            priors.read()
+            self.traffic.count.check_summaries(priors.pools["pooled"])
         rejections = self.cluster.read_up_to(self._ends(f"{NAME}.rejected", 1))
         rejected = Counter(
             (rejection["model"], json.loads(rejection["payload"])["id"])

@@ -124,7 +124,9 @@ class Traffic:
         )
         self.sent += size
         impressions = events.id[events.shown].tolist(), times[events.shown].tolist()
-        self.count.add(events, np.fromiter(map(self._plan_rewards, *impressions), np.int64))
+        self.count.add(
+            events, np.fromiter(map(self._plan_rewards, *impressions, strict=False), np.int64)
+        )
 
         parts: list[Any] = []
         for name, column in events._asdict().items():

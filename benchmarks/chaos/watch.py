@@ -23,7 +23,7 @@ class Arm(msgspec.Struct, gc=False):
 
 class Head(msgspec.Struct, gc=False):
     model: str
-    key: str
+    key: str | tuple[str, ...]
     n: int
     time: datetime
     pending: int = 0

@@ -39,7 +39,9 @@ def vowpal_wabbit(stream: Stream) -> Result:
     columns = (column.tolist() for column in (labels, *_features(stream)))
     with TemporaryDirectory() as name:
         examples = Path(name) / "examples"
-        examples.write_text("".join(map("{} |p p{} |k k{} |c c{}\n".format, *columns)))
+        examples.write_text(
+            "".join(map("{} |p p{} |k k{} |c c{}\n".format, *columns, strict=False))
+        )
         options = [f"{t} {c}".strip() for t, c in product(["", *tunings], ["--ignore c", ""])]
         return _result({each: _run_vw(stream, examples, each) for each in options})
 

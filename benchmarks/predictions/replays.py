@@ -53,7 +53,7 @@ def replay(stream: Stream, setting: Setting) -> Losses:
     made = sorted(msgspec.json.Decoder(_Prediction).decode_lines(lines), key=lambda p: p.line)
     if [each.line - _FIRST_LINE for each in made] != list(range(len(stream.outcomes))):
         raise RuntimeError(f"not each event was predicted once: {errors.getvalue()}")
-    chances = np.array(list(map(_Prediction.of, made, stream.outcomes.tolist())))
+    chances = np.array(list(map(_Prediction.of, made, stream.outcomes.tolist(), strict=False)))
     return Losses(log_loss(chances), score["log_loss"])
 
 

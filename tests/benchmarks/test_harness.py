@@ -32,7 +32,7 @@ def learn_from_json(workload, events):
                 reduce(dict.__getitem__, workload.path(column).split("."), event)
                 for column in (model.key, model.value)
             )
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             continue
         if isinstance(value, bool):
             when = datetime.fromisoformat(event["ts"]) if workload.iso_times else None

@@ -129,7 +129,9 @@ def test_its_score_is_that_of_progressive_validation_in_a_pipeline(categories):
 @pytest.mark.parametrize("categories", [None, "open"])
 def test_a_pickle_goes_on_where_it_stopped_and_a_clone_starts_anew(categories):
     events = draws([0.1, 0.6] * 20, 600)
-    model = taught(PooledClassifier(["shop", "item"], "shop", "auto", "ts", categories), events[:99])
+    model = taught(
+        PooledClassifier(["shop", "item"], "shop", "auto", "ts", categories), events[:99]
+    )
     loaded, clone = pickle.loads(pickle.dumps(model)), model.clone()
     taught(model, events[99:])
     for other in (taught(loaded, events[99:]), taught(clone, events)):

@@ -145,7 +145,7 @@ def test_an_impossible_port_is_a_wrong_call():
 
 @pytest.mark.parametrize(
     ("version", "expected"),
-    [(None, "none was found"), ("1.8.0_402", "is Java 8"), ("21.0.2", "apt install maven")],
+    [(None, "none was found"), ("1.8.0_402", "is Java 8"), ("25.0.3", "apt install maven")],
 )
 def test_it_says_what_to_install(tmp_path, version, expected):
     if version:

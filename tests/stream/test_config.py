@@ -29,7 +29,7 @@ def test_defaults(read):
     assert config.topics[:3] == ("shop.posteriors", "shop.alerts", "shop.rejected")
     assert (config.kafka.bootstrap_servers, config.kafka.shards) == (["localhost:9092"], 12)
     assert (config.kafka.commit_interval, config.kafka.max_commit_interval) == (0.1, 1)
-    assert (config.models["ctr"].prior, config.models["ctr"].start) == ((1, 1), "earliest")
+    assert (config.models["ctr"].prior, config.models["ctr"].start) == (None, "earliest")
 
 
 @pytest.mark.parametrize(

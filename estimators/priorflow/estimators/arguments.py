@@ -30,7 +30,7 @@ def _float(value: Any) -> float:
     """Convert to a float. What is no number becomes NaN, so that it fails every range check."""
     try:
         return math.nan if isinstance(value, (str, bytes)) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
 
 

@@ -96,7 +96,7 @@ def _count_text(values: Column) -> dict[Any, int] | None:
         if column.type not in (pyarrow.string(), pyarrow.large_string(), pyarrow.string_view()):
             return None
         return {row["values"]: row["counts"] for row in column.value_counts().to_pylist()}
-    except (pyarrow.ArrowException, OverflowError):  # Such as for a column of mixed types.
+    except pyarrow.ArrowException, OverflowError:  # Such as for a column of mixed types.
         return None
 
 

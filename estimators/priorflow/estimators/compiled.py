@@ -29,12 +29,12 @@ from numba.extending import is_jitted
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile `function` on first use. As in numpy, dividing by zero gives inf or NaN."""
     return _compiled(function)
 
 
-def inner_kernel(function: F) -> F:
+def inner_kernel[F: Callable[..., Any]](function: F) -> F:
     """Compile a kernel that only other kernels call, and that neither makes nor returns an array.
 
     It then counts no references to its arrays, which can take ten times as long as its own work,
@@ -45,7 +45,7 @@ def inner_kernel(function: F) -> F:
     )
 
 
-def _compiled(function: F, **options: bool) -> F:
+def _compiled[F: Callable[..., Any]](function: F, **options: bool) -> F:
     compiled = numba.njit(function, error_model="numpy", nogil=True, **options)
     try:
         compiled._cache = _Cache(function)
@@ -55,7 +55,7 @@ def _compiled(function: F, **options: bool) -> F:
     return cast(F, compiled)
 
 
-def plain(function: F) -> F:
+def plain[F: Callable[..., Any]](function: F) -> F:
     """Return the Python function behind a kernel, which has nothing to compile or load."""
     return cast(F, cast(Any, function).py_func)
 

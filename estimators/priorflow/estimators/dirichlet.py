@@ -292,7 +292,7 @@ def _closed_list(categories: Iterable[Hashable]) -> list[Hashable]:
 def _single_alphas(prior: Any) -> ByCategory:
     try:
         given = {} if prior is None else dict(prior)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"prior must map categories to their alphas, not {prior!r}") from None
     return {
         arguments.category(x): arguments.positive(f"the prior of {x!r}", alpha)

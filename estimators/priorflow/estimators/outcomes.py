@@ -21,7 +21,7 @@ def outcome(value: object) -> bool:
     """
     try:
         return _WORDS[value.strip().lower()] if isinstance(value, str) else _NUMBERS[value]
-    except (KeyError, TypeError):
+    except KeyError, TypeError:
         raise ValueError(
             f"{reprlib.repr(value)} is neither yes (true, 1, yes, on) nor no (false, 0, no, off)"
         ) from None

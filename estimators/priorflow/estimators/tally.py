@@ -56,7 +56,7 @@ class Tally:
         else:
             self.others_weight = self.heaviest = 0.0
 
-    def merge(self, other: "Tally") -> None:
+    def merge(self, other: Tally) -> None:
         """Add another tally's observations to this one."""
         self.units += other.units
         self.add(other.others, other.others_weight)

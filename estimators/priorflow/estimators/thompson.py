@@ -112,7 +112,7 @@ class ThompsonSampling(bandit.base.Policy):
     def _look_up(self, arms: Sequence[ArmID]) -> NDArray[np.intp]:
         try:
             return np.fromiter(map(self._slots.__getitem__, arms), np.intp, len(arms))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             for arm in arms:
                 arguments.category(arm, "an arm")  # All of them, before any is added.
             return np.fromiter(map(self._slot, arms), np.intp, len(arms))

@@ -44,10 +44,11 @@ def test_a_record_has_every_field(replay):
     assert out["alerts"] == out["rejected"] == []
     [record] = out["posteriors"]
     assert record.pop("interval") == pytest.approx([0.1092634, 0.6097426], rel=1e-6)
+    assert (record.pop("prior"), record.pop("as_of")) == ([1, 1], "2026-01-01T10:00:00Z")
     assert record == pytest.approx(
         {"model": "m", "key": "item-7", "kind": "binary", "n": 10, "time": "2026-01-01T10:00:00Z"}
         | {"alpha": 4, "beta": 8, "probability": 1 / 3, "variance": 2 / 9 / 13}
-        | {"predictive_variance": 2 / 9, "ml": 0.3, "map": 0.3}
+        | {"predictive_variance": 2 / 9, "ml": 0.3, "map": 0.3, "successes": 3}
     )
 
 
@@ -56,8 +57,9 @@ def test_clicks_by_item_in_the_open_bandit_dataset(replay, public_data):
     records = {r["key"]: r for r in replay(model, public_data / "obd_random_men.csv")["posteriors"]}
     assert len(records) == 34
     assert sum(r["n"] for r in records.values()) == 10_000
-    assert sum(r["alpha"] - 1 for r in records.values()) == 46
-    assert [(records[k]["alpha"] - 1, records[k]["n"]) for k in "05"] == [(4, 272), (0, 313)]
+    assert sum(r["successes"] for r in records.values()) == 46
+    assert sum(r["alpha"] - r["prior"][0] for r in records.values()) == pytest.approx(46)
+    assert [(records[k]["successes"], records[k]["n"]) for k in "05"] == [(4, 272), (0, 313)]
 
 
 def test_seattle_weather(replay, public_data):

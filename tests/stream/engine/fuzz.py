@@ -193,7 +193,7 @@ def main(rounds, learn):
             try:
                 attempt(random.Random(seed))
                 outcomes[name]["read"] += 1
-            except (Failure, RetriableError):
+            except Failure, RetriableError:
                 outcomes[name]["refused"] += 1
             except Exception as error:
                 error.add_note(f"in {name}, with seed {seed}")

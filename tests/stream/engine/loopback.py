@@ -38,6 +38,7 @@ class Loopback:
         self.tasks, control = Tasks(config, models_of(config)), Control()
         control.read(records_of(self.logs["x.control", 0]))
         self.tasks.adopt_sources(self.extents, control, **options)
+        self.tasks.summaries.read(records_of(self.logs["x.priors", 0]))
         for shard in map(self.tasks.new_shard, range(self.shards)):
             shard.restore(records_of(self.logs["x.state", shard.number]))
             self.tasks.adopt_shard(shard)
@@ -73,11 +74,15 @@ class Loopback:
         return list(iter(self.commit, {}))
 
     def posteriors(self, model="m"):
-        newest = {tuple(json.loads(k)): v for k, v in self.logs["x.posteriors", None]}
+        newest = {_hashable(json.loads(k)): v for k, v in self.logs["x.posteriors", None]}
         return {key: json.loads(v) for (name, key), v in newest.items() if v and name == model}
 
     def counts(self, model="m"):
         return {key: record["n"] for key, record in self.posteriors(model).items()}
+
+
+def _hashable(value):
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def size_of(pairs):

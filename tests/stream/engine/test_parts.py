@@ -1,9 +1,7 @@
 """State in named parts: each may be absent, switched off, older or unknown."""
 
-import json
 from unittest.mock import patch
 
-import numpy as np
 import pytest
 
 from priorflow.stream.columns.texts import Records, Texts
@@ -60,14 +58,13 @@ def test_a_monitor_may_be_switched_off_and_on():
         assert (b"drift/1" in state, service.counts()) == (drift, {"a": 100 * turn})
 
 
-def test_a_key_with_few_events_stores_little_beside_its_evidence():
-    service = Loopback({"m": RATE})
-    service.send("t", [{"k": "a", "v": n % 2, "ts": START} for n in range(3)])
-    written = service.settle()[-1]
-    assert (
-        len(dict(written["state"])[b'["m","a"]']) <= 2 * np.dtype(Part.KNOWN["rate"].dtype).itemsize
-    )
-    assert json.loads(written["posteriors"][0][1])["n"] == 3
+def test_a_key_with_few_events_stores_next_to_nothing_for_its_monitor():
+    sizes = []
+    for drift in (False, True):
+        service = Loopback({"m": RATE | {"drift": drift}})
+        service.send("t", [{"k": "a", "v": n % 2, "ts": START} for n in range(3)])
+        sizes.append(len(dict(service.settle()[-1]["state"])[b'["m","a"]']))
+    assert sizes[1] - sizes[0] < Part.KNOWN["drift"].dtype.itemsize / 8
 
 
 def test_a_setting_has_to_say_what_it_bears_on():

@@ -12,6 +12,7 @@ from greenlet import getcurrent
 from priorflow.stream.engine import key_records
 from priorflow.stream.engine.model_shard import ModelShard
 from priorflow.stream.engine.source import Source
+from priorflow.stream.engine.summaries import Summaries
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.state.reader import StateReader
@@ -22,6 +23,7 @@ from tests.stream.engine.simulation.kafka import Group
 
 SCHEDULES = int(os.environ.get("PRIORFLOW_TEST_SCHEDULES", 2000))
 FIRST = 200
+READ = Summaries.read
 STEPS = [
     "in a rebalance",
     "in a request",
@@ -141,6 +143,11 @@ def drop_the_rest_of_a_cut_block(patch):
     patch.setattr(ModelShard, "_take", careless)
 
 
+def forget_the_scores(patch):
+    patch.setattr(Summaries, "read", lambda *_: None)
+    patch.setattr(schedule, "Summaries", type("Reader", (Summaries,), {"read": READ}))
+
+
 def fence_nobody(patch):
     patch.setattr(Group, "admits", lambda *_: True)
 
@@ -156,6 +163,7 @@ def fence_nobody(patch):
         (fence_nobody, "twice|doubled|went down|was due"),
         pytest.param(trust_the_newest_event, "wrong alpha", id="lose_a_reward"),
         pytest.param(trust_the_newest_event, "a busy key has expired", id="expire_a_busy_key"),
+        (forget_the_scores, "a score was lost"),
         (drop_the_rest_of_a_cut_block, "lost an event"),
     ],
 )

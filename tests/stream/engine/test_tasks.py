@@ -67,7 +67,7 @@ def test_wide_keys_take_turns_and_hold_up_no_other_model():
         for topic, number, records in commit.writes:
             if topic == "x.posteriors":
                 found.update(json.loads(key)[0] for key in records.keys)
-            else:
+            elif topic == "x.state":
                 state[number].append(records)
         return found, commit.offsets
 

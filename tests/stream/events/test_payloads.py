@@ -71,7 +71,7 @@ def plain_outcome(value):
 def plain_number(value):
     try:
         number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return math.nan
     return number if math.isfinite(number) else math.nan
 

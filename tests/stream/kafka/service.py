@@ -163,7 +163,16 @@ class Service(ExitStack):
         return {key: record for key, record in dict(self.history(model)).items() if record}
 
     def counts(self, model="rate"):
-        return {key: (r["n"], r["alpha"], r["beta"]) for key, r in self.posteriors(model).items()}
+        """Each key's n, alpha and beta. A pooled prior is replaced by a flat one."""
+        found, pooled = {}, "prior" not in self.models.get(model, {})
+        for key, record in self.posteriors(model).items():
+            a, b = record.get("prior", (1, 1)) if pooled else (1, 1)
+            found[key] = (
+                record["n"],
+                round(record["alpha"] - a + 1, 6),
+                round(record["beta"] - b + 1, 6),
+            )
+        return found
 
     def expected(self, prior=(1, 1)):
         return {

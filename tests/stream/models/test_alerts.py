@@ -181,7 +181,7 @@ def test_a_rate_past_its_line_alerts_once_and_again_when_back(line, rates):
     events = flips((rates[0], 2000), (rates[1], 2000), (rates[0], 4000))
     alerts, _ = run(events, alert=line, half_life="300s", drift=False)
     assert [(a["type"], a["n"] // 2000) for a in alerts] == [("threshold", 1), ("recovered", 2)]
-    _, [record] = run(events[: alerts[0]["n"]], half_life="300s")
+    _, [record] = run(events[: alerts[0]["n"]], half_life="300s", prior=[1, 1])
     assert alerts[0]["probability"] == record["probability"]
 
 

@@ -22,11 +22,20 @@ from tests.stream.engine.loopback import START, Loopback
 from tests.stream.serve.site import client_of
 
 FADING = {"weight": "w", "half_life": "10m", "drift": {"reset": True}}
+FIXED = {"prior": [1, 2]}
 CASES = {
     "binary": {"kind": "binary", "value": "v"},
-    "binary, all set": {"kind": "binary", "value": "v", "alert": {"above": 0.5}, **FADING},
+    "binary, all set": {"kind": "binary", "value": "v", "alert": {"above": 0.5}, **FADING, **FIXED},
     "categorical": {"kind": "categorical", "value": "v", "max_categories": 5},
-    "categorical, all set": {"kind": "categorical", "value": "v", "categories": [0, 1], **FADING},
+    "categorical, all set": {
+        "kind": "categorical",
+        "value": "v",
+        "categories": [0, 1],
+        **FADING,
+        "concentration": 2,
+    },
+    "binary, pooled": {"kind": "binary", "value": "v", **FADING, "half_life": "auto"},
+    "categorical, pooled": {"kind": "categorical", "value": "v", **FADING, "half_life": "auto"},
     "bandit": {"kind": "bandit", "value": "v", "arm": "arm"},
     "bandit, all set": {"kind": "bandit", "value": "v", "arm": "arm", "arms": ["z"], **FADING},
     "poisson": {"kind": "poisson", "value": "v"},
@@ -62,6 +71,11 @@ def learned(settings, size=3000, shards=1, restart=False):
     return service
 
 
+def chances(service):
+    records = (record for _, record in sorted(service.posteriors().items()))
+    return [record.get("categories", {"1": record})["1"]["probability"] for record in records]
+
+
 def test_every_kind_has_a_case():
     assert set(KINDS) <= {case["kind"] for case in CASES.values()}
 
@@ -72,7 +86,10 @@ def test_each_event_counts_once_on_any_number_of_shards(settings):
 
 def test_a_restore_changes_no_posterior_and_no_alert(settings):
     steady, restarted = learned(settings, 250), learned(settings, 250, restart=True)
-    assert restarted.posteriors() == steady.posteriors()
+    if settings.get("half_life") == "auto":  # A restore builds the pooled prior afresh.
+        assert chances(restarted) == pytest.approx(chances(steady), abs=0.01)
+    else:
+        assert restarted.posteriors() == steady.posteriors()
     assert restarted.logs["x.alerts", None] == steady.logs["x.alerts", None]
 
 

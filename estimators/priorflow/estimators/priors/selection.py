@@ -18,7 +18,7 @@ KEYS, EVENTS, HITS, MISSES, SCORED, LOSS, BASELINE, PREDICTED, OBSERVED = range(
 FIT = 9
 """The likelihoods of `FINE` begin here."""
 
-FINE: Floats = 2.0 ** np.arange(-2, 22)
+FINE: Floats = np.exp2(np.arange(-2.0, 22.0))
 COARSE = FINE[::2].copy()
 
 _LOSSES, _COUNT = FIT + len(FINE), len(COARSE)

@@ -13,7 +13,7 @@ from pathlib import Path
 from priorflow.stream.broker.locks import lock
 from priorflow.stream.errors import Failure
 
-MIN_JAVA = 17
+MIN_JAVA = 25
 _ELSEWHERE = "Set XDG_CACHE_HOME to a folder that this user can write to."
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ def java() -> str:
             found = f"{path} is Java {version[1]}"
     raise MissingTool(
         f"a local Kafka needs Java {MIN_JAVA} or later, and {found}",
-        debian="default-jre-headless",
+        debian="openjdk-25-jre-headless",
         homebrew="openjdk",
     )
 

@@ -97,7 +97,7 @@ def main(args: Namespace) -> None:
         print(table(service.posteriors(), traffic.true_rate) + payments.describe(service.alerts()))
 
 
-def _start(args: Namespace, config: Config, stack: ExitStack) -> "MemoryBackend | OnKafka":
+def _start(args: Namespace, config: Config, stack: ExitStack) -> MemoryBackend | OnKafka:
     if not args.kafka:
         return stack.enter_context(MemoryBackend(config))
     from priorflow.stream.demo.on_kafka import OnKafka
@@ -107,7 +107,7 @@ def _start(args: Namespace, config: Config, stack: ExitStack) -> "MemoryBackend 
     return OnKafka(config, stack)
 
 
-def _serve(service: "MemoryBackend | OnKafka", port: "Port", stack: ExitStack) -> None:
+def _serve(service: MemoryBackend | OnKafka, port: Port, stack: ExitStack) -> None:
     from priorflow.stream.serve.app import create_app
     from priorflow.stream.serve.backends.cluster import KafkaBackend
 

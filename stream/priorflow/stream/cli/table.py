@@ -60,7 +60,9 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> str:
 
     roomy = sum(widths) + 2 * len(widths)
     gap = " " if sys.stdout.isatty() and shutil.get_terminal_size().columns < roomy else "  "
-    return "\n".join(gap.join(map(padded, range(len(row)), row)).rstrip() for row in cells)
+    return "\n".join(
+        gap.join(map(padded, range(len(row)), row, strict=False)).rstrip() for row in cells
+    )
 
 
 def shorten(text: str) -> str:

@@ -83,16 +83,19 @@ class Texts:
 
     def views(self) -> Iterator[memoryview]:
         """Return the texts without copying them, several times as fast as iterating does."""
-        return map(self.data.data.__getitem__, map(slice, self.starts.tolist(), self.ends.tolist()))
+        return map(
+            self.data.data.__getitem__,
+            map(slice, self.starts.tolist(), self.ends.tolist(), strict=False),
+        )
 
-    def take(self, rows: Array | slice) -> "Texts":
+    def take(self, rows: Array | slice) -> Texts:
         return Texts(self.data, self.starts[rows], self.ends[rows])
 
-    def only(self, rows: Mask) -> "Texts":
+    def only(self, rows: Mask) -> Texts:
         """Return the texts with all but the marked rows made empty."""
         return Texts(self.data, self.starts, np.where(rows, self.ends, self.starts))
 
-    def trim(self, front: int, back: int) -> "Texts":
+    def trim(self, front: int, back: int) -> Texts:
         """Return the texts without their first `front` and last `back` bytes."""
         return Texts(self.data, self.starts + front, self.ends - back)
 
@@ -106,7 +109,7 @@ class Texts:
         """
         return _lines(self.data, self.starts, self.ends)
 
-    def merged(self, bounds: Ints) -> "Texts":
+    def merged(self, bounds: Ints) -> Texts:
         """Join the texts between each bound and the next into one text.
 
         The texts must lie end to end, as `concat` leaves them.
@@ -121,14 +124,14 @@ class Records(NamedTuple):
     values: Texts
 
     @classmethod
-    def of(cls, key: bytes, value: bytes | None) -> "Records":
+    def of(cls, key: bytes, value: bytes | None) -> Records:
         return cls(Texts.of([key]), Texts.nulls(1) if value is None else Texts.of([value]))
 
     @classmethod
-    def unkeyed(cls, values: Texts) -> "Records":
+    def unkeyed(cls, values: Texts) -> Records:
         return cls(Texts.nulls(len(values)), values)
 
-    def take(self, rows: Array | slice) -> "Records":
+    def take(self, rows: Array | slice) -> Records:
         return Records(self.keys.take(rows), self.values.take(rows))
 
 

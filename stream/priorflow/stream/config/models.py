@@ -149,7 +149,7 @@ class ModelSettings(Declared):
         try:
             if spelling := self.time_format:
                 datetime.strptime(datetime(2001, 2, 3, tzinfo=UTC).strftime(spelling), spelling)
-        except (re.error, ValueError):
+        except re.error, ValueError:
             raise ValueError(
                 "time_format has a directive twice, or one that strptime lacks; "
                 "%m is the month and %M the minute"

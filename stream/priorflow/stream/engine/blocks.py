@@ -106,7 +106,7 @@ def decode(columns: Columns) -> Events:
         lengths = [len(column.codes) for column in events.labels.values()]
         if {*lengths, *map(len, events.numbers.values())} != {len(events)}:
             raise Unreadable
-    except (KeyError, ValueError, OverflowError):
+    except KeyError, ValueError, OverflowError:
         raise Unreadable from None
     if "time" in events.numbers and not datable(events.numbers["time"]):
         raise Unreadable

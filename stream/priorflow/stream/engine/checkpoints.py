@@ -80,7 +80,7 @@ class ModelCheckpoint(Struct, array_like=True):
     """How many state records its stages have, so that a restore notices lost ones."""
 
     @classmethod
-    def fresh(cls, model: Model) -> "ModelCheckpoint":
+    def fresh(cls, model: Model) -> ModelCheckpoint:
         return cls(model.state_fingerprint, dict(model.output_fingerprint))
 
     def horizon(self, topics: Iterable[str]) -> int:

@@ -78,7 +78,7 @@ def pack(*structs: Any) -> Texts:
     return seal(Texts.of([msgspec.msgpack.encode(struct) for struct in structs]))
 
 
-def unpack(values: Texts, kind: type[T], upgrade: Callable[[bytes], bytes] = bytes) -> list[T]:
+def unpack[T](values: Texts, kind: type[T], upgrade: Callable[[bytes], bytes] = bytes) -> list[T]:
     """Decode sealed structs. `upgrade` turns a body of format 1 into one of the present format."""
     versions, bodies = unseal(values)
     try:
@@ -86,5 +86,5 @@ def unpack(values: Texts, kind: type[T], upgrade: Callable[[bytes], bytes] = byt
             msgspec.msgpack.decode(body if version == VERSION else upgrade(body), type=kind)
             for version, body in zip(versions.tolist(), bodies, strict=True)
         ]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unreadable from None

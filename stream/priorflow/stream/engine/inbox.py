@@ -85,7 +85,7 @@ class Inbox:
     def add(self, fetch: Fetch) -> None:
         values = fetch.records.values
         found = fetch.offsets.tolist(), blocks.read(values), values.sizes.tolist()
-        for entry in map(_Entry, *found):
+        for entry in map(_Entry, *found, strict=False):
             self._entries.append(entry)
             self.size += entry.size
             self.urgent = self.urgent or self._is_urgent(entry)
@@ -108,7 +108,7 @@ class Inbox:
         changes, self._changes = self._changes, {}
         offset = next((each.offset for each in self._entries if not each.parked), self.position)
         values = (pack(block)[0] if block else None for block in changes.values())
-        return offset, list(map(Records.of, changes, values))
+        return offset, list(map(Records.of, changes, values, strict=False))
 
     def _deliver(self, entry: _Entry, room: Room) -> bool:
         """Hand a block to its model, or park it if the model is unknown.

@@ -43,7 +43,7 @@ def part_of(tag: str) -> tuple[Part, np.dtype[np.void]]:
     name, _, version = tag.partition("/")
     try:
         return Part.KNOWN[name], Part.KNOWN[name].layouts[int(version)]
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         raise too_new(f"the part {tag!r:.60}") from None
 
 

@@ -17,7 +17,7 @@ class Fetch(NamedTuple):
     timestamps: Ints
     records: Records
 
-    def take(self, rows: Ints | slice) -> "Fetch":
+    def take(self, rows: Ints | slice) -> Fetch:
         return Fetch(*self[:3], self.offsets[rows], self.timestamps[rows], self.records.take(rows))
 
 

@@ -149,7 +149,7 @@ class Shard:
         kind = next(kind for kind in PREFIXES if first.startswith(kind))
         try:
             name, _ = msgspec.json.decode(first[len(kind) :], type=tuple[str, msgspec.Raw])
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Unreadable from None
         prefix = kind + key_prefix(name)
         alike = records.keys.starts_with(prefix)

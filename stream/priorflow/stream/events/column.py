@@ -34,12 +34,12 @@ class Column(NamedTuple):
     """The texts to use where a number is wanted, if they differ: "1.5" for a file's "1,5"."""
 
     @classmethod
-    def of(cls, values: Iterable[Any], codes: Array | None = None) -> "Column":
+    def of(cls, values: Iterable[Any], codes: Array | None = None) -> Column:
         """Return a column of Python values. NaN and infinity become null."""
         return cls(Texts.split(encode_lines(values)), codes)
 
     @classmethod
-    def merge(cls, parts: Sequence[tuple[Array, "Column"]]) -> "Column":
+    def merge(cls, parts: Sequence[tuple[Array, Column]]) -> Column:
         """Return one column from several, each with the numbers of the rows that it fills."""
         codes = np.empty(sum(len(rows) for rows, _ in parts), np.int64)
         columns = [column for _, column in parts]
@@ -52,7 +52,7 @@ class Column(NamedTuple):
         return merged
 
     @property
-    def numeric(self) -> "Column":
+    def numeric(self) -> Column:
         return Column(self.numerals or self.texts, self.codes)
 
     @property
@@ -67,10 +67,10 @@ class Column(NamedTuple):
     def text(self, row: int) -> bytes:
         return self.texts[row if self.codes is None else self.codes[row]]
 
-    def take(self, rows: Ints) -> "Column":
+    def take(self, rows: Ints) -> Column:
         return self.pick(rows) if self.codes is None else self._replace(codes=self.codes[rows])
 
-    def pick(self, rows: Ints) -> "Column":
+    def pick(self, rows: Ints) -> Column:
         """Return these rows as `take` does, but without the other rows' values."""
         places = rows if self.codes is None else self.codes[rows]
         return Column(self.texts.take(places), None, self.numerals and self.numerals.take(places))

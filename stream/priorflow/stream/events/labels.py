@@ -18,10 +18,10 @@ class Labels(NamedTuple):
     codes: Array
 
     @classmethod
-    def each(cls, texts: Texts) -> "Labels":
+    def each(cls, texts: Texts) -> Labels:
         return cls(texts, np.arange(len(texts)))
 
-    def take(self, rows: Array | slice) -> "Labels":
+    def take(self, rows: Array | slice) -> Labels:
         return Labels(self.texts, self.codes[rows])
 
     def spread(self) -> Texts:

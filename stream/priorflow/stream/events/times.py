@@ -84,7 +84,7 @@ def _iso(value: Any) -> float:
             elif text[8] != "T":
                 return math.nan
         return _seconds(datetime.fromisoformat(text.upper()))
-    except (AttributeError, IndexError, ValueError):
+    except AttributeError, IndexError, ValueError:
         return math.nan
 
 

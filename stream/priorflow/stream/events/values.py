@@ -72,7 +72,7 @@ def number(value: Any) -> float:
         return math.nan
     try:
         return float(value)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return math.nan
 
 

@@ -66,7 +66,8 @@ class Priors:
         """
         found = {key: record for key, record in records.items() if record}
         for model in self._models:
-            for keys in batched([key for key in found if key.startswith(model.prefix)], _CHUNK):
+            own = [key for key in found if key.startswith(model.prefix)]
+            for keys in batched(own, _CHUNK, strict=False):
                 published = Texts.of([found[key] for key in keys])
                 fresh = model.refreshed(published, self.pools.get(model.name))
                 found.update(zip(keys, fresh, strict=True))

@@ -3,7 +3,7 @@
 import math
 from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -80,7 +80,7 @@ class Present:
             found = self._refresh(("unseen", sibling), blank)
         return found.replace(b'"key":' + sibling, b'"key":' + encoded, 1)
 
-    def is_near(self, other: "Present") -> bool:
+    def is_near(self, other: Present) -> bool:
         """Tell whether a bandit's shares under another present would do for this one."""
         if not (self.moves and other.moves):
             return self.moves == other.moves
@@ -117,7 +117,7 @@ class Present:
     def _move_rate(self, pool: Pool, record: Any, time: int) -> None:
         sibling, (_, choice, as_of) = self.model.sibling(record.key), pool.standing
         if not (tree := self._kept.get(("tree", sibling))):
-            assert isinstance(prior := self.model.prior, RatePrior)
+            prior = cast(RatePrior, self.model.prior)
             tree = trees.grow(pool, prior.blank(Texts.of([sibling])), self.model.parents)[0]
             self._keep(("tree", sibling), tree, 0)
         (
@@ -125,7 +125,7 @@ class Present:
             record.predictive_variance, low, high, record.ml, record.map,
         ) = _moved(
             tree, pool.rules, choice, pool.standing.keys, float(as_of), float(time), record.alpha,
-            record.beta, *record.prior, math.nan if record.ml is None else record.ml,
+            record.beta, record.prior, math.nan if record.ml is None else record.ml,
         ).tolist()  # fmt: skip
         record.prior, record.interval = (a, b), (low, high)
 
@@ -144,15 +144,16 @@ class Present:
 @kernel
 def _moved(
     tree: Tree, rules: Rules, choice: Choice, keys: float, as_of: float, time: float,
-    alpha: float, beta: float, a: float, b: float, ml: float,
+    alpha: float, beta: float, prior: tuple[float, float], ml: float,
 ) -> Floats:  # fmt: skip
     """Put a rate in the tree's only leaf. Return its new prior, and then its `keyed.FIELDS`."""
-    hits, misses, earlier = evidence.of_rate(alpha, beta, a, b, ml)
+    hits, misses, earlier = evidence.of_rate(alpha, beta, prior[0], prior[1], ml)
     own, leaf, rungs = tree.own.copy(), tree.paths[0, 0, -1], tree.own.shape[1] // 2
     own[leaf, 0], own[leaf, 1 : 1 + rungs], own[leaf, 1 + rungs :] = time, misses, hits
+    carried = np.full(int(choice.rungs.any()), earlier)
     [found] = hierarchy.estimate(
         Tree(own, tree.others, tree.paths, tree.bounds, tree.flat, tree.known),
-        np.full(1, max(time, as_of)), rules, choice, keys, np.full(int(choice.rungs.any()), earlier),
+        np.full(1, max(time, as_of)), rules, choice, keys, carried,
     )  # fmt: skip
     summary = keyed.summarise_rates(found[2:3], found[3:4], found[0:1], found[1:2])
     return np.concatenate((found[:2], summary[0]))

@@ -30,11 +30,11 @@ class Layout(NamedTuple):
     labels: frozenset[str] = frozenset()
     numbers: frozenset[str] = frozenset()
 
-    def __or__(self, other: "Layout") -> "Layout":
+    def __or__(self, other: Layout) -> Layout:
         return Layout(self.labels | other.labels, self.numbers | other.numbers)
 
     @classmethod
-    def of(cls, *columns: str | Number) -> "Layout":
+    def of(cls, *columns: str | Number) -> Layout:
         """Return the layout of these columns, of which the plain names are labels."""
         numbers = frozenset(each.name for each in columns if isinstance(each, Number))
         return cls(frozenset(each for each in columns if isinstance(each, str)), numbers)
@@ -56,13 +56,13 @@ class Events:
     def __len__(self) -> int:
         return len(self.labels["key"].codes)
 
-    def take(self, rows: Array | slice) -> "Events":
+    def take(self, rows: Array | slice) -> Events:
         return Events(
             {name: column.take(rows) for name, column in self.labels.items()},
             {name: column[rows] for name, column in self.numbers.items()},
         )
 
-    def with_own_keys(self) -> "Events":
+    def with_own_keys(self) -> Events:
         """Take the keys that none of the events has out of their dictionary."""
         used, codes = self.labels["key"].used()
         keys = Labels(self.labels["key"].texts.take(used), codes)
@@ -81,7 +81,7 @@ class Events:
     def time_of(self, row: int) -> int:
         return int(self.numbers["time"][row]) if "time" in self.numbers else NEVER
 
-    def by_time(self, rows: Ints | None = None) -> "Events":
+    def by_time(self, rows: Ints | None = None) -> Events:
         """Return all the events, or only `rows`, sorted by time. Ties keep their order."""
         times = self[TIME]
         order = _order(times if rows is None or not len(times) else times[rows])

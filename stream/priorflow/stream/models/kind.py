@@ -36,7 +36,7 @@ class Kind(NamedTuple):
 KINDS: dict[str, Kind] = {}
 
 
-def kind(
+def kind[S: ModelSettings](
     name: str,
     settings: type[S],
     *groups: Group,

@@ -19,7 +19,7 @@ class Part:
     there.
     """
 
-    KNOWN: ClassVar[dict[str, "Part"]] = {}
+    KNOWN: ClassVar[dict[str, Part]] = {}
     """Every part by name, whether or not the present settings use it."""
 
     def __init__(self, name: str, fields: Any, earlier: Iterable[Any] = ()) -> None:

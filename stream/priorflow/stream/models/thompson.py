@@ -75,7 +75,9 @@ class ThompsonSampling(Policy):
             _withdraw(table, keys[decided[~agreed]])
             decided = decided[agreed]
         names = map(msgspec.json.decode, _winners(cells, *cells.of(keys[decided])))
-        return list(map(Alert, rows[named[decided]].tolist(), map(alerts.Winner, names)))
+        return list(
+            map(Alert, rows[named[decided]].tolist(), map(alerts.Winner, names), strict=False)
+        )
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         self._retire(table, leaves, sheet.leaves.bounds, slots)

@@ -24,13 +24,11 @@ class Update:
     def __len__(self) -> int:
         return len(self.slots)
 
-    def take(self, rows: Array | slice) -> "Update":
+    def take(self, rows: Array | slice) -> Update:
         events, slots, leaves = self.events.take(rows), self.slots[rows], self.leaves[rows]
         return replace(self, events=events, slots=slots, leaves=leaves)
 
-    def stretches(
-        self, cuts: Ints, in_order: bool
-    ) -> Iterator[tuple["Update | None", Ints, "Update"]]:
+    def stretches(self, cuts: Ints, in_order: bool) -> Iterator[tuple[Update | None, Ints, Update]]:
         """Split the events into turns, so that the caller can reset a key just before each cut.
 
         `cuts` are rows of events, and each starts a new turn for its own key only, or for all

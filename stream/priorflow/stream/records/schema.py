@@ -119,7 +119,7 @@ class Sheet(dict[Group, Any]):
         return group in self or bool(self.source and hasattr(self.source[0], group.fields[0].name))
 
     @property
-    def leaves(self) -> "Sheet":
+    def leaves(self) -> Sheet:
         """The sheet with a row for each posterior: that of the cells, or else this one."""
         return self if self.cells is None else self.cells
 

@@ -31,7 +31,7 @@ class MemoryLog:
     def take(self, place: TopicPartition) -> list[Fetch]:
         return self._unread.pop(place, [])
 
-    def open_reader(self) -> "_Reader":
+    def open_reader(self) -> _Reader:
         return _Reader(self)
 
     def ends(self, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 from priorflow.stream.config.file import parse
 from priorflow.stream.engine import blocks, learner, merger, tasks, watermarks
 from priorflow.stream.engine.checkpoints import TopicPartition
+from priorflow.stream.engine.summaries import Summaries
 from priorflow.stream.kafka.topics import own_topics
 from priorflow.stream.kafka.worker import (
     commit_size,
@@ -17,9 +18,10 @@ from priorflow.stream.kafka.worker import (
 )
 from priorflow.stream.models import models_of
 from priorflow.stream.runtime import clock, lookahead, loop
+from tests.stream.engine.golden import records_of
 from tests.stream.engine.simulation import clients
 from tests.stream.engine.simulation.kafka import Kafka
-from tests.stream.engine.simulation.truth import MODELS, Truth
+from tests.stream.engine.simulation.truth import MODELS, POOLED, Truth
 from tests.stream.engine.simulation.world import World
 
 _MODELS_OF = {}
@@ -43,7 +45,7 @@ _LIMITS = [
 @functools.cache
 def _config(models, shards, other_prior=False):
     chosen = {name: MODELS[name] for name in models}
-    for name in models if other_prior else ():
+    for name in set(models) - POOLED.keys() if other_prior else ():
         chosen[name] = chosen[name] | ({"concentration": 2} if name == "mix" else {"prior": [2, 2]})
     config = parse({"name": "sim", "kafka": {"shards": shards}, "models": chosen})
     _MODELS_OF[id(config)] = models_of(config)
@@ -97,7 +99,10 @@ class Schedule:
             patch.setattr(module, name, small if tiny else usual)
         patch.setattr(commit_size, "_LARGEST", self._random.choice([1 << 30, 1 << 30, 150, 2000]))
         self.world.run(self._script, 60)
-        self._truth.check(self._topics)
+        summaries = Summaries(_MODELS_OF[id(self._configs[1])].values())
+        log = self._kafka.logs[TopicPartition(self._topics.priors, 0)]
+        summaries.read(records_of([record[1:3] for record in log.committed()]))
+        self._truth.check(self._topics, summaries.pools)
         return self.world.happened
 
     def _script(self):
@@ -135,7 +140,7 @@ class Schedule:
         return actor
 
     def _compact(self):
-        for topic in (self._topics.state, self._topics.control):
+        for topic in (self._topics.state, self._topics.control, self._topics.priors):
             for number in range(self._kafka.partitions[topic]):
                 log = self._kafka.logs[TopicPartition(topic, number)]
                 log.compact(self._random.randint(0, log.stable))

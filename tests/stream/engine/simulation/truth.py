@@ -3,7 +3,9 @@
 import json
 import math
 from collections import Counter, defaultdict
+from datetime import datetime
 
+from priorflow.estimators.priors import selection
 from priorflow.stream.engine.checkpoints import TopicPartition
 from tests.stream.engine.simulation.world import EPOCH
 
@@ -25,12 +27,20 @@ MODELS = {
     | {"kind": "binary", "value": "weight", "success": 1, "expire_after": "30s"},
     "rate": _ONCE
     | {"kind": "binary", "value": "ok", "weight": "weight", "half_life": f"{HALF_LIFE_MS}ms"},
+    "pooled": _ONCE
+    | {"kind": "binary", "value": "ok", "key": ["weight", "key"], "parent": "weight"}
+    | {"where": {"repeat": False, "ok": [True, False]}, "half_life": "auto"},
+    "pooled mix": _ONCE
+    | {"kind": "categorical", "value": "colour", "key": ["weight", "key"], "parent": "weight"}
+    | {"where": {"repeat": False, "colour": _ARMS}},
     "mix": _ONCE | {"kind": "categorical", "value": "colour"},
     "joined": _COMMON | {"kind": "binary", "join": _JOIN, "where": {"id": {"min": 0}}},
     "watched": _COMMON
     | {"kind": "binary", "key": "gauge"}
     | {"value": "hits", "trials": "of", "where": {"of": _TRIALS}, "alert": {"above": 0.3}},
 }
+
+POOLED = {"pooled": ("ok", [True, False]), "pooled mix": ("colour", _ARMS)}
 
 
 class Truth:
@@ -84,18 +94,21 @@ class Truth:
     def send_rest(self):
         self._send_readings(max(100 - self._readings, 0))
 
-    def check(self, topics):
+    def check(self, topics, pools):
         """Compare all that is committed with the count."""
         last = {}
         for record in self._published(topics.posteriors):
-            key = record["model"], record["key"]
+            key = (
+                record["model"],
+                str(record["key"]) if record["model"] in POOLED else record["key"],
+            )
             assert record["n"] >= last.get(key, record)["n"], f"n of {key} went down"
             last[key] = record
         expected = {
             (model, key): getattr(self, f"_{model.replace(' ', '_')}")(
                 [event for event in self._events if key in (None, event["key"])]
             )
-            for model in set(self._models) - {"watched"}
+            for model in set(self._models) - {"watched", *POOLED}
             for key in ("abcde" if "key" in MODELS[model] else [None])
         }
         if "watched" in self._models:
@@ -104,11 +117,22 @@ class Truth:
             found = last.get(key, {"n": 0})
             assert found["n"] <= n, f"{key} counted an event twice"
             assert found["n"] == n, f"{key} lost an event"
+            if key[0] == "rate" and n:  # Its evidence is faded on to `as_of`, under a pooled prior.
+                own, as_of = (datetime.fromisoformat(found[name]) for name in ("time", "as_of"))
+                left = 0.5 ** (max((as_of - own).total_seconds(), 0) * 1000 / HALF_LIFE_MS)
+                fields = {
+                    name: prior + (fields[name] - 1) * left
+                    for name, prior in zip(("alpha", "beta"), found["prior"], strict=True)
+                }
             found |= {name: each["alpha"] for name, each in found.get("categories", {}).items()}
             for arm, each in found.get("arms", {}).items():
                 found |= {f"{name} of {arm}": value for name, value in each.items()}
             for name, value in fields.items():
                 assert math.isclose(found[name], value, rel_tol=1e-9), f"{key} has the wrong {name}"
+        for model in POOLED.keys() & self._models:
+            self._check_pooled(
+                model, {k: r for (m, k), r in last.items() if m == model}, pools[model]
+            )
         rejected = self._published(topics.rejected)
         found = Counter((r["model"], r["partition"], r["offset"]) for r in rejected)
         assert found == self._rejections, "a rejection was lost or doubled"
@@ -116,6 +140,30 @@ class Truth:
             self._check_alerts(
                 [a for a in self._published(topics.alerts) if a["model"] == "watched"]
             )
+
+    def _check_pooled(self, model, records, pool):
+        """Keys have their exact counts, and the shards' summaries have each event once."""
+        field, outcomes = POOLED[model]
+        events = [event for event in self._events if event[field] in outcomes]
+        due = Counter((str([f"{e['weight']:g}", e["key"]]), e[field]) for e in events)
+        found = Counter()
+        for key, record in records.items():
+            if field == "ok":
+                found.update(
+                    {
+                        (key, True): record["successes"],
+                        (key, False): record["n"] - record["successes"],
+                    }
+                )
+            else:
+                found.update(
+                    {(key, name): each["n"] for name, each in record["categories"].items()}
+                )
+        assert +found == due, f"{model} lost an event or counted an event twice"
+        ladder, scores = pool.total(0), pool.standing.scores
+        assert ladder[1] + ladder[1 + len(ladder) // 2] == len(events), "a summary is wrong"
+        assert scores[selection.KEYS] == len(records), "a summary is wrong"
+        assert scores[selection.SCORED] == len(events), "a score was lost or doubled"
 
     def _check_alerts(self, alerts):
         """One alert of each type for each step, in the place that the arithmetic allows."""

@@ -72,7 +72,7 @@ class Joiner(Stage):
             if kept := self.checkpoint.parts.get(self.TAG):
                 windows.checkpoint = msgspec.msgpack.decode(kept, type=JoinCheckpoint)
             keys = {msgspec.json.decode(key, type=tuple[int, int]): key for key in stored}
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise Unreadable from None
         state, shards = windows.checkpoint, self.model.shards
         if len(self.checkpoint.sent.setdefault(self.OUTPUT, [0] * shards)) != shards:

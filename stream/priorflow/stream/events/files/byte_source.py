@@ -29,7 +29,7 @@ class ByteSource:
         self.name = "standard input" if name == "-" else name
         try:
             "a".encode(encoding)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             raise UsageError(f"unknown encoding {encoding!r}; try cp1252 or utf-16") from None
         self._encoding = codecs.lookup(encoding).name
         self._opened = ExitStack()

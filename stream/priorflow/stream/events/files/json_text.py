@@ -78,7 +78,7 @@ def _spans_lines(head: bytes) -> bool:
     text = head.lstrip().decode(errors="replace")
     try:
         return "\n" in text[: json.JSONDecoder().raw_decode(text)[1]]
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
 
 

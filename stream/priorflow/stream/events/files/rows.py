@@ -18,7 +18,7 @@ class Rows(NamedTuple):
     lines: Ints
     """The line on which each row starts, counted from 1."""
 
-    def take(self, rows: Mask) -> "Rows":
+    def take(self, rows: Mask) -> Rows:
         return self if rows.all() else Rows(self.texts.take(rows), self.lines[rows])
 
 

@@ -95,7 +95,7 @@ def _inside(descriptor: Any, messages: list[Any], names: list[str]) -> list[Any]
 def _scalars(field: Any, values: list[Any]) -> list[Any]:
     if field.enum_type:
         names = {value.number: value.name for value in reversed(field.enum_type.values)}
-        return list(map(names.get, values, values))
+        return list(map(names.get, values, values, strict=False))
     if field.type == field.TYPE_FLOAT:
         return _each(shortest, values)
     # In proto2, a string that is not UTF-8 comes as bytes too.
@@ -111,7 +111,7 @@ def _whole(kind: str, message: Any) -> Any:
             return scaled(message.value, message.scale)
         if kind in ("google.protobuf.Struct", "google.protobuf.Value"):
             return json_format.MessageToDict(message)
-    except (ValueError, json_format.Error):
+    except ValueError, json_format.Error:
         pass
     return {}
 

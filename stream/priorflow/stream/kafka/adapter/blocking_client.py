@@ -50,7 +50,7 @@ def _receive(transport: Any) -> Received:
                     break
                 frame.seek(frame.tell() + count)
         data = transport._sock.recv(_READ_BYTES)
-    except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
+    except BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError:
         return b"", None
     except OSError as error:
         return b"", errors.KafkaConnectionError(error)

@@ -87,7 +87,7 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
             return False
 
 
-def connect(client: Callable[..., T], settings: KafkaSettings, **options: Any) -> T:
+def connect[T](client: Callable[..., T], settings: KafkaSettings, **options: Any) -> T:
     """Make a kafka-python client of the given class, and return it once it has reached Kafka."""
     made: list[NetClient] = []
     contacts: list[Contact] = []
@@ -150,7 +150,7 @@ class NoToken(RetriableError):
     """The issuer of the tokens that sign in to Kafka is away."""
 
 
-def with_retries(call: Callable[[], T]) -> T:
+def with_retries[T](call: Callable[[], T]) -> T:
     """Repeat a request that fails for a passing reason, such as a leader that is moving."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:

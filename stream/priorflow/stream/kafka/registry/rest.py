@@ -27,7 +27,7 @@ class Request(NamedTuple):
     path: str
     query: dict[str, str]
 
-    def adding(self, **query: str) -> "Request":
+    def adding(self, **query: str) -> Request:
         return Request(self.path, self.query | query)
 
     def __str__(self) -> str:
@@ -122,7 +122,7 @@ class Rest:
             if fault := certificate_fault(error, self.name, SECTION):
                 raise SchemaUnavailable(fault) from None
             cause = getattr(error, "reason", None) or error
-        except (http.client.HTTPException, ValueError):  # Their text quotes what the server sent.
+        except http.client.HTTPException, ValueError:  # Their text quotes what the server sent.
             cause = "what came is cut off, or is not valid HTTP"
         raise RegistryOutage(
             f"no answer from {self.name} to {request}: {cause}.\n"

@@ -4,7 +4,7 @@ import copy
 import threading
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from priorflow.stream.errors import SchemaUnavailable
 
@@ -12,7 +12,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
 
-class RetryingCache(Generic[K, V]):
+class RetryingCache[K: Hashable, V]:
     """Keeps what `load` returns for each key, except None. One thread calls `get`.
 
     A key's first load runs in the caller's thread. Once it has raised `SchemaUnavailable`, `get`

@@ -41,7 +41,7 @@ def fetch(settings: ClientSettings) -> Token:
                 "kafka.client.sasl_oauth_cafile holds no certificate in PEM form"
             ) from None
         raise TokenOutage(f"no answer from {endpoint}") from None
-    except (requests.RequestException, AuthlibBaseError, KeyError, TypeError, ValueError):
+    except requests.RequestException, AuthlibBaseError, KeyError, TypeError, ValueError:
         pass
     except OSError:
         raise UsageError("kafka.client.sasl_oauth_cafile: cannot read the file") from None

@@ -84,7 +84,7 @@ class WorkerStats:
         return None
 
     @property
-    def lags(self) -> "dict[TopicPartition, int]":
+    def lags(self) -> dict[TopicPartition, int]:
         """Each owned partition's consumer lag.
 
         It is empty while Kafka is away, since old figures would look healthy.
@@ -107,13 +107,13 @@ class WorkerStats:
             self.positions, self.shards = {}, 0
             self.keys, self.pending = dict.fromkeys(self.keys, 0), dict.fromkeys(self.pending, 0)
 
-    def owning(self, tasks: "Tasks") -> None:
+    def owning(self, tasks: Tasks) -> None:
         """Record the partitions that the worker owns. Call it with nothing left to commit."""
         with self.lock:
             self.positions = tasks.committed()
             self.shards = len(tasks.shards)
 
-    def census(self, tasks: "Tasks") -> None:
+    def census(self, tasks: Tasks) -> None:
         for name, before in self.paused.items():
             reason = self.paused[name] = tasks.paused[name].reason if name in tasks.paused else ""
             if reason and reason != before:
@@ -125,14 +125,14 @@ class WorkerStats:
             self.keys = {name: tasks.keys(name) for name in self.keys}
             self.pending = {name: tasks.pending(name) for name in self.pending}
 
-    def measured(self, ends: "dict[TopicPartition, int]") -> None:
+    def measured(self, ends: dict[TopicPartition, int]) -> None:
         """Update the lags from the end offsets that Kafka has just given."""
         with self.lock:
             owned = ends.keys() & self.positions.keys()
             self._lags = {at: max(ends[at] - self.positions[at], 0) for at in owned}
             self._answered = time.monotonic()
 
-    def noting(self, writes: "Iterable[Write]") -> "Iterator[Write]":
+    def noting(self, writes: Iterable[Write]) -> Iterator[Write]:
         """Pass a commit's writes on, and keep its alerts for `committed`."""
         self._written = []
         for write in writes:
@@ -140,9 +140,7 @@ class WorkerStats:
                 self._written += [msgspec.json.decode(v, type=_Alert) for v in write.records.values]
             yield write
 
-    def committed(
-        self, tasks: "Tasks", offsets: "dict[TopicPartition, int]", seconds: float
-    ) -> None:
+    def committed(self, tasks: Tasks, offsets: dict[TopicPartition, int], seconds: float) -> None:
         """Add a successful commit, with its events and alerts, to the counters.
 
         Nothing is counted earlier, since the events of a failed commit are read again.
@@ -164,7 +162,7 @@ class WorkerStats:
     def _away(self) -> bool:
         return time.monotonic() - self._answered > _AWAY_SECONDS
 
-    def _count(self, model: str, topic: str, tally: "EventCounts") -> None:
+    def _count(self, model: str, topic: str, tally: EventCounts) -> None:
         counts = tally.counted, tally.passed, tally.rejected
         for outcome, count in zip(OUTCOMES, counts, strict=True):
             self.events[model, topic, outcome] += count

@@ -65,6 +65,9 @@ class Pool:
         self.categories = Index()
         """The categories that nodes count, which are the first that the model has had."""
         self.width = ladder.blank(0, rules.allowed.shape[1]).shape[1]
+        self._rows: Floats
+        self._shards: Ints
+        self._unsent: Mask
         self._clear()
 
     @cached_property
@@ -152,9 +155,9 @@ class Pool:
     def _clear(self) -> None:
         self.nodes, self._cells = Index(), Cells(())
         self.add(Texts.of([ALL_EVENTS, MODEL]))
-        self._rows: Floats = np.zeros((0, self.width))
-        self._shards: Ints = np.zeros(0, np.int64)
-        self._unsent: Mask = np.zeros(0, np.bool_)
+        self._rows = np.zeros((0, self.width))
+        self._shards = np.zeros(0, np.int64)
+        self._unsent = np.zeros(0, np.bool_)
 
 
 @kernel

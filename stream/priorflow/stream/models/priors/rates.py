@@ -31,7 +31,7 @@ class RatePrior(PriorSource):
 
     def __init__(self, settings: RateSettings, rates: Rates, shards: int) -> None:
         super().__init__(settings, shards, 2, True, settings.pooled and self._chains)
-        self._rates, self._flat = rates, (settings.prior or (1.0, 1.0))[::-1]
+        self._rates, self.flat = rates, settings.prior or (1.0, 1.0)
         self.restarts = rates.restarts and self.auto
 
     _chains = True
@@ -102,7 +102,7 @@ class RatePrior(PriorSource):
         return np.asarray(events[TIME][(events[PENDING] > 0) | (events[SUCCESSES] > 0)])
 
     def _leaves(self, keys: Texts, times: Ints, bounds: Ints, rows: Floats) -> Leaves:
-        return Leaves(keys, times, bounds, rows, np.full((len(rows), 2), self._flat))
+        return Leaves(keys, times, bounds, rows, np.full((len(rows), 2), self.flat[::-1]))
 
 
 class ArmPrior(RatePrior):
@@ -133,7 +133,7 @@ class ArmPrior(RatePrior):
 
     def _priors(self, pool: Pool, leaves: Leaves, estimates: Floats) -> Floats:
         if not self._settings.pooled:
-            return np.full((len(leaves.keys), 2), self._flat[::-1])
+            return np.full((len(leaves.keys), 2), self.flat)
         successes, failures = estimates[:, 2:].T.copy()
         return allocation.pooled_priors(successes, failures, leaves.bounds, self.usual(pool))
 

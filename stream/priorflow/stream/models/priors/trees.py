@@ -69,8 +69,8 @@ def grow(pool: Pool, leaves: Leaves, parents: list[int], shard: int = ABSENT) ->
             owners = each.take(leaves.owners[counted])
             hits[counted, link] = look_up(concat(owners, b",", labels.take(counted)))
     given = leaves.bounds, leaves.rows, leaves.flat, _NONE if known is None else known
-    *tree, nodes, cells = _grow(pool.storage, totals, hits, *given, shard, pool.rules.longest)
-    return Grown(Tree(*tree), nodes, cells)
+    made = _grow(pool.storage, totals, hits, *given, shard, pool.rules.longest)
+    return Grown(Tree(*made[:6]), *made[6:])
 
 
 def store(pool: Pool, grown: Grown, shard: int) -> None:

@@ -38,14 +38,14 @@ class Connection(HttpToolsProtocol):
         if self._clock:
             self._allow(_LAST_SECONDS)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self.timeout_keep_alive_task:
             self.timeout_keep_alive_task.cancel()
             self.timeout_keep_alive_task = None
         self._arriving = True
         self._head += len(data)
         try:
-            self._parse(data)
+            self._parse(bytes(data))
         except httptools.HttpParserError:
             self.send_400_response("This is not a valid HTTP/1.1 request.")
             return

@@ -86,7 +86,7 @@ def _bind(host: str, port: int, guarded: bool) -> socket.socket:
     try:
         # The lowest family first, so that `localhost` is 127.0.0.1 where it is also ::1.
         family, *_, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise UsageError(f"{host!r} is not an address or a known host name") from None
     if not guarded and not ipaddress.ip_address(address[0]).is_loopback:
         raise UsageError(

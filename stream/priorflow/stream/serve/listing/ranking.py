@@ -7,7 +7,7 @@ intervals from a table.
 
 import math
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.live.present import Present
 from priorflow.stream.models import Model
 from priorflow.stream.models.priors import evidence
+from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.priors.rates import RatePrior
 from priorflow.stream.records import render
 
@@ -68,9 +69,9 @@ class Ranking:
 
     def values(self, present: Present, figure: str, published: Floats) -> Floats:
         """Return about the log-odds of a figure for each slot, given those that were published."""
-        assert (pool := present.pool)
+        pool = cast(Pool, present.pool)
         priors = self._prior.estimates(pool, self._prior.blank(self._parents.texts))[:, :2].copy()
-        learned = bool((priors != (self._model.settings.prior or 1.0)).any())  # type: ignore[attr-defined]
+        learned = bool(np.any(priors != self._prior.flat))
         carries = learned and pool.rules.carries and bool(pool.standing.choice.rungs.any())
         half_life = 1e6 * (present.description["half_lives"][-1] or math.inf)
         return _log_odds(
