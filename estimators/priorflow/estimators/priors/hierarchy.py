@@ -56,6 +56,8 @@ class Choice(NamedTuple):
     """The rung that each level uses."""
     strengths: Floats
     """The strength κ of each level's prior, on each rung."""
+    bulk: float
+    """The trials from which a key counts for less in how its nodes have moved."""
 
 
 class Tree(NamedTuple):
@@ -127,29 +129,57 @@ def running_rate(hits: float, trials: float, unit: float, even: float) -> float:
 def prior(chain: Floats, rules: Rules, choice: Choice, level: int) -> tuple[float, float]:
     """Return the mean of a level's prior, and how many trials that mean rests on.
 
-    The chain's last row gets the mean that each rung alone would give, which `carried` needs.
+    The chain's last row gets the mean that stood while each rung's evidence came, for `carried`.
     """
-    rungs, last = chain.shape[1] // 2, len(chain) - 1
+    rungs, last, is_key = chain.shape[1] // 2, len(chain) - 1, level == len(choice.rungs) - 1
     trials, support = chain[0, 1] + chain[0, 1 + rungs], chain[1, 1] + chain[1, 1 + rungs]
     unit = support / trials if trials and support else 1.0
-    mean = running_rate(chain[1, 1 + rungs], support, unit, rules.even)
+    top = typical = running_rate(chain[1, 1 + rungs], support, unit, rules.even)
+    for above in range(1, level):
+        rung = 0 if rungs > 2 else choice.rungs[above]
+        hits, misses = chain[above + 1, 1 + rungs + rung], chain[above + 1, 1 + rung]
+        strength = capped(choice.strengths[above, rung], support, above)
+        typical = _step(hits, misses, typical, strength, rules.binary)
+        support = capped(choice.strengths[above, 0], support, above)
+        support += chain[above + 1, 1] + chain[above + 1, 1 + rungs]
+    if rungs > 2 and (not is_key or is_moving(choice)):
+        return _present(chain, rules, choice, level, top), min(support, trials)
+    for rung in range(rungs):
+        chain[last, rung] = typical
+    return typical, min(support, trials)
+
+
+@inner_kernel
+def _present(chain: Floats, rules: Rules, choice: Choice, level: int, typical: float) -> float:
+    """Return the present rate above a level, from the rungs that automatic half-lives have."""
+    rungs, last = chain.shape[1] // 2, len(chain) - 1
+    mean = shrunk(chain[1, 2 * rungs], chain[1, rungs], typical, 1.0)
     for rung in range(rungs):
         chain[last, rung] = mean
     for above in range(level):
         rung = choice.rungs[above]
-        hits, misses = carried(chain, above, rung, mean, chain[last, rung], rules.carries)
-        strength = capped(choice.strengths[above, rung], support, above)
-        if above and rules.binary:
-            strength = giving_way(strength, mean, hits, misses)
+        hits, misses = carried(chain, rules, above, rung, mean, chain[last, rung])
+        mean = _step(hits, misses, mean, choice.strengths[above, rung], rules.binary and above > 0)
         for rung in range(rungs * rules.carries):
-            seen = chain[above + 1, 1 + rungs + rung], chain[above + 1, 1 + rung]
-            own = capped(choice.strengths[above, rung], support, above)
-            chain[last, rung] = shrunk(seen[0], seen[1], chain[last, rung], own)
-        mean = shrunk(hits, misses, mean, strength)
-        if above:
-            seen = chain[above + 1, 1 + rungs], chain[above + 1, 1]
-            support = capped(choice.strengths[above, 0], support, above) + seen[0] + seen[1]
-    return mean, min(support, trials)
+            hits, misses = carried(chain, rules, above, rung, 0.5, 0.5)
+            strength = choice.strengths[above, rung]
+            chain[last, rung] = shrunk(hits, misses, chain[last, rung], strength)
+    return mean
+
+
+@inner_kernel
+def is_moving(choice: Choice) -> bool:
+    """Tell whether any level above the keys forgets."""
+    moving = False
+    for level in range(len(choice.rungs) - 1):
+        moving |= choice.rungs[level] > 0
+    return moving
+
+
+@inner_kernel
+def _step(hits: float, misses: float, mean: float, strength: float, gives_way: bool) -> float:
+    strength = giving_way(strength, mean, hits, misses) if gives_way else strength
+    return shrunk(hits, misses, mean, strength)
 
 
 @inner_kernel
@@ -165,11 +195,22 @@ def capped(strength: float, support: float, level: int) -> float:
 
 @inner_kernel
 def carried(
-    chain: Floats, level: int, rung: int, mean: float, earlier: float, carries: bool
+    chain: Floats, rules: Rules, level: int, rung: int, mean: float, earlier: float
 ) -> tuple[float, float]:
-    """Return a level's hits and misses, with their odds moved as the mean has since `earlier`."""
-    hits, misses = chain[level + 1, 1 + chain.shape[1] // 2 + rung], chain[level + 1, 1 + rung]
-    if not (carries and hits and misses) or mean == earlier:
+    """Return a level's hits and misses, with their odds moved as the mean has since `earlier`.
+
+    Above the keys, the longest automatic half-life stands for never, since rung 0 weighs the keys
+    in another way than the rungs that it is to be compared with.
+    """
+    rungs = chain.shape[1] // 2
+    rung = rungs - 1 if not rung and rungs > 2 and level < len(rules.allowed) - 1 else rung
+    hits, misses = chain[level + 1, 1 + rungs + rung], chain[level + 1, 1 + rung]
+    return moved(hits, misses, mean, earlier) if rules.carries else (hits, misses)
+
+
+@inner_kernel
+def moved(hits: float, misses: float, mean: float, earlier: float) -> tuple[float, float]:
+    if not (hits and misses) or mean == earlier:
         return hits, misses
     up, down = hits * mean / earlier, misses * (1 - mean) / (1 - earlier)
     return (hits + misses) * (up / (up + down)), (hits + misses) * (down / (up + down))
@@ -207,7 +248,7 @@ def estimate_leaf(
     """Return a leaf's estimate on a rung, given its chain and the `prior` of its level."""
     level, rungs = len(choice.rungs) - 1, chain.shape[1] // 2
     learned = is_learned(chain, rules, keys, rung)
-    hits, misses = carried(chain, level, rung, mean, earlier, rules.carries and learned)
+    hits, misses = carried(chain, rules, level, rung, mean, earlier if learned else mean)
     if not learned:
         total, hit = tree.paths[leaf, 0, level + 1], tree.paths[leaf, 1, level + 1]
         rest = tree.flat[total, 0] + (tree.flat[total, 1] - tree.flat[hit, 1])
@@ -231,7 +272,11 @@ def estimate_key(
     for n in range(count):
         gather(chain, tree, first + n, time, rules.longest)
         mean, support = prior(chain, rules, choice, level)
-        then = earlier[first + n] if len(earlier) else chain[len(chain) - 1, rung]
+        then = (
+            earlier[first + n]
+            if len(earlier) and is_moving(choice)
+            else chain[len(chain) - 1, rung]
+        )
         out[at + n, ALPHA], out[at + n, REST], out[at + n, HITS], out[at + n, MISSES] = (
             estimate_leaf(chain, tree, first + n, rules, choice, keys, rung, mean, support, then)
         )

@@ -128,8 +128,7 @@ def _take(
         scores[selection.MISSES] += trials - hits
     ladder.advance(own, total, time, rules.longest)
     for rung in range(1, 1 + rungs):
-        size = own[total, rung] + own[total, rung + rungs]
-        share = _share(size + trials, choice.strengths[levels - 1, rung - 1])
+        share = _weight(own, total, rung, trials, choice)
         added[0, rung], added[0, rung + rungs] = trials - hits, hits
         added[1, rung], added[1, rung + rungs] = share * (trials - hits), share * hits
     for link in range(0 if manner.feeds else levels, levels + 1):
@@ -159,7 +158,7 @@ def fit(tree: Tree, rules: Rules, choice: Choice, scores: Floats) -> None:
     Each key is judged by a prior from which its own evidence has been taken out.
     """
     (levels, rungs), chain = rules.allowed.shape, hierarchy.scratch(rules)
-    steady, costs = Choice(0 * choice.rungs, choice.strengths), np.zeros(len(FINE))
+    steady, costs = Choice(0 * choice.rungs, choice.strengths, choice.bulk), np.zeros(len(FINE))
     for key in range(len(tree.bounds) - 1):
         for leaf in range(tree.bounds[key], tree.bounds[key + 1]):
             hierarchy.gather(chain, tree, leaf, float(NEVER), math.inf)
@@ -184,29 +183,35 @@ def _compete(
     table: Floats, chain: Floats, tree: Tree, leaf: int, rules: Rules, choice: Choice, keys: float,
     hits: float, misses: float,
 ) -> None:  # fmt: skip
-    """Charge each level's candidates for an event, under the choices of the levels above."""
+    """Charge each level's candidates for an event, under the choices of the levels above.
+
+    A node is to predict its keys as it weighs them, so above the keys an event counts as it does in
+    the node.
+    """
     levels, rungs = rules.allowed.shape
     for level in range(0 if rules.pooled else levels - 1, levels):
         mean, support = hierarchy.prior(chain, rules, choice, level)
+        is_key = level == levels - 1
+        weight = 1.0 if is_key or rungs <= 2 else _weight(chain, levels, 2, 0.0, choice)
+        capping = level * (is_key or rungs <= 2)
         for rung in range(rungs):
             if not rules.allowed[level, rung]:
                 continue
-            earlier, is_key = chain[-1, rung], level == levels - 1
-            seen, missed = hierarchy.carried(chain, level, rung, mean, earlier, rules.carries)
+            earlier = chain[-1, rung]
+            seen, missed = hierarchy.carried(chain, rules, level, rung, mean, earlier)
             for k in range(len(COARSE) * (rules.pooled and (rung > 0 or 0 < level < levels - 1))):
-                strength = hierarchy.capped(COARSE[k], support, level)
-                table[level, rung, k] += _loss(
-                    hierarchy.shrunk(seen, missed, mean, strength), hits, misses
-                )
+                strength = hierarchy.capped(COARSE[k], support, capping)
+                chance = hierarchy.shrunk(seen, missed, mean, strength)
+                table[level, rung, k] += weight * _loss(chance, hits, misses)
             if is_key:
                 alpha, rest, seen, missed = hierarchy.estimate_leaf(
                     chain, tree, leaf, rules, choice, keys, rung, mean, support, earlier
                 )
                 chance = (alpha + seen) / (alpha + rest + seen + missed)
             else:
-                strength = hierarchy.capped(choice.strengths[level, rung], support, level)
+                strength = hierarchy.capped(choice.strengths[level, rung], support, capping)
                 chance = hierarchy.shrunk(seen, missed, mean, strength)
-            table[level, rung, -1] += _loss(chance, hits, misses)
+            table[level, rung, -1] += weight * _loss(chance, hits, misses)
 
 
 @inner_kernel
@@ -220,8 +225,7 @@ def _contribution(
     ladder.add_faded(added, 0, own, hit, time - own[hit, 0], rules.longest)
     ladder.add_faded(added, 2, own, total, time - own[total, 0], rules.longest)
     for rung in range(1, 1 + rungs):
-        size = added[2, rung] + added[2, rung + rungs]
-        share = _share(size, choice.strengths[-1, rung - 1])
+        share = _weight(added, 2, rung, 0.0, choice)
         added[1, rung], added[1, rung + rungs] = (
             share * added[0, rung],
             share * added[0, rung + rungs],
@@ -243,6 +247,19 @@ def _add(
         for rung in range(1, 1 + rungs):  # A category's hits are misses in its node's total.
             own[total, rung] += own[total, rung + rungs]
             own[total, rung + rungs] = 0.0
+
+
+@inner_kernel
+def _weight(rows: Floats, key: int, column: int, more: float, choice: Choice) -> float:
+    """Return the weight of a key's evidence in its nodes, on the rung of this column.
+
+    The fading rungs of automatic half-lives all weigh a key alike, so that they can be compared.
+    """
+    rungs = rows.shape[1] // 2
+    if rungs > 2 and column > 1:
+        return _share(rows[key, 1] + rows[key, 1 + rungs] + more, choice.bulk)
+    size = rows[key, column] + rows[key, column + rungs] + more
+    return _share(size, choice.strengths[-1, column - 1])
 
 
 @inner_kernel

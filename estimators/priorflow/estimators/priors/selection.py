@@ -28,6 +28,7 @@ _FOR_NEVER = 7.0  # nats by which a half-life must beat never; chance gives that
 _GRUDGE = 50.0  # the most nats that a rung can fall behind in a shard, so that it can come back
 _MEMORY = 1 - 1 / 4096  # what is left of a fading rung's losses after each `settle`
 _SPREAD = 2.0  # the standard deviation of log κ before any evidence
+_BULK = 0.05  # the share of all trials at which a key's events weigh half in a fading node
 _HINT = 10.0  # the most nats that the all-time counts say about a key's fading rungs
 
 
@@ -53,7 +54,8 @@ def losses(scores: Floats, rules: Rules) -> Floats:
 @kernel
 def choose(scores: Floats, rules: Rules) -> Choice:
     (levels, rungs), table, fit = rules.allowed.shape, losses(scores, rules), scores[FIT:_LOSSES]
-    choice = Choice(np.zeros(levels, np.int64), np.full((levels, rungs), _FIXED))
+    bulk = max(_BULK * (scores[HITS] + scores[MISSES]), 1.0)
+    choice = Choice(np.zeros(levels, np.int64), np.full((levels, rungs), _FIXED), bulk)
     # Before any evidence, a prior is worth five of the rarer outcome.
     rarer = (min(scores[HITS], scores[MISSES]) + 0.5) / (scores[HITS] + scores[MISSES] + 1)
     usual = 5 / rarer if rules.binary else 20.0

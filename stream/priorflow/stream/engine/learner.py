@@ -6,6 +6,7 @@ import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Ints, Mask, bounds_of
+from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.engine import key_records
 from priorflow.stream.engine.blocks import Block
@@ -15,6 +16,7 @@ from priorflow.stream.engine.upkeep import Upkeep
 from priorflow.stream.models import Model, expiry
 from priorflow.stream.models.events import SUCCESSES, TIME, EventBuffer, Events, Layout
 from priorflow.stream.models.priors.pool import Pool
+from priorflow.stream.models.table import Table
 
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
@@ -167,8 +169,11 @@ class Learner(Stage):
             yield events
             return
         start, times, span = 0, events[TIME], self.model.expire_after
+        arrivals = _arrivals(self.table, events)
         while start < len(events):
             stop = start + max(self.upkeep.changes // 4, _FIRST_PIECE)
+            later = arrivals[np.searchsorted(arrivals, start) + self.table.count // 4 :]
+            stop = min(stop, int(later[0]) + 1) if len(later) else stop
             if span and self.table.predictions:
                 stop = min(stop, int(np.searchsorted(times, times[start] + span, side="right")))
             yield events.take(slice(start, stop)).with_own_keys()
@@ -203,3 +208,11 @@ class Learner(Stage):
         self.table.changed[slots[self.table.keys.owners[slots] >= 0]] = True
         if not len(self._stale):
             self.checkpoint.output_fingerprint = dict(self.model.output_fingerprint)
+
+
+def _arrivals(table: Table, events: Events) -> Ints:
+    """Return the rows at which keys that the table lacks first come."""
+    keys, codes = events.labels["key"]
+    firsts = np.full(len(keys), len(codes))
+    np.minimum.at(firsts, codes, np.arange(len(codes)))
+    return np.sort(firsts[table.keys.find(keys) == ABSENT])

@@ -17,6 +17,7 @@ _SMALL = 128  # keys and cells, up to which a refit costs next to nothing
 _LONGEST = 1_000_000  # events in each shard between two fits
 _UNFED = 2000  # events between two refits of a summary that nothing else fills
 _SCANNED, _REFRESHED = 2048, 256  # keys and cells looked at in a tick, and keys published again
+_ROUNDS = 4
 _ROW_BYTES = 100  # about what a row's record takes beside its floats
 
 
@@ -53,7 +54,11 @@ class Upkeep:
             table.count or self.changes > self._built or (always and table.pool.heard[table.shard])
         )
         if speaks and (always or (self._prior.moves and (fits or builds))):
-            self._prior.refit(table, fits or always)
+            for _ in range(_ROUNDS):  # The strength sets the keys' weights, and they the strength.
+                before = table.pool.standing.choice.strengths[-1, 0]
+                self._prior.refit(table, fits or always)
+                if 0.5 < table.pool.standing.choice.strengths[-1, 0] / before < 2:
+                    break
             self._built, self.unsent = self.changes, True
             if fits or always:
                 self._fitted, self._keys = work, table.count

@@ -150,10 +150,9 @@ def _moved(
     hits, misses, earlier = evidence.of_rate(alpha, beta, prior[0], prior[1], ml)
     own, leaf, rungs = tree.own.copy(), tree.paths[0, 0, -1], tree.own.shape[1] // 2
     own[leaf, 0], own[leaf, 1 : 1 + rungs], own[leaf, 1 + rungs :] = time, misses, hits
-    carried = np.full(int(choice.rungs.any()), earlier)
     [found] = hierarchy.estimate(
         Tree(own, tree.others, tree.paths, tree.bounds, tree.flat, tree.known),
-        np.full(1, max(time, as_of)), rules, choice, keys, carried,
+        np.full(1, max(time, as_of)), rules, choice, keys, np.full(1, earlier),
     )  # fmt: skip
     summary = keyed.summarise_rates(found[2:3], found[3:4], found[0:1], found[1:2])
     return np.concatenate((found[:2], summary[0]))

@@ -165,9 +165,8 @@ class PriorSource(Component, ABC):
         """Return each leaf's prior and evidence, as of the model's time or else its key's."""
         standing, tree = pool.standing, self._grow(pool, leaves)[0]
         times = np.maximum(leaves.times, standing.as_of).astype(np.float64)
-        # While no level forgets, nothing is carried.
-        earlier = leaves.earlier if standing.choice.rungs.any() else np.zeros(0)
-        return hierarchy.estimate(tree, times, self.rules, standing.choice, standing.keys, earlier)
+        choice, earlier = standing.choice, leaves.earlier
+        return hierarchy.estimate(tree, times, self.rules, choice, standing.keys, earlier)
 
     def describe(self, pool: Pool) -> dict[str, Any]:
         """Return the model's shortest half-life in seconds, that of each level, and its score."""

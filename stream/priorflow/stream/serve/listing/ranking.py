@@ -72,7 +72,7 @@ class Ranking:
         pool = cast(Pool, present.pool)
         priors = self._prior.estimates(pool, self._prior.blank(self._parents.texts))[:, :2].copy()
         learned = bool(np.any(priors != self._prior.flat))
-        carries = learned and pool.rules.carries and bool(pool.standing.choice.rungs.any())
+        carries = learned and pool.rules.carries and bool(pool.standing.choice.rungs[:-1].any())
         half_life = 1e6 * (present.description["half_lives"][-1] or math.inf)
         return _log_odds(
             self._rows, published, priors, float(present.as_of), half_life, learned, carries,
@@ -112,10 +112,8 @@ def _log_odds(
         if half_life != math.inf:
             left = formulas.decay(max(as_of - row["time"], 0.0), half_life)
             hits, misses = hits * left, misses * left
-        if carries and hits and misses:
-            earlier = min(row["earlier"], 1 - 1e-7)
-            up, down = hits * mean / earlier, misses * (1 - mean) / (1 - earlier)
-            hits, misses = (hits + misses) * up / (up + down), (hits + misses) * down / (up + down)
+        if carries:
+            hits, misses = hierarchy.moved(hits, misses, mean, min(row["earlier"], 1 - 1e-7))
         if learned:
             strength = hierarchy.giving_way(a + b, mean, hits, misses)
             a, b = strength * mean, strength * (1 - mean)
