@@ -9,8 +9,14 @@ from pathlib import Path
 
 START = datetime(2026, 1, 1, 10, tzinfo=UTC)
 
-# An item's share of the views, and its click rate before and after the rain comes at 11:00.
-ITEMS = {"boots": (0.59, 0.1, 0.1), "gloves": (0.01, 0.2, 0.2), "umbrella": (0.4, 0.02, 0.3)}
+# A category's usual click rate, before and after the rain comes at 16:00.
+CATEGORIES = {"coats": (0.1, 0.1), "hats": (0.04, 0.04), "rain": (0.03, 0.3), "shoes": (0.16, 0.16)}
+# An item's category, its share of the views by Zipf's law, and its rate over the category's.
+ITEMS = {
+    f"{name}-{rank}": (name, 1 / rank, 0.7 + rank * 37 % 61 / 100)
+    for name in CATEGORIES
+    for rank in range(1, 76)
+}
 # A headline's share of the readers, and its click rate.
 HEADLINES = {"plain": (0.5, 0.05), "question": (0.25, 0.1), "urgent": (0.25, 0.2)}
 # The share of each status, in three half hours.
@@ -30,11 +36,12 @@ def write(path: Path, header: str, rows: Iterable[Sequence[object]]) -> None:
 
 def rate(folder: Path, luck: random.Random) -> None:
     views = []
-    for second in range(0, 7200, 3):
-        [item] = luck.choices(list(ITEMS), [share for share, *_ in ITEMS.values()])
-        _, dry, wet = ITEMS[item]
-        views.append((at(second), item, int(luck.random() < (dry if second < 3600 else wet))))
-    write(folder / "views.csv", "ts item clicked", views)
+    for second in range(0, 12 * 3600, 8):
+        [item] = luck.choices(list(ITEMS), [share for _, share, _ in ITEMS.values()])
+        category, _, appeal = ITEMS[item]
+        chance = appeal * CATEGORIES[category][second >= 6 * 3600]
+        views.append((at(second), category, item, int(luck.random() < chance)))
+    write(folder / "views.csv", "ts category item clicked", views)
 
 
 def bandit(folder: Path, luck: random.Random) -> None:

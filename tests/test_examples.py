@@ -23,9 +23,13 @@ def replay(tmp_path, monkeypatch):
     def replay(config, *files):
         assert main(["replay", "-c", config, *files, "--out", str(tmp_path)]) == 0
         assert not read("rejected")
-        return {(r["model"], r["key"]): r for r in read("posteriors")}, read("alerts")
+        return {(r["model"], key_of(r)): r for r in read("posteriors")}, read("alerts")
 
     return replay
+
+
+def key_of(record):
+    return tuple(key) if isinstance(key := record["key"], list) else key
 
 
 def covers(record, rate):
@@ -50,14 +54,16 @@ def test_the_first_try_counts_its_clicks(replay):
     assert counts == {"boots": (1, 4), "scarf": (1, 2), "umbrella": (2, 2)}
 
 
-def test_only_the_fading_rate_follows_the_rain(replay):
-    records, alerts = replay("rate/items.toml", "rate/views.csv")
-    for item, (_, dry, wet) in PLANTED["ITEMS"].items():
-        assert covers(records["lately", item], wet)
-        assert covers(records["overall", item], (dry + wet) / 2)
-        assert covers(records["overall", item], wet) == (dry == wet)
-    assert {(alert["key"], alert["direction"]) for alert in alerts} == {("umbrella", "up")}
-    assert all("11:00" <= minute(alert) < "11:10" for alert in alerts)
+def test_even_items_with_few_views_follow_the_rain(replay):
+    records, _ = replay("rate/items.toml", "rate/views.csv")
+    rates = {
+        (category, item): appeal * PLANTED["CATEGORIES"][category][1]
+        for item, (category, _, appeal) in PLANTED["ITEMS"].items()
+    }
+    held = [covers(record, rates[key]) for (_, key), record in records.items()]
+    assert sum(held) > 0.85 * len(held) > 250
+    rare = [r for (_, key), r in records.items() if key[0] == "rain" and r["n"] < 10]
+    assert len(rare) > 30 and all(0.2 < record["probability"] < 0.45 for record in rare)
 
 
 def test_the_best_headline_wins_and_gets_the_traffic(replay):

@@ -168,6 +168,7 @@ def test_the_demo_ends_with_estimates_that_match_the_true_rates(capsys):
     assert main(["demo", "--seconds", "0.5"]) == 0
     rows = [line.split() for line in capsys.readouterr().out.splitlines()]
     rows = [row for row in rows if row[:1] in (["ctr"], ["status"]) and len(row) == 9]
+    rows = [row for row in rows if not row[1].startswith("item-")]
     assert len(rows) == 10
     for _, _, _, n, estimate, _, _, _, truth in rows:
         rate, n = float(truth), int(n.replace(",", ""))

@@ -61,6 +61,9 @@ class _Traffic:
             ticks += 1
             self._stop.wait(began + _TICK - time.monotonic())
 
+    def table(self, records: list[bytes]) -> str:
+        return table(filter(shop.is_listed, records), self.true_rate)
+
     def true_rate(self, model: str, key: str, part: str | None) -> float | None:
         if model == headlines.MODEL:
             return headlines.RATES.get(part or "")
@@ -91,10 +94,10 @@ def main(args: Namespace) -> None:
                 if args.dashboard and not tick:  # so that the first page has something to show
                     _serve(service, port, stack)
                 traffic.stories.follow(records := service.posteriors())
-                shown = table(records, traffic.true_rate) + payments.describe(service.alerts()[-5:])
+                shown = traffic.table(records) + payments.describe(service.alerts()[-5:])
                 live.update(Text(shown, no_wrap=True), refresh=True)
         service.finish()
-        print(table(service.posteriors(), traffic.true_rate) + payments.describe(service.alerts()))
+        print(traffic.table(service.posteriors()) + payments.describe(service.alerts()))
 
 
 def _start(args: Namespace, config: Config, stack: ExitStack) -> MemoryBackend | OnKafka:

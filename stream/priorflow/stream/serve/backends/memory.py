@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Self, cast
 
+from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import Config
 from priorflow.stream.embedded.service import Embedded, Results

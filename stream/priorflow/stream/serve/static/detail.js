@@ -5,7 +5,7 @@ import { binary } from "./binary.js";
 import { showCourse } from "./course-chart.js";
 import { showDensities } from "./density-chart.js";
 import { byId, el, facts, name, render, say } from "./dom.js";
-import { count, moment } from "./format.js";
+import { count, duration, moment } from "./format.js";
 import { mix } from "./mix.js";
 import { plain } from "./plain.js";
 import { keyName } from "./route.js";
@@ -14,6 +14,12 @@ function viewOf(record) {
   if (record.arms) return bandit(record);
   if (record.categories) return mix(record);
   return "probability" in record ? binary(record) : plain(record);
+}
+
+function scoreOf({ score, half_life: halfLife }) {
+  const [loss, baseline] = [score.log_loss, score.baseline].map((each) => each.toPrecision(3));
+  const fading = halfLife ? `Its half-life is ${duration(halfLife)}.` : "Nothing fades.";
+  return `The model's log loss is ${loss}, against ${baseline} with no keys. ${fading}`;
 }
 
 function fill({ summary, densities = [], course, alerts, parts }) {
@@ -37,6 +43,7 @@ export function showDetail(model, { record, course, alerts }) {
     el("h2", {}, keyName(record.key)),
     view.headline && el("p.headline", {}, view.headline),
     facts([["Trials", count(record.n)], ...view.facts, ["Last event", moment(record.time)]]),
+    model.score && el("p.hint", {}, scoreOf(model)),
     !record.n &&
       el("p.prior", {}, "No outcome has been counted for this key, so this is the prior."),
   ];
