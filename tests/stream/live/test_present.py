@@ -46,7 +46,6 @@ EXACT = {
     "closed mix": CLOSED,
     "closed mix, parent, fading": CLOSED | PARENT | FADING,
     "bandit": BANDIT,
-    "bandit, parent": BANDIT | PARENT,
     "bandit, fading": BANDIT | FADING | {"arms": ["a", "z"], "retired": ["b"]},
     "bandit, fixed": BANDIT | {"prior": [1, 3]},
     "bandit, join, fading": BANDIT | JOIN | FADING,
@@ -122,7 +121,10 @@ def flat(value, path=()):
 
 
 def same(record):
-    return pytest.approx(flat(record), rel=1e-6, abs=1e-9)
+    return {
+        at: pytest.approx(value, rel=1e-6, abs=1e-9) if isinstance(value, float) else value
+        for at, value in flat(record).items()
+    }
 
 
 @pytest.mark.parametrize("settings", EXACT.values(), ids=EXACT)

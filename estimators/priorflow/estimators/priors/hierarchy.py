@@ -29,8 +29,9 @@ from priorflow.estimators.priors import ladder
 FEWEST_KEYS, FEWEST_TRIALS = 10, 100
 """The prior is flat until there are this many keys or, where evidence fades, this many trials."""
 
-ALPHA, REST, HITS, MISSES = range(4)
-"""An estimate has these columns: the prior for a leaf and against it, and the same of evidence."""
+ALPHA, REST, HITS, MISSES, DISCOUNT = range(5)
+"""An estimate has the prior for a leaf and against it, then the same of its evidence, and last the
+factor by which those four have been scaled down for the `doubt` about a moving parent."""
 
 _SURPRISE = 25.0  # the deviance, five standard deviations squared, past which a prior gives way
 _RARE = 1e-3  # A key lists a category that only others have had, if it is at least this likely.
@@ -143,6 +144,8 @@ def prior(chain: Floats, rules: Rules, choice: Choice, level: int) -> tuple[floa
         support = capped(choice.strengths[above, 0], support, above)
         support += chain[above + 1, 1] + chain[above + 1, 1 + rungs]
     if rungs > 2 and (not is_key or is_moving(choice)):
+        if is_key and not rules.carries:
+            support = min(support, 1 / doubt(chain, choice))
         return _present(chain, rules, choice, level, top), min(support, trials)
     for rung in range(rungs):
         chain[last, rung] = typical
@@ -165,6 +168,21 @@ def _present(chain: Floats, rules: Rules, choice: Choice, level: int, typical: f
             strength = choice.strengths[above, rung]
             chain[last, rung] = shrunk(hits, misses, chain[last, rung], strength)
     return mean
+
+
+@inner_kernel
+def doubt(chain: Floats, choice: Choice) -> float:
+    """Return one over the trials that the present rate above a key rests on, where that moves.
+
+    A key's own evidence tells only how it differs from that rate, so the variances add up.
+    """
+    rungs, total = chain.shape[1] // 2, 0.0
+    for level in range(len(choice.rungs) - 1):
+        rung = choice.rungs[level]
+        if rung > 0:
+            trials = chain[level + 1, 1 + rung] + chain[level + 1, 1 + rungs + rung]
+            total += 1 / (trials + choice.strengths[level, rung])
+    return total
 
 
 @inner_kernel
@@ -277,9 +295,13 @@ def estimate_key(
             if len(earlier) and is_moving(choice)
             else chain[len(chain) - 1, rung]
         )
-        out[at + n, ALPHA], out[at + n, REST], out[at + n, HITS], out[at + n, MISSES] = (
-            estimate_leaf(chain, tree, first + n, rules, choice, keys, rung, mean, support, then)
+        found = estimate_leaf(
+            chain, tree, first + n, rules, choice, keys, rung, mean, support, then
         )
+        discount = 1 / (1 + sum(found) * doubt(chain, choice)) if rules.carries else 1.0
+        for column in range(DISCOUNT):
+            out[at + n, column] = discount * found[column]
+        out[at + n, DISCOUNT] = discount
         if not tree.known[tree.paths[first + n, 1, level + 1]]:
             alpha, rest = out[at + n, ALPHA], out[at + n, REST] + out[at + n, MISSES]
             pooled = is_learned(chain, rules, keys, rung) and chain[0, 1 + chain.shape[1] // 2] > 0
@@ -296,7 +318,7 @@ def estimate(
 
     Evidence that has been carried to a prior already comes with that prior's mean, as `earlier`.
     """
-    out, chain, bounds = np.empty((len(tree.paths), 4)), scratch(rules), tree.bounds
+    out, chain, bounds = np.empty((len(tree.paths), DISCOUNT + 1)), scratch(rules), tree.bounds
     for key in range(len(times)):
         estimate_key(out, bounds[key], chain, tree, key, times[key], rules, choice, keys, earlier)
     return out

@@ -10,7 +10,7 @@ from rich.cells import cell_len
 
 from priorflow.stream.cli.terminal import printable
 from priorflow.stream.models import KINDS
-from priorflow.stream.records.fields import PROBABILITY
+from priorflow.stream.records.fields import ARMS, PROBABILITY
 
 Truth = Callable[[str, str, str | None], float | None]
 _WIDEST = 48
@@ -24,7 +24,7 @@ def table(records: Iterable[bytes], truth: Truth | None = None) -> str:
     decoded = [(each, list(_parts(each))) for each in map(msgspec.json.decode, records)]
     estimates = {KINDS[record["kind"]].estimate.name for record, _ in decoded}
     heading = "estimate" if truth or len(estimates) > 1 else min(estimates, default="probability")
-    shares = any("share" in fields for _, parts in decoded for *_, fields in parts)
+    shares = any(ARMS in KINDS[record["kind"]].record.groups for record, _ in decoded)
     rows = [["model", "key", "outcome", "n", heading, "95% interval"]]
     rows[0] += ["truth"] * bool(truth) + ["share"] * shares
     for record, parts in decoded:

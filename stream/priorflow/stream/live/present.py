@@ -120,14 +120,17 @@ class Present:
             prior = cast(RatePrior, self.model.prior)
             tree = trees.grow(pool, prior.blank(Texts.of([sibling])), self.model.parents)[0]
             self._keep(("tree", sibling), tree, 0)
+        discount = record.discount if pool.rules.carries else 1.0
         (
-            a, b, record.alpha, record.beta, record.probability, record.variance,
+            a, b, discount, record.alpha, record.beta, record.probability, record.variance,
             record.predictive_variance, low, high, record.ml, record.map,
         ) = _moved(
             tree, pool.rules, choice, pool.standing.keys, float(as_of), float(time), record.alpha,
-            record.beta, record.prior, math.nan if record.ml is None else record.ml,
+            record.beta, record.prior, math.nan if record.ml is None else record.ml, discount,
         ).tolist()  # fmt: skip
         record.prior, record.interval = (a, b), (low, high)
+        if pool.rules.carries:
+            record.discount = discount
 
     def _refresh(self, name: Any, published: bytes) -> bytes:
         record = self.records(Texts.of([published]))[0]
@@ -144,10 +147,11 @@ class Present:
 @kernel
 def _moved(
     tree: Tree, rules: Rules, choice: Choice, keys: float, as_of: float, time: float,
-    alpha: float, beta: float, prior: tuple[float, float], ml: float,
+    alpha: float, beta: float, prior: tuple[float, float], ml: float, discount: float,
 ) -> Floats:  # fmt: skip
-    """Put a rate in the tree's only leaf. Return its new prior, and then its `keyed.FIELDS`."""
+    """Put a rate in the tree's only leaf. Return its prior, discount and `keyed.FIELDS`."""
     hits, misses, earlier = evidence.of_rate(alpha, beta, prior[0], prior[1], ml)
+    hits, misses = hits / discount, misses / discount
     own, leaf, rungs = tree.own.copy(), tree.paths[0, 0, -1], tree.own.shape[1] // 2
     own[leaf, 0], own[leaf, 1 : 1 + rungs], own[leaf, 1 + rungs :] = time, misses, hits
     [found] = hierarchy.estimate(
@@ -155,4 +159,4 @@ def _moved(
         np.full(1, max(time, as_of)), rules, choice, keys, np.full(1, earlier),
     )  # fmt: skip
     summary = keyed.summarise_rates(found[2:3], found[3:4], found[0:1], found[1:2])
-    return np.concatenate((found[:2], summary[0]))
+    return np.concatenate((found[:2], found[4:], summary[0]))

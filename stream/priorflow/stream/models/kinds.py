@@ -23,6 +23,7 @@ from priorflow.stream.records.fields import (
     ARMS,
     AS_OF,
     CATEGORIES,
+    DISCOUNT,
     PENDING,
     PRIOR,
     RATE,
@@ -33,16 +34,17 @@ from priorflow.stream.records.fields import (
 )
 
 
-# `pending` comes with a join. The other optional fields are those that older records lack.
+# `pending` comes with a join and `discount` with "auto". Older records lack the other optional ones.
 @kind(
     "binary",
     BinarySettings,
     AS_OF,
     SUCCESSES,
     PRIOR,
+    DISCOUNT,
     RATE,
     PENDING,
-    optional=[AS_OF, SUCCESSES, PRIOR, PENDING],
+    optional=[AS_OF, SUCCESSES, PRIOR, DISCOUNT, PENDING],
 )
 def _binary(settings: BinarySettings, shards: int) -> Composition:
     rates, monitors = _watched_rates(settings, shards)

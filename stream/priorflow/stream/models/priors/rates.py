@@ -4,6 +4,7 @@ import numpy as np
 
 from priorflow.estimators.bandit import allocation
 from priorflow.estimators.priors import hierarchy, ladder, selection
+from priorflow.estimators.priors.hierarchy import DISCOUNT
 from priorflow.stream.columns import Floats, Ints
 from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config.models import RateSettings
@@ -62,6 +63,8 @@ class RatePrior(PriorSource):
             for name in ("alpha", "beta", "ml")
         )
         found = of_rates(np.column_stack([alphas, betas, priors, mls]))
+        if self.rules.carries:
+            found[:, :2] /= sheet[fields.DISCOUNT][:, None]
         rows = self._ladders(times.repeat(sizes), found[:, :2], found[:, :2], None)
         return self._leaves(sheet.names, times, bounds, rows)._replace(earlier=found[:, 2].copy())
 
@@ -71,7 +74,9 @@ class RatePrior(PriorSource):
         return self._leaves(keys, rows[:, 0].astype(np.int64), np.arange(len(keys) + 1), rows)
 
     def fill(self, sheet: Sheet, leaves: Leaves, estimates: Floats) -> None:
-        sheet.leaves[ESTIMATE] = estimates
+        sheet.leaves[ESTIMATE] = estimates[:, :DISCOUNT].copy()
+        if self.rules.carries:
+            sheet[fields.DISCOUNT] = estimates[:, DISCOUNT].copy()
 
     def observe(self, update: Update) -> None:
         table, (successes, trials) = update.table, self._rates.settling(update.events)
@@ -128,13 +133,13 @@ class ArmPrior(RatePrior):
         return estimates
 
     def fill(self, sheet: Sheet, leaves: Leaves, estimates: Floats) -> None:
-        sheet.leaves[ESTIMATE] = estimates
+        super().fill(sheet, leaves, estimates)
         sheet[fields.PRIOR] = self._priors(sheet[source.GIVEN][0], leaves, estimates)
 
     def _priors(self, pool: Pool, leaves: Leaves, estimates: Floats) -> Floats:
         if not self._settings.pooled:
             return np.full((len(leaves.keys), 2), self.flat)
-        successes, failures = estimates[:, 2:].T.copy()
+        successes, failures = estimates[:, 2:DISCOUNT].T.copy()
         return allocation.pooled_priors(successes, failures, leaves.bounds, self.usual(pool))
 
     def usual(self, pool: Pool) -> tuple[float, float]:

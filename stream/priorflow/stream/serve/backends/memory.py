@@ -52,7 +52,10 @@ class MemoryBackend:
     def posteriors(self) -> list[bytes]:
         """Return the first page of each model's records, sorted by model and key."""
         views = map(self.view.model_view, sorted(self.view.config.models))
-        pages = (cast(Listing, each.store).page(present=each.present) for each in views)
+        pages = (
+            cast(Listing, each.store).page(limit=limits.PAGE_RECORDS, present=each.present)
+            for each in views
+        )
         return [record for page in pages for record in page.records]
 
     def alerts(self) -> list[bytes]:

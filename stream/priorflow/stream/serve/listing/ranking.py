@@ -41,7 +41,7 @@ class Ranking:
     def __init__(self, model: Model, prior: RatePrior) -> None:
         self._model, self._prior = model, prior
         self._rows, self._parents = np.zeros(0, _ROW), Index()
-        _log_odds(self._rows, np.zeros(0), np.zeros((0, 2)), 0.0, 1.0, False, False, 0, _table(1))
+        _log_odds(self._rows, np.zeros(0), np.zeros((0, 0)), 0.0, 1.0, False, False, 0, _table(1))
 
     def put(self, slots: Ints, records: list[Any], size: int) -> None:
         """Take what `Model.recall` made of these slots' records. There are `size` slots."""
@@ -55,6 +55,10 @@ class Ranking:
             [(r.alpha, r.beta, *r.prior, r.ml) for r in records],
         )
         rows["hits"], rows["misses"], rows["earlier"] = evidence.of_rates(np.array(given, float)).T
+        if self._prior.rules.carries:
+            discounts = np.array([each.discount for each in records])
+            rows["hits"] /= discounts
+            rows["misses"] /= discounts
         if self._model.settings.half_life:
             rows["time"] = [max(render.micros(r.time), render.micros(r.as_of)) for r in records]
         keys = (each.key for each in (records if self._model.parents else records[:1]))
@@ -70,8 +74,8 @@ class Ranking:
     def values(self, present: Present, figure: str, published: Floats) -> Floats:
         """Return about the log-odds of a figure for each slot, given those that were published."""
         pool = cast(Pool, present.pool)
-        priors = self._prior.estimates(pool, self._prior.blank(self._parents.texts))[:, :2].copy()
-        learned = bool(np.any(priors != self._prior.flat))
+        priors = self._prior.estimates(pool, self._prior.blank(self._parents.texts))
+        learned = bool(np.any(priors[:, :2] != self._prior.flat))
         carries = learned and pool.rules.carries and bool(pool.standing.choice.rungs[:-1].any())
         half_life = 1e6 * (present.description["half_lives"][-1] or math.inf)
         return _log_odds(
@@ -109,10 +113,13 @@ def _log_odds(
             continue
         a, b = priors[row["parent"] - 1, 0], priors[row["parent"] - 1, 1]
         hits, misses, mean = row["hits"], row["misses"], a / (a + b)
+        doubt = 0.0
         if half_life != math.inf:
             left = formulas.decay(max(as_of - row["time"], 0.0), half_life)
             hits, misses = hits * left, misses * left
         if carries:
+            discount = priors[row["parent"] - 1, hierarchy.DISCOUNT]
+            a, b, doubt = a / discount, b / discount, (1 - discount) / (a + b)
             hits, misses = hierarchy.moved(hits, misses, mean, min(row["earlier"], 1 - 1e-7))
         if learned:
             strength = hierarchy.giving_way(a + b, mean, hits, misses)
@@ -120,7 +127,8 @@ def _log_odds(
         if not side:
             out[i] = math.log((a + hits) / (b + misses))
             continue
-        x, y = math.log(a + hits), math.log(b + misses)
+        discount = 1 / (1 + (a + b + hits + misses) * doubt)
+        x, y = math.log(discount * (a + hits)), math.log(discount * (b + misses))
         out[i] = x - y
         # The upper end of a rate is one less the lower end of its opposite.
         x, y = (_place(x), _place(y)) if side < 0 else (_place(y), _place(x))
