@@ -18,7 +18,7 @@ def shares_of(successes: Floats, failures: Floats, pooled: bool, floor: float) -
     runs, arms = successes.shape
     bounds, priors = np.arange(runs + 1) * arms, np.ones((runs, 2))
     if pooled:
-        priors = pooled_priors(successes.ravel(), failures.ravel(), bounds)
+        priors = pooled_priors(successes.ravel(), failures.ravel(), bounds, (0.0, 0.0))
     alphas, betas = (successes + priors[:, :1]).ravel(), (failures + priors[:, 1:]).ravel()
     allotted = allocate(alphas, betas, np.ones(runs * arms, np.bool_), bounds, floor)
     return allotted[:, 2].copy().reshape(runs, arms)

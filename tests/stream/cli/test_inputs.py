@@ -95,7 +95,7 @@ def test_an_event_from_2206_does_not_fade_its_key(replay):
 
 
 def nested(field):
-    return f'{{"k": "a", "c": "a", "v": 1, "w": 1, "n": 1, "{field}": {"[" * 10**5}{"]" * 10**5}}}'
+    return f'{{"k": "a", "c": "a", "v": 1, "w": 1, "n": 1, "{field}": {"[" * 10**6}{"]" * 10**6}}}'
 
 
 GOOD = {"k": "a", "c": "a", "v": 1, "w": 1, "n": 1}

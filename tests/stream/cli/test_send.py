@@ -17,9 +17,9 @@ def test_the_open_bandit_log_gives_its_known_answers(service, public_data):
     found = {r["key"]: r for r in through_kafka(service, public_data / "obd_random_men.csv")}
     assert len(found) == 34
     assert sum(record["n"] for record in found.values()) == 10_000
-    assert sum(record["alpha"] - 1 for record in found.values()) == 46
-    assert (found["0"]["n"], found["0"]["alpha"], found["0"]["beta"]) == (272, 5, 269)
-    assert (found["5"]["n"], found["5"]["alpha"], found["5"]["beta"]) == (313, 1, 314)
+    assert sum(record["successes"] for record in found.values()) == 46
+    assert (found["0"]["n"], found["0"]["successes"]) == (272, 4)
+    assert (found["5"]["n"], found["5"]["successes"]) == (313, 0)
 
 
 def test_seattles_weather_gives_its_known_answers(service, public_data):

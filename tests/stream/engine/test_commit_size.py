@@ -94,7 +94,7 @@ def test_windows_open_and_close_in_parts():
     small_commits(service, crashes=True)
     found = service.posteriors().values()
     assert [sum(r[name] for r in found) for name in ("n", "pending")] == [20_000, 0]
-    assert sum(record["alpha"] - 1 for record in found) == 2000
+    assert sum(record["successes"] for record in found) == 2000
 
 
 def test_a_shard_with_endless_work_starves_no_other():
@@ -118,7 +118,7 @@ def test_storing_the_rest_of_a_block_costs_about_as_much_as_the_work_done():
 
 
 def test_the_shards_of_a_join_weigh_their_open_windows_one_commit_after_another():
-    service = Loopback({"m": JOINED}, shards=8)
+    service = Loopback({"m": JOINED | {"prior": [1, 1]}}, shards=8)
     service.send("t", [event | {"ts": START} for event in events(10**6, 16_000)])
     for topic in "tr":  # These tell that rewards come at once.
         service.send(topic, [{"id": f"won {n}", "k": "won", "ts": START} for n in range(800)])

@@ -1,5 +1,6 @@
 import json
 import random
+from datetime import datetime
 
 import mmh3
 import numpy as np
@@ -188,7 +189,8 @@ def test_any_delivery_gives_the_plain_join(seed):
     records = shop.records()
     for key in {event["k"] for event in shown}:
         own = [event for event in shown if event["k"] == key]
-        newest = max(event["t"] for event in own)
+        newest = datetime.fromisoformat(records[key]["as_of"]).timestamp() - START
+        assert newest >= max(event["t"] for event in own)
         weights = np.array([e["w"] * 2 ** ((e["t"] - newest) / half_life) for e in own])
         won = np.array([event["id"] in rewarded for event in own])
         assert (records[key]["n"], records[key]["pending"]) == (len(own), 0)

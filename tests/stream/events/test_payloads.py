@@ -3,6 +3,7 @@
 import json
 import math
 import tracemalloc
+from bisect import bisect_left
 
 import numpy as np
 import pytest
@@ -165,7 +166,7 @@ def test_a_path_and_a_path_below_it_are_both_read():
 
 
 def test_an_event_past_a_limit_is_rejected_and_its_neighbours_count():
-    deep = b"[" * 100_000 + b"]" * 100_000
+    deep = b"[" * 10**6 + b"]" * 10**6
     bad = [b'{"a": %s}' % deep, b'{"z": %s}' % deep, b'{"a": "%s"}' % (b"x" * (16 << 20))]
     bad += [b'{"a": %s}' % (b"9" * 5000), b'{"a": "\\ud800"}']
     columns, unreadable = JsonDecoder(["a"]).decode(Texts.of([b'{"a": 1}', *bad, b'{"a": 2}']))
@@ -175,8 +176,13 @@ def test_an_event_past_a_limit_is_rejected_and_its_neighbours_count():
 
 
 def test_no_depth_of_nesting_gets_past_the_decoder_to_fail_in_a_rule():
-    batch = [b'{"a": %s}' % (b"[" * depth + b"]" * depth) for depth in range(800, 1100)]
-    column = JsonDecoder(["a"]).decode(Texts.of(batch))[0]["a"]
+    def decoded(*depths):
+        batch = [b'{"a": %s}' % (b"[" * depth + b"]" * depth) for depth in depths]
+        return JsonDecoder(["a"]).decode(Texts.of(batch))
+
+    refused = bisect_left(range(1, 10**6), True, key=lambda depth: bool(decoded(depth)[1]))
+    assert refused > 900
+    column = decoded(*range(refused - 50, refused + 50))[0]["a"]
 
     def further_down(frames):
         return further_down(frames - 1) if frames else values.outcomes(column)

@@ -36,7 +36,10 @@ def test_a_million_unkeyed_events_give_numpys_posteriors_across_a_restart(servic
     assert service.counts() == {
         str(key): (n[key], 1 + hits[key], 1 + n[key] - hits[key]) for key in range(1000)
     }
-    found, exact = service.posteriors(), stats.beta(1 + hits, 1 + n - hits)
+    found = service.posteriors()
+    a, b = np.transpose([found[str(k)]["prior"] for k in range(1000)])
+    np.testing.assert_allclose([a, b], 1, atol=0.2)  # The rates are uniform.
+    exact = stats.beta(a + hits, b + n - hits)
     for field, expected, error in [
         ("probability", exact.mean(), 1e-12),
         ("variance", exact.var(), 1e-12),

@@ -13,7 +13,7 @@ POSTERIOR = HEAD | {
 ALERT = HEAD | {"type": "threshold", "probability": 0.5}
 REJECTION = {"model": "rate", "source": "topic", "reason": "secret"}
 
-DEEP = b"[" * 100_000 + b"]" * 100_000
+DEEP = b"[" * 450_000 + b"]" * 450_000  # past any stack, and within a Kafka message
 JUNK = [b'{"test":"pager"}', b"secret", b"\xff\xfe", b"", b"null", b"[]", b"{", b"{}\n{}", DEEP]
 
 

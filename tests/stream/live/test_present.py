@@ -309,6 +309,7 @@ def test_choices_follow_the_prior_and_the_fading(settings):
     key = ('g"2', "5")
     assert (before := chances(scene, key)) == pytest.approx(shares(scene.published[key]))
     lottery = scene.model_view._ready[key, None].lottery
+    scene.second -= 1
     scene.play([1], 1, 0, seconds=0).hear()
     assert chances(scene, key) == before
     scene.play(range(1000, 1040), 3000, 0.15).hear()

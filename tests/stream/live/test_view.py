@@ -17,6 +17,7 @@ def records(view, model="rate"):
 
 @pytest.mark.main_job
 def test_it_starts_whole_and_follows_the_topic(service):
+    service.rate["prior"] = [1, 1]
     service.feed()
     service.drain()
     with LiveView(service.path(), wait=PATIENCE) as view:

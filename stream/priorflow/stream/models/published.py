@@ -25,7 +25,7 @@ from priorflow.stream.records.schema import Field
 MALFORMED = (ValueError, RecursionError)
 """The errors that msgspec raises for bytes that are not UTF-8, not JSON, too deep or mistyped."""
 
-_DEEPEST = 32  # Our own records nest four deep, and Python's stack ends near a thousand.
+_DEEPEST = 32  # Our own records nest four deep, and Python recurses a thousand times at most.
 _QUOTE, _BACKSLASH, _OPEN_LIST, _OPEN_OBJECT, _CLOSE_LIST, _CLOSE_OBJECT = b'"\\[{]}'
 _ENCODER = msgspec.json.Encoder()
 

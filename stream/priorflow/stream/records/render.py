@@ -15,6 +15,7 @@ from priorflow.stream.columns.texts import Texts, view
 _OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
 _COMMA, _HOLE = b",@"
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_FIRST, _LAST = datetime(1, 1, 1, tzinfo=UTC), datetime(9999, 1, 1, tzinfo=UTC)
 
 
 def fill(template: bytes, values: Array) -> Texts:
@@ -39,8 +40,8 @@ def time(micros: int) -> bytes:
 
 
 def micros(time: datetime | None) -> int:
-    """Return a published time as a number again."""
-    return NEVER if time is None else (time - _EPOCH) // _MICROSECOND
+    """Return a published time as a number again, within the years that `times` can spell."""
+    return NEVER if time is None else (min(max(time, _FIRST), _LAST) - _EPOCH) // _MICROSECOND
 
 
 def or_null(texts: Texts, present: Mask) -> Texts:
