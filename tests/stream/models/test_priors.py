@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 import pytest
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 from priorflow.stream.config import parse
 from priorflow.stream.embedded.predictions import PredictingReplay
@@ -73,6 +73,26 @@ def test_intervals_hold_the_true_rate_for_95_percent_of_a_long_tail(run, draw):
         rates = draw(random, 3000)
         for key, record in run(RATE, **long_tail(random, rates, 150_000)).records.items():
             held.append(record["interval"][0] <= rates[int(key)] <= record["interval"][1])
+    assert 0.93 <= np.mean(held) <= 0.97
+
+
+def test_intervals_hold_the_present_rate_where_parents_move(run):
+    settings = RATE | {"key": ["g", "k"], "parent": "g", "time": "ts", "half_life": "auto"}
+    held, seconds = [], 2 * np.arange(40_000)
+    for random in map(np.random.default_rng, range(12)):
+        # Each parent's log-odds take a random walk, and its keys stand at fixed distances from it.
+        walks = np.cumsum(random.normal(0, 0.006, (len(seconds), 6)), axis=0) - 2
+        offsets, keys = random.normal(0, 0.4, 300), long_tail(random, np.zeros(300), 40_000)["k"]
+        truth = special.expit(walks[np.arange(len(keys)), keys % 6] + offsets[keys])
+        outcomes = (random.random(len(keys)) < truth).astype(int)
+        for record in run(
+            settings, g=keys % 6, k=keys, v=outcomes, ts=START + seconds
+        ).records.values():
+            group, key = map(int, record["key"])
+            low, high = record["interval"]
+            held.append(low <= special.expit(walks[-1, group] + offsets[key]) <= high)
+            evidence = record["alpha"] + record["beta"] - sum(record["prior"])
+            assert evidence / record["discount"] <= record["n"] + 1e-6
     assert 0.93 <= np.mean(held) <= 0.97
 
 

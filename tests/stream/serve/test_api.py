@@ -1,6 +1,7 @@
 """The API over the models in memory. test_cluster.py has what needs Kafka."""
 
 import json
+import math
 from collections import Counter
 
 import pytest
@@ -55,6 +56,16 @@ def test_posted_events_become_posteriors(api):
     assert api.get("/v1/models/all/posterior").json()["n"] == 10
     unseen = api.get("/v1/models/ctr/posterior", params={"key": "a/b&c"}).json()
     assert (unseen["key"], unseen["n"], unseen["probability"]) == ("a/b&c", 0, 0.5)
+
+
+def test_each_model_has_its_prior_and_its_score(api):
+    assert api.get("/v1/models").json()["models"][0]["score"] is None
+    api.post("/v1/events/views", json=[{"item": "a", "clicked": n < 1} for n in range(3)])
+    [model] = [each for each in api.get("/v1/models").json()["models"] if each["model"] == "ctr"]
+    assert (model["prior"], model["half_life"]) == ([1, 1], None)
+    # Laplace's rule gives these outcomes 1/2, 1/3 and 2/4, and a success 1/2, 2/3 and 2/4.
+    score = [model["score"][name] for name in ("log_loss", "predicted", "observed")]
+    assert score == pytest.approx([math.log(12) / 3, 5 / 9, 1 / 3])
 
 
 def test_a_body_as_people_save_it_keeps_every_digit(api):

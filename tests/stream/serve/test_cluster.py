@@ -164,6 +164,27 @@ def test_an_input_that_it_may_not_describe_hides_only_its_own_models_lag(guarded
     assert caplog.text.count(problem) == 1
 
 
+def test_readers_barred_from_the_priors_say_so_and_go_on_until_they_are_let_in(guarded):  # noqa: F811
+    own, guarded.kafka = guarded.kafka, {"bootstrap_servers": guarded.peer.address, "shards": 2}
+    guarded.feed()
+    guarded.drain()
+    published, guarded.kafka = guarded.posteriors(), own
+    names = ("posteriors", "alerts", "rejected", "state", "shuffle", "control")
+    grant(
+        guarded, [("topic", "INPUT", "DESCRIBE"), *(("topic", f"NAME.{n}", "READ") for n in names)]
+    )
+    status, out, error = guarded.cli("show --json")
+    assert (status, {r["key"]: r for r in map(json.loads, out.splitlines())}) == (0, published)
+    assert f"the topic {guarded.topic('priors')}" in error and "permission" in error
+    with serving(guarded) as api:
+        wait_for(lambda: guarded.topic("priors") in str(api.get("/v1/models").json()["problem"]))
+        assert api.get("/v1/models/rate/posterior?key=k1").json() == published["k1"]
+        assert summary(api)["score"] is None
+        grant(guarded, [("topic", "NAME.priors", "READ")])
+        wait_for(lambda: api.get("/v1/models").json()["problem"] is None)
+        wait_for(lambda: summary(api)["score"])
+
+
 def test_requests_at_once_each_count_once(service):
     service.models["keyed"] = service.rate | {"key": "$key"}
     service.drain()

@@ -34,7 +34,7 @@ from priorflow.stream.records.fields import (
 )
 
 
-# `pending` comes with a join and `discount` with "auto". Older records lack the other optional ones.
+# `pending` comes with a join and `discount` with "auto". Older records lack the others.
 @kind(
     "binary",
     BinarySettings,

@@ -23,13 +23,7 @@ HEAD = (MODEL, KEY, KIND, N, TIME)
 AS_OF = Group(Field("as_of", Time, "How far the model's events had come. Evidence is faded to it."))
 SUCCESSES = Numbers(Field("successes", Count, "How many of those trials were successes."))
 PRIOR = Numbers(Field("prior", Pair, "The alpha and beta that it was computed with."))
-DISCOUNT = Numbers(
-    Field(
-        "discount",
-        Annotated[float, Meta(gt=0, le=1)],
-        "The factor on prior and evidence, for the doubt about the parent's present rate.",
-    )
-)
+DISCOUNT = Numbers(Field("discount", float, "Prior and evidence were scaled by this, for doubt."))
 
 INTERVAL = Field("interval", Pair, "The central 95% credible interval.")
 PROBABILITY = Field("probability", float, "The probability of this outcome next.")

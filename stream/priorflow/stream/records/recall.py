@@ -17,6 +17,7 @@ _SANE = {
     ("prior", float): _Weight,
     ("prior", fields.Pair): tuple[_Weight, _Weight],
     ("ml", float | None): Annotated[float, Meta(ge=0, le=1)] | None,
+    ("discount", float): Annotated[float, Meta(ge=1e-30, le=1)],
     ("pending", int): fields.Count,
 }
 
