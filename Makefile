@@ -15,8 +15,8 @@ demo: .venv/has-core
 test: .venv/has-test
 	$(BIN)/pytest -m "not slow" $(ARGS)
 
-test-all: test
-	$(BIN)/pytest -m slow $(ARGS)
+test-all: .venv/has-test
+	$(BIN)/pytest $(ARGS)
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -25,6 +25,8 @@ BUCKETS = len(EDGES) - 1
 _PRIOR_REWARDS = 1.0  # the weight that a bucket gives to the trend of those before it
 _MEMORY = 0.3  # That trend looks back about this far, in the logarithm of the age.
 _TAILING = 0.3  # The likely slope falls as this power of the age.
+_STEEPEST = 2.0  # A burst of rewards at one age says no more than this of the ages after it.
+_QUIET = 3.0  # Rewards have stopped if none came where an even spread would bring this many.
 _UNEVEN = 0.15  # of a step in the buckets' shares, for not knowing where in a bucket rewards come
 
 
@@ -66,6 +68,7 @@ def _ladder(came: Floats, come_by: Floats, tailing: float) -> tuple[Floats, Floa
     slope is 1 where rewards are spread evenly, and 0 once they have stopped.
     """
     logs, variances, slope, seen = np.zeros(BUCKETS + 1), np.zeros(BUCKETS + 1), 1.0, 0.0
+    quiet = 0.0
     for k in range(1, BUCKETS):
         width = math.log(EDGES[k + 1] / EDGES[k])
         if seen:
@@ -75,7 +78,9 @@ def _ladder(came: Floats, come_by: Floats, tailing: float) -> tuple[Floats, Floa
         logs[k], variances[k] = math.log1p(-hazard), hazard / (1 - hazard) / (total + 1)
         if seen or come_by[k]:
             seen = seen * math.exp(-width / _MEMORY) + total * width
-            slope += (-logs[k] / width - slope) * total * width / seen
+            slope += (min(-logs[k] / width, _STEEPEST) - slope) * total * width / seen
+        quiet = 0.0 if came[k] else quiet + come_by[k] * width
+        slope = min(slope, 1 / quiet) if quiet > _QUIET else slope
     for k in range(BUCKETS - 1, -1, -1):
         logs[k] += logs[k + 1]
         variances[k] += variances[k + 1]

@@ -51,6 +51,7 @@ def events(keys, count):
     [
         ({}, 2000),
         ({"kind": "categorical", "value": "a"}, 100),
+        ({"kind": "categorical", "value": "a"}, 1500),  # Most of each record is borrowed.
         ({"kind": "bandit", "arm": "a"}, 50),
         ({"kind": "bandit", "arm": "a", "arms": NAMES}, 50),
     ],

@@ -3,10 +3,11 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import pytest
 
-from priorflow.stream.engine import imports
-from priorflow.stream.engine.checkpoints import Control, TopicPartition
+from priorflow.stream.engine import format1, imports
+from priorflow.stream.engine.checkpoints import Control, Progress, TopicPartition
 from priorflow.stream.engine.envelope import VERSION
 from priorflow.stream.errors import Failure
 from tests.manual import ROOT
@@ -101,6 +102,30 @@ def test_the_golden_windows_still_match(version):
     settled(tasks)
     wanted = {"n": 4, "alpha": 4, "beta": 2, "pending": 0}
     assert pruned(of_shard(shard)["joined", "a"], wanted) == pytest.approx(wanted)
+
+
+def test_the_golden_windows_close(version):
+    tasks, control = tasks_of("joined"), Control()
+    shard = shard_after(tasks, stored("state", version))
+    control.read(records_of(stored("control", version)))
+    tasks.adopt_sources(dict.fromkeys(control, golden.OffsetRange("topic-id", 1, 0, 9)), control)
+    for topic in ("rewards", "events"):
+        payloads = [(None, json.dumps({"id": topic, "ts": START + 200, "key": "new"}).encode())]
+        fetch = golden.fetch_of(TopicPartition(topic, 0), payloads, len(golden.INPUTS[topic]))
+        tasks.receive(fetch, (START + 200) * 10**6)
+    settled(tasks)
+    found = [of_shard(shard)["joined", key] for key in "aé"]
+    counts = [(each["n"], each["alpha"], each["beta"], each["pending"]) for each in found]
+    assert counts == [(3, 2, 3, 0), (1, 1, 2, 0)]
+
+
+@pytest.mark.parametrize(("partitions", "counted"), [(0, True), (2, False)])
+def test_what_the_release_has_imported_has_counted_though_it_has_sent_nothing(partitions, counted):
+    old = msgspec.msgpack.encode({"m": [{}, "topic-id", partitions, 500, [0, 0], 0, 0]})
+    assert (
+        msgspec.msgpack.decode(format1.control(old), type=dict[str, Progress])["m"].counted
+        == counted
+    )
 
 
 def test_the_golden_export_gives_the_known_posteriors(version):

@@ -23,7 +23,7 @@ def released(tmp_path_factory):
     folder, roots = tmp_path_factory.mktemp("release"), ["stream", "estimators"]
     done = subprocess.run(["git", "archive", RELEASE, *roots], cwd=ROOT, capture_output=True)
     if done.returncode:
-        pytest.skip(f"the git history lacks {RELEASE}")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"the git history lacks {RELEASE}")
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
         archive.extractall(folder, filter="data")
     return os.environ | {"PYTHONPATH": os.pathsep.join(str(folder / root) for root in roots)}

@@ -76,6 +76,40 @@ def test_intervals_hold_the_true_rate_for_95_percent_of_a_long_tail(run, draw):
     assert 0.93 <= np.mean(held) <= 0.97
 
 
+@pytest.mark.parametrize("extra", [{}, {"half_life": "5m"}, {"half_life": "1d"}])
+def test_intervals_hold_the_true_rate_where_keys_are_few_and_alike(run, extra):
+    held, settings = [], RATE | {"time": "ts"} | extra
+    for random in map(np.random.default_rng, range(16)):
+        rates, keys = random.uniform(0.01, 0.04, 200), random.integers(200, size=40_000)
+        outcomes, times = (random.random(40_000) < rates[keys]).astype(int), np.arange(40_000)
+        for key, record in run(settings, k=keys, v=outcomes, ts=START + times).records.items():
+            held.append(record["interval"][0] <= rates[int(key)] <= record["interval"][1])
+    assert 0.93 <= np.mean(held) <= 0.98
+
+
+@pytest.mark.parametrize(("keys", "trials"), [(8, 1), (5, 1000), (30, 1000)])
+def test_auto_chooses_never_for_few_steady_keys(run, keys, trials):
+    settings, rows = RATE | {"time": "ts", "trials": "n", "half_life": "auto"}, np.arange(3000)
+    for random in map(np.random.default_rng, range(3)):
+        successes = random.binomial(trials, random.beta(20, 2000, keys)[rows % keys])
+        found = run(settings, k=rows % keys, v=successes, n=0 * rows + trials, ts=START + 60 * rows)
+        assert found.model["half_life"] is None
+
+
+@pytest.mark.parametrize("extra", [{}, {"concentration": 1}, {"max_categories": 8}])
+def test_no_mix_scores_better_than_its_baseline_on_noise(run, extra):
+    random = np.random.default_rng(0)
+    found = run(MIX | extra, k=random.integers(300, size=3000), v=random.integers(20, size=3000))
+    assert found.loss > found.model["score"]["baseline"] - 0.01
+
+
+def test_a_mix_borrows_only_the_twenty_likeliest_categories(run):
+    labels = np.repeat(np.arange(60), np.arange(60, 0, -1))
+    keys = np.append(np.arange(len(labels)) % 12, 99)
+    found = run(MIX, k=keys, v=np.append(np.random.default_rng(0).permutation(labels), 59))
+    assert set(found.records["99"]["categories"]) == {*map(str, range(20)), "59"}
+
+
 def test_intervals_hold_the_present_rate_where_parents_move(run):
     settings = RATE | {"key": ["g", "k"], "parent": "g", "time": "ts", "half_life": "auto"}
     held, seconds = [], 2 * np.arange(40_000)
@@ -129,9 +163,7 @@ def test_odd_keys_leave_the_pooled_prior_no_worse_than_a_flat_one(run, case, ext
         )
     events = {"k": keys, "v": (random.random(len(keys)) < rates[keys]).astype(int)}
     events["ts"] = START + np.arange(len(keys))
-    # An automatic half-life takes the sudden new keys for a step in the rate, as the manual says.
-    margin = 1.05 if extra and case == "huge first" else 1.02
-    assert run(RATE | extra, **events).loss <= margin * run(RATE | FLAT, **events).loss
+    assert run(RATE | extra, **events).loss <= 1.02 * run(RATE | FLAT, **events).loss
 
 
 def test_a_key_unlike_all_the_others_is_seen_to_be(run):
@@ -232,6 +264,17 @@ def test_no_prediction_depends_on_its_own_or_a_later_event(run, settings):
     second = run(settings, True, **events, v=outcomes).predictions
     assert second[:2001] == first[:2001] != second[2001:]
     assert second[-1] != first[-1]
+
+
+def test_a_full_keys_predictions_do_not_depend_on_the_categories_that_come_later(run):
+    random, settings = np.random.default_rng(7), MIX | {"max_categories": 4}
+    keys, labels = random.integers(90, size=700), random.choice([*"aaaabbbcdef"], 700)
+    labels[400:] = random.choice([*"uvwxyz"], 300)
+    early = run(settings, True, k=keys[:400], v=labels[:400]).predictions
+    for first, second in zip(
+        early, run(settings, True, k=keys, v=labels).predictions, strict=False
+    ):
+        assert second["probabilities"] == pytest.approx(first["probabilities"])
 
 
 def test_predictions_and_the_score_under_a_flat_prior_are_laplaces_rule(run):

@@ -33,6 +33,9 @@ ALPHA, REST, HITS, MISSES, DISCOUNT = range(5)
 """An estimate has the prior for a leaf and against it, then the same of its evidence, and last the
 factor by which those four have been scaled down for the `doubt` about a moving parent."""
 
+BORROWED = 20
+"""A key lists up to this many categories that only other keys have had."""
+
 _SURPRISE = 25.0  # the deviance, five standard deviations squared, past which a prior gives way
 _RARE = 1e-3  # A key lists a category that only others have had, if it is at least this likely.
 _EDGE = 1e-12
@@ -50,6 +53,8 @@ class Rules(NamedTuple):
     """Whether evidence is moved along with its parent's rate."""
     even: float
     """One over the number of outcomes, or 0 where new ones may come."""
+    room: int = 1 << 30
+    """The most categories that a key may list."""
 
 
 class Choice(NamedTuple):
@@ -253,9 +258,10 @@ def giving_way(strength: float, mean: float, hits: float, misses: float) -> floa
 
 
 @inner_kernel
-def is_learned(chain: Floats, rules: Rules, keys: float, rung: int) -> bool:
-    trials = chain[0, 1] + chain[0, 1 + chain.shape[1] // 2]
-    return rules.pooled and (keys >= FEWEST_KEYS or (rung > 0 and trials >= FEWEST_TRIALS))
+def is_learned(chain: Floats, rules: Rules, keys: float) -> bool:
+    rungs = chain.shape[1] // 2
+    trials = chain[0, 1] + chain[0, 1 + rungs]
+    return rules.pooled and (keys >= FEWEST_KEYS or (rungs > 1 and trials >= FEWEST_TRIALS))
 
 
 @inner_kernel
@@ -265,7 +271,7 @@ def estimate_leaf(
 ) -> tuple[float, float, float, float]:  # fmt: skip
     """Return a leaf's estimate on a rung, given its chain and the `prior` of its level."""
     level, rungs = len(choice.rungs) - 1, chain.shape[1] // 2
-    learned = is_learned(chain, rules, keys, rung)
+    learned = is_learned(chain, rules, keys)
     hits, misses = carried(chain, rules, level, rung, mean, earlier if learned else mean)
     if not learned:
         total, hit = tree.paths[leaf, 0, level + 1], tree.paths[leaf, 1, level + 1]
@@ -304,9 +310,10 @@ def estimate_key(
         out[at + n, DISCOUNT] = discount
         if not tree.known[tree.paths[first + n, 1, level + 1]]:
             alpha, rest = out[at + n, ALPHA], out[at + n, REST] + out[at + n, MISSES]
-            pooled = is_learned(chain, rules, keys, rung) and chain[0, 1 + chain.shape[1] // 2] > 0
+            pooled = is_learned(chain, rules, keys) and chain[0, 1 + chain.shape[1] // 2] > 0
             out[at + n, ALPHA] = alpha if pooled and alpha >= _RARE * (alpha + rest) else 0.0
-    if count and not rules.binary and is_learned(chain, rules, keys, rung):
+    if count and not rules.binary and is_learned(chain, rules, keys):
+        _hide_rarest(out[at : at + count], tree, first, rules.room)
         _close_mix(out[at : at + count], rules.even == 0)
 
 
@@ -322,6 +329,24 @@ def estimate(
     for key in range(len(times)):
         estimate_key(out, bounds[key], chain, tree, key, times[key], rules, choice, keys, earlier)
     return out
+
+
+@inner_kernel
+def _hide_rarest(leaves: Floats, tree: Tree, first: int, room: int) -> None:
+    """Keep the likeliest of the categories that a key borrows, as far as it has room for them."""
+    borrowed, room = 0, room + 1  # `unseen` takes no room.
+    for n in range(len(leaves)):
+        if tree.known[tree.paths[first + n, 1, -1]]:
+            room -= 1
+        elif leaves[n, ALPHA]:
+            borrowed, leaves[n, ALPHA] = borrowed + 1, -leaves[n, ALPHA]
+    for _ in range(min(borrowed, room, BORROWED)):  # Those that wait their turn are negative.
+        likeliest = 0
+        for n in range(len(leaves)):
+            likeliest = n if leaves[n, ALPHA] < leaves[likeliest, ALPHA] else likeliest
+        leaves[likeliest, ALPHA] *= -1
+    for n in range(len(leaves)):
+        leaves[n, ALPHA] = max(leaves[n, ALPHA], 0.0)
 
 
 @inner_kernel

@@ -98,7 +98,11 @@ def _learn_round(
                     given = out[row, ALPHA] + out[row, HITS]
                     chance = given / (given + out[row, REST] + out[row, MISSES])
                 at += tree.bounds[key + 1] - tree.bounds[key]
-            if trials > 0:
+            if not (
+                tree.known[tree.paths[leaf, 1, -1]] or hierarchy.is_learned(chain, rules, keys)
+            ):
+                chance *= _part_of_unseen(tree, events.keys[i], baseline, usual + chain[0, 1] + 1)
+            if trials > 0 and tree.paths[leaf, 1, 0]:  # A category that no node counts has row 0.
                 share = 1.0 if manner.exact else stride
                 scores[selection.SCORED] += share * trials
                 scores[selection.LOSS] += share * _loss(chance, hits, trials - hits)
@@ -109,6 +113,20 @@ def _learn_round(
         if not due:
             return i + 1, at
     return len(events.leaves), at
+
+
+@inner_kernel
+def _part_of_unseen(tree: Tree, key: int, share: float, trials: float) -> float:
+    """Return a category's share of the model's trials, among the categories that a key lacks.
+
+    A fixed prior gives all of those one probability together, which must not be credited to each.
+    """
+    column, lacking = 1 + tree.own.shape[1] // 2, trials
+    for leaf in range(tree.bounds[key], tree.bounds[key + 1]):
+        row = tree.paths[leaf, 1, 0]
+        if tree.known[tree.paths[leaf, 1, -1]]:
+            lacking -= tree.own[row, column] + tree.others[row, column]
+    return share * trials / max(lacking, share * trials)
 
 
 @inner_kernel

@@ -29,6 +29,7 @@ _GRUDGE = 50.0  # the most nats that a rung can fall behind in a shard, so that 
 _MEMORY = 1 - 1 / 4096  # what is left of a fading rung's losses after each `settle`
 _SPREAD = 2.0  # the standard deviation of log κ before any evidence
 _BULK = 0.05  # the share of all trials at which a key's events weigh half in a fading node
+_SHARP = 3.0  # the second difference of the costs from which a grid is too coarse for a mean
 _HINT = 10.0  # the most nats that the all-time counts say about a key's fading rungs
 
 
@@ -67,7 +68,10 @@ def choose(scores: Floats, rules: Rules) -> Choice:
                 choice.strengths[level, rung] = _likeliest(fit, FINE, usual)
             elif level or rung:
                 own = table[level, rung, :-1] + hint * is_key
-                choice.strengths[level, rung] = _likeliest(own, COARSE, usual)
+                strength = _likeliest(own, COARSE, usual)
+                # Faded evidence hardly tells keys apart, but all-time counts show how they differ.
+                most = choice.strengths[level, 0] if is_key else _FIXED
+                choice.strengths[level, rung] = min(strength, most)
             loss = table[level, rung, -1] + _FOR_NEVER * (rung > 0)
             # With few keys, a prior that forgets would only repeat their own evidence.
             may = rules.allowed[level, rung] and (is_key or not rung or scores[KEYS] >= FEWEST_KEYS)
@@ -95,15 +99,18 @@ def settle(scores: Floats, rules: Rules) -> None:
 def _likeliest(losses: Floats, grid: Floats, usual: float) -> float:
     """Return the posterior's geometric mean of κ.
 
-    A posterior that is sharper than the grid is flattened to the grid's width, which interpolates.
+    Where the posterior is sharper than the grid, that is the vertex of a parabola through its peak.
     """
     first, step = math.log(grid[0] / usual), math.log(grid[1] / grid[0])
     costs = losses + 0.5 * ((first + step * np.arange(len(grid))) / _SPREAD) ** 2
     best = int(np.argmin(costs))
     near = min(max(best, 1), len(grid) - 2)
-    curvature = max((costs[near - 1] + costs[near + 1] - 2 * costs[near]) / 2, 1.0)
+    curvature = costs[near - 1] + costs[near + 1] - 2 * costs[near]
     total = place = 0.0
     for k in range(len(grid)):
-        weight = math.exp(-min((costs[k] - costs[best]) / curvature, 50.0))
+        weight = math.exp(-min(costs[k] - costs[best], 50.0))
         total, place = total + weight, place + k * weight
-    return grid[0] * math.exp(step * place / total)  # type: ignore[no-any-return]
+    place /= total
+    if curvature > _SHARP and near == best:
+        place = best + (costs[best - 1] - costs[best + 1]) / (2 * curvature)
+    return grid[0] * math.exp(step * place)  # type: ignore[no-any-return]

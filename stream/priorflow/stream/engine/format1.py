@@ -87,7 +87,8 @@ def control(body: bytes) -> bytes:
     models = {}
     for name, old in decode(body, type=dict[str, _Progress]).items():
         old.fingerprint = fingerprint(old.fingerprint)
-        models[name] = (*msgspec.structs.astuple(old), any(old.sent))
+        # An import had sent nothing, but it wrote no count of partitions either.
+        models[name] = (*msgspec.structs.astuple(old), any(old.sent) or not old.partitions)
     return encode(models)
 
 

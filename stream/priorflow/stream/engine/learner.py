@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from priorflow.estimators.distributions.keyed import NEVER
+from priorflow.estimators.priors.hierarchy import BORROWED
 from priorflow.stream.columns import Ints, Mask, bounds_of
 from priorflow.stream.columns.index import ABSENT
 from priorflow.stream.columns.texts import Records, Texts
@@ -153,7 +154,7 @@ class Learner(Stage):
     def slices(self, slots: Ints) -> list[Ints]:
         if not self.table.has_cells:
             return [slots[start : start + _SLICE] for start in range(0, len(slots), _SLICE)]
-        numbers = bounds_of(self.table.cells.counts[slots] + 1)[:-1] // _SLICE
+        numbers = bounds_of(self.table.cells.counts[slots] + 1 + self._borrowable)[:-1] // _SLICE
         return np.split(slots, np.flatnonzero(np.diff(numbers)) + 1) if len(slots) else []
 
     def _note(self, changes: int) -> None:
@@ -185,7 +186,11 @@ class Learner(Stage):
         if not self.model.cells:
             return 0
         mean = self.table.cells.index.size // max(self.table.keys.size, 1)
-        return max(self.model.cells.listed.size, mean)
+        return max(self.model.cells.listed.size, mean, min(self._borrowable, mean + BORROWED))
+
+    @property
+    def _borrowable(self) -> int:
+        return self.model.prior.borrowable(self.table.pool) if self.model.prior else 0
 
     @property
     def _sweep_due(self) -> bool:
@@ -198,7 +203,8 @@ class Learner(Stage):
         if cells and events:
             keys = max(self.buffer.keys, len(events.labels["key"].texts))
             names, count = len(events.labels[cells.label].texts), self.buffer.size + len(events)
-            width = max(width, min(names, count / keys)) if keys > table.count else width
+            borrowed = BORROWED * bool(self.model.prior and self.model.prior.borrows)
+            width = max(width, min(names, count / keys + borrowed)) if keys > table.count else width
         cell_bytes = _CELL_BYTES + table.cells.state.row_bytes
         return _KEY_BYTES + table.state.row_bytes + width * cell_bytes
 

@@ -68,7 +68,8 @@ class Upkeep:
         table, pool = self.table, self.table.pool
         if self._cursor >= table.keys.size and self._version != pool.version:
             self._cursor, self._version = 0, pool.version
-        count = max(_SCANNED * table.keys.size // (table.keys.size + table.cells.index.size + 1), 1)
+        cells = max(table.cells.index.size // (table.keys.size + 1), self._prior.borrowable(pool))
+        count = max(_SCANNED // (1 + cells), 1)
         slots = np.arange(self._cursor, min(self._cursor + count, table.keys.size))
         self._cursor, slots = self._cursor + len(slots), slots[table.keys.owners[slots] >= 0]
         if not (len(slots) and self._prior.moves):

@@ -38,6 +38,8 @@ class MixPrior(PriorSource):
         self._cells, self._open, self._named = cells, not closed, index_of(list(settings.alphas))
         # ABSENT is −1, so a category that is not named finds the last one.
         self._alphas = np.array([*settings.alphas.values(), settings.concentration or 1.0])
+        self.rules = self.rules._replace(room=cells.most)
+        self.borrows = self._open and self.rules.pooled
         self.parts = [CATEGORY_LADDER] * self.auto
         self.restarts = self.auto and bool(settings.drift and settings.drift.reset)
 
@@ -160,17 +162,14 @@ class MixPrior(PriorSource):
         return Leaves(keys, times, bounds, rows, flat, labels, np.ones(len(rows), np.bool_))
 
     def _widened(self, leaves: Leaves, pool: Pool) -> tuple[Leaves, Ints]:
-        """Add the pool's categories that a key has room for. Return the old leaves' places too."""
-        count, size, labels = len(leaves.keys), pool.categories.size, leaves.labels
+        """Add the pool's categories that a key lacks. Return the old leaves' places too."""
+        count, size, labels = len(leaves.keys), self.borrowable(pool), leaves.labels
         assert labels is not None and leaves.known is not None
         complete = size < self._cells.most and len(labels) == count * (size + 1)
-        if complete or not (self._open and self.rules.pooled):
+        if complete or not size:
             return leaves, np.arange(len(labels))
         lacking = np.ones((count, size + 1), np.bool_)
         lacking[leaves.owners, pool.categories.find(labels)] = lacking[:, ABSENT] = False
-        lacking &= (
-            lacking.cumsum(axis=1) <= (self._cells.most + 1 - np.diff(leaves.bounds))[:, None]
-        )
         keys, extra = np.nonzero(lacking)
         owners = np.append(leaves.owners, keys)
         order = np.argsort(2 * owners + np.append(labels.null, 0 * keys), kind="stable")

@@ -50,6 +50,9 @@ class PriorSource(Component, ABC):
     `derive` works from the table in a worker, and from published records in a reader.
     """
 
+    borrows = False
+    """Whether a key's record may list categories that only other keys have had."""
+
     def __init__(
         self, settings: ModelSettings, shards: int, outcomes: int | None, binary: bool, pooled: bool
     ) -> None:
@@ -133,6 +136,10 @@ class PriorSource(Component, ABC):
         if self.moves:
             shown = table.state[SHOWN]
             shown["log_alpha"][slots], shown["log_beta"][slots] = _outline(given.bounds, estimates)
+
+    def borrowable(self, pool: Pool) -> int:
+        """Return how many categories of other keys are weighed for each key's record."""
+        return pool.categories.size * self.borrows
 
     def published(self, table: Table, slots: Ints) -> Leaves:
         """Return the leaves that these keys' records may show."""
