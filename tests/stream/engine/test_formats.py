@@ -108,11 +108,14 @@ def test_the_golden_windows_close(version):
     tasks, control = tasks_of("joined"), Control()
     shard = shard_after(tasks, stored("state", version))
     control.read(records_of(stored("control", version)))
-    tasks.adopt_sources(dict.fromkeys(control, golden.OffsetRange("topic-id", 1, 0, 9)), control)
-    for topic in ("rewards", "events"):
-        payloads = [(None, json.dumps({"id": topic, "ts": START + 200, "key": "new"}).encode())]
-        fetch = golden.fetch_of(TopicPartition(topic, 0), payloads, len(golden.INPUTS[topic]))
-        tasks.receive(fetch, (START + 200) * 10**6)
+    ends = {
+        at: golden.OffsetRange("topic-id", 1, 0, len(golden.INPUTS[at.topic])) for at in control
+    }
+    tasks.adopt_sources(ends, control)
+    for source in tasks.sources.values():
+        for place in source.places:
+            source.ends[place].add(ends[place].latest, (START + 200) * 10**6)
+            source.advance(place)
     settled(tasks)
     found = [of_shard(shard)["joined", key] for key in "aé"]
     counts = [(each["n"], each["alpha"], each["beta"], each["pending"]) for each in found]

@@ -221,4 +221,4 @@ def _arrivals(table: Table, events: Events) -> Ints:
     keys, codes = events.labels["key"]
     firsts = np.full(len(keys), len(codes))
     np.minimum.at(firsts, codes, np.arange(len(codes)))
-    return np.sort(firsts[table.keys.find(keys) == ABSENT])
+    return np.sort(np.extract(table.keys.find(keys) == ABSENT, firsts)).astype(np.int64)
