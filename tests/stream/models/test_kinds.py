@@ -12,6 +12,7 @@ from priorflow.stream.columns.texts import Texts
 from priorflow.stream.config import parse
 from priorflow.stream.engine import exports, imports, key_records
 from priorflow.stream.engine.checkpoints import Control
+from priorflow.stream.engine.model_shard import warm_up
 from priorflow.stream.errors import Failure
 from priorflow.stream.models import KINDS
 from priorflow.stream.models.published import Alerts, Posteriors
@@ -36,6 +37,7 @@ CASES = {
     },
     "binary, pooled": {"kind": "binary", "value": "v", **FADING, "half_life": "auto"},
     "categorical, pooled": {"kind": "categorical", "value": "v", **FADING, "half_life": "auto"},
+    "categorical, pooled list": {"kind": "categorical", "value": "v", "categories": [0, 1]},
     "bandit": {"kind": "bandit", "value": "v", "arm": "arm"},
     "bandit, all set": {"kind": "bandit", "value": "v", "arm": "arm", "arms": ["z"], **FADING},
     "poisson": {"kind": "poisson", "value": "v"},
@@ -91,6 +93,15 @@ def test_a_restore_changes_no_posterior_and_no_alert(settings):
     else:
         assert restarted.posteriors() == steady.posteriors()
     assert restarted.logs["x.alerts", None] == steady.logs["x.alerts", None]
+
+
+def test_a_worker_that_has_warmed_up_publishes_what_a_cold_one_does(settings):
+    warm, cold = Loopback({"m": settings}), Loopback({"m": settings})
+    warm_up(warm.tasks.models["m"])
+    for service in (warm, cold):
+        service.send("t", EVENTS[:50])
+        service.settle()
+    assert warm.posteriors() == cold.posteriors() != {}
 
 
 def test_an_export_holds_all_of_the_state(settings):

@@ -324,6 +324,16 @@ def test_a_mix_lists_what_other_keys_have_had_and_counts_its_own(run):
     assert cells["a"]["alpha"] == pytest.approx(cells["a"]["prior"] + 1)
 
 
+def test_events_of_a_category_that_left_the_list_on_their_way_stop_nothing():
+    service = Loopback({"m": MIX | {"categories": ["a", "b", "c"]}})
+    service.send("t", [{"k": n % 20, "v": "abc"[n % 3]} for n in range(60)])
+    service.commit()
+    service.restart({"m": MIX | {"categories": ["a", "b"]}})
+    service.settle()
+    counts = {name: each["n"] for name, each in service.posteriors()["7"]["categories"].items()}
+    assert counts == {"a": 1, "b": 1}
+
+
 def test_a_bandits_new_key_starts_from_the_other_keys(run):
     settings = RATE | {"kind": "bandit", "arm": "a", "trials": "n"}
     found = run(settings, k=[*range(12), 99], a=["x"] * 13, v=[*[20] * 12, 0], n=[*[1000] * 12, 0])

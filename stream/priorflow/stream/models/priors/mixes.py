@@ -93,6 +93,8 @@ class MixPrior(PriorSource):
         # Renumbering the cells before the events' own gives each event's place among the cells.
         at = renumber(np.concatenate([cells, update.leaves]) + 1, table.cells.index.size + 1)[1]
         at = np.where(update.leaves == ABSENT, len(cells) + keys, at[len(cells) :])
+        if not (listed := at < len(places)).all():  # It was read under an earlier list.
+            update, keys, at = update.take(np.flatnonzero(listed)), keys[listed], at[listed]
         none = np.zeros(0, np.int64)
         rows = self._learn(update, leaves, (keys, places[at], none, none))
         if self.auto:
