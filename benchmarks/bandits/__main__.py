@@ -1,6 +1,6 @@
 """Seeded simulations of bandits, as Markdown tables of means and their standard errors.
 
-The whole takes about a quarter of an hour of one core. `live` needs a JDK 17 or later, and Maven.
+The whole takes about a quarter of an hour of one core. `live` needs a JDK 25, and Maven.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Proves exactly-once on real brokers, and measures recovery. Needs a JDK 17 or later, and Maven.
+"""Proves exactly-once on real brokers, and measures recovery. Needs a JDK 25, and Maven.
 
 Each scenario starts its own Kafka on loopback, fails if a count is wrong or a worker exits by
 itself, and prints its figures as a Markdown table. `faults` is the default: it takes about twelve

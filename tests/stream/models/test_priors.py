@@ -328,7 +328,8 @@ def test_events_of_a_category_that_left_the_list_on_their_way_stop_nothing():
     service = Loopback({"m": MIX | {"categories": ["a", "b", "c"]}})
     service.send("t", [{"k": n % 20, "v": "abc"[n % 3]} for n in range(60)])
     service.commit()
-    service.restart({"m": MIX | {"categories": ["a", "b"]}})
+    service.models["m"]["categories"] = ["a", "b"]
+    service.restart()
     service.settle()
     counts = {name: each["n"] for name, each in service.posteriors()["7"]["categories"].items()}
     assert counts == {"a": 1, "b": 1}
