@@ -157,7 +157,7 @@ class Count:
             beta, alpha = 1 + self._evidence[item] * fading
             records["rate", str(item)] = {"n": self._trials[item], "alpha": alpha, "beta": beta}
         for lane, counts in _seen(self._mix).items():
-            categories = {status: {"alpha": 1 + n} for status, n in _seen(counts).items()}
+            categories = {status: {"n": n, "alpha": 1 + n} for status, n in _seen(counts).items()}
             records["mix", lane] = {"n": counts.sum(), "categories": categories}
         for item, outcomes in _seen(self._joined).items():
             records["joined", item] = _rate(outcomes) | {"pending": 0}
@@ -182,7 +182,9 @@ class Count:
 
 
 def as_if_flat(record: dict[str, Any]) -> dict[str, Any]:
-    """Give a rate a flat prior, and undo its fading past its own newest event."""
+    """Give a rate or a mix a flat prior, and undo any fading past its own newest event."""
+    for category in record.get("categories", {}).values():
+        category["alpha"] = 1 + round(category["alpha"] - category["prior"], 4)
     if record["kind"] != "binary":
         return record
     own, as_of = (datetime.fromisoformat(record[name]) for name in ("time", "as_of"))

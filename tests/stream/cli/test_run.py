@@ -78,11 +78,13 @@ def test_the_kafka_demo_ends_by_itself_at_the_true_rates(local_kafka):
     call = [*COMMAND, "demo", "--kafka", "--seconds", "3"]
     done = subprocess.run(call, capture_output=True, text=True, timeout=300, check=True)
     rows = {tuple(row[:3]): row[3:] for row in map(str.split, done.stdout.splitlines())}
-    rates = {("ctr", item, "yes"): rate for item, rate in shop.CLICK_RATES.items()}
+    rates = {("ctr", item, "yes"): rate for item, rate in shop.POPULAR.items()}
     for key, mix in shop.STATUS_RATES.items():
         rates |= {("status", key, status): rate for status, rate in mix.items()}
+    assert 0.01 < float(rows["ctr", "item-300", "yes"][1]) < 0.15  # It has had a few views.
     for name, rate in rates.items():
-        n, estimate, *_, shown = (cell.replace(",", "") for cell in rows[name])
+        _, estimate, *_, shown = rows[name]
+        n = sum(int(row[0].replace(",", "")) for at, row in rows.items() if at[:2] == name[:2])
         assert float(shown) == rate
-        assert int(n) > 5000
-        assert abs(float(estimate) - rate) < 6 * math.sqrt(rate * (1 - rate) / int(n))
+        assert n > 5000
+        assert abs(float(estimate) - rate) < 6 * math.sqrt(rate * (1 - rate) / n)

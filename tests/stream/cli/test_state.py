@@ -37,7 +37,7 @@ def test_exports_under_load_each_restore_to_exact_counts(service):
 
 def test_an_export_moves_every_model_to_a_new_name_and_shard_count(service):
     service.models["mix"] = {"kind": "categorical", "topic": service.input, "value": "k"}
-    service.rate["half_life"] = "1h"
+    service.rate |= {"half_life": "1h", "prior": [1, 1]}  # A pooled one is fitted again.
     service.emit('é"\n\\')
     service.feed()
     service.drain()

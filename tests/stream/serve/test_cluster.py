@@ -57,13 +57,14 @@ def test_it_waits_for_a_worker_to_make_the_topics(service):
 
 
 def test_it_is_ready_only_once_it_has_read_everything(service):
+    service.rate["prior"] = [1, 1]
     service.feed()
     service.peer.put(service.input, b"a rejection, so that each reader has something to fetch")
     service.drain()
     proxy = service.proxy()
-    held = [proxy.trap(FETCH, answer=True) for _ in range(3)]  # of its three readers
+    held = [proxy.trap(FETCH, answer=True) for _ in range(20)]
     with serving(service, proxy, ready=False) as api:
-        for trap in held:
+        for trap in held[:3]:  # Three threads read.
             trap.wait()
         assert not api.get("/v1/models").json()["ready"]
         for path in ("/readyz", "/v1/models/rate/posterior?key=k1", "/v1/alerts"):
@@ -95,6 +96,7 @@ def test_it_tells_lag_rate_rejections_and_alerts(service):
 
 
 def test_foreign_messages_are_passed_over_and_reported_once_a_topic(service, caplog):
+    service.rate["prior"] = [1, 1]
     service.feed()
     service.peer.put(service.input, b"rejected")
     service.drain()
@@ -112,7 +114,8 @@ def test_foreign_messages_are_passed_over_and_reported_once_a_topic(service, cap
             lambda: api.get("/v1/models/rate/posteriors?search=last").json()["posteriors"]
         )
         page = api.get("/v1/models/rate/posteriors").json()["posteriors"]
-        assert page == [*(published[key] for key in sorted(published)), *last]
+        as_of = {"as_of": last[0]["as_of"]}
+        assert page == [*(published[key] | as_of for key in sorted(published)), *last]
         assert (summary(api)["keys"], summary(api)["rejected"]) == (21, 2)
         assert api.get("/v1/models").json()["problem"] is None
     for role in ("posteriors", "alerts", "rejected"):

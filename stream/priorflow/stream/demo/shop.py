@@ -13,13 +13,13 @@ MODELS: dict[str, Any] = {
     "status": {"kind": "categorical", "topic": "requests", "key": "service", "value": "status"},
 }
 
-_POPULAR = {"boots": 0.02, "jacket": 0.05, "scarf": 0.12, "umbrella": 0.3}
+POPULAR = {"boots": 0.02, "jacket": 0.05, "scarf": 0.12, "umbrella": 0.3}
 _TAIL = {f"item-{rank}": 0.03 + rank * 37 % 61 / 1000 for rank in range(1, 301)}
-CLICK_RATES = _POPULAR | _TAIL
+CLICK_RATES = POPULAR | _TAIL
 # The long tail has a fifth of the views, by Zipf's law.
 _ZIPF = 1 / np.arange(1, len(_TAIL) + 1)
-_VIEWS = np.append([0.2] * len(_POPULAR), 0.2 * _ZIPF / _ZIPF.sum())
-_LISTED = {*_POPULAR, "item-10", "item-100", "item-300"}
+_VIEWS = np.append([0.2] * len(POPULAR), 0.2 * _ZIPF / _ZIPF.sum())
+_LISTED = {*POPULAR, "item-10", "item-100", "item-300"}
 STATUS_RATES = {
     "checkout": {"200": 0.9, "404": 0.02, "500": 0.08},
     "search": {"200": 0.75, "404": 0.24, "500": 0.01},

@@ -1,10 +1,10 @@
 """How far each task has come. A checkpoint is committed together with the task's output."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
-from msgspec import Raw, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.index import last_of_each
@@ -46,7 +46,7 @@ class Progress(Struct, array_like=True):
     partitions: int
     """The topic's partition count when the model began. Later ones are read from their start."""
     offset: int
-    sent: list[int]
+    sent: list[Annotated[int, Meta(ge=0, le=2**62)]]
     """The number of blocks sent to each shard."""
     watermark: int = NEVER
     began: int = 0

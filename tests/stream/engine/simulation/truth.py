@@ -48,8 +48,9 @@ class Truth:
         self._kafka, self._world, self._random = kafka, kafka.world, kafka.world.random
         self._models, self._events, self._rewards = models, [], defaultdict(list)
         self._rejections = Counter()
-        # Each gauge's rate steps from 0.1 to 0.9, after so many readings.
-        self._steps = {gauge: self._random.randint(20, 60) for gauge in "xy"}
+        # Each gauge's rate steps from 0.1 to 0.9, after so many readings: often between two bursts,
+        # where a detector that forgot its past would miss it.
+        self._steps = {gauge: 10 * self._random.randint(2, 6) for gauge in "xy"}
         self._readings = 0
         self._joins = any("join" in MODELS[model] for model in models)
 
@@ -70,7 +71,7 @@ class Truth:
             event = self._send_event(now - random.randrange(200))
             if self._joins:
                 self._plan_join(event)
-        self._send_readings(random.randint(10, 30))
+        self._send_readings(10 * random.randint(1, 3))
 
     def _send_event(self, time):
         random = self._random
