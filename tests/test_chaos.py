@@ -18,8 +18,8 @@ def test_counts_stay_exact_through_a_burst_of_faults_on_three_brokers(local_kafk
         cwd=Path(__file__).parent.parent, capture_output=True, text=True,
     )  # fmt: skip
     assert done.returncode == 0, done.stderr[-5000:]
-    # Two models have 200 items, one has 12 partitions, and three have 10 brands.
-    assert "| keys equal to the independent count | 442 of 442 |" in done.stdout
+    # Two models have 200 items, one 12 partitions, three 10 brands, and one 3 arms of each brand.
+    assert "| keys equal to the independent count | 472 of 472 |" in done.stdout
 
 
 @pytest.mark.parametrize(
