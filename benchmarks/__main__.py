@@ -1,7 +1,7 @@
 """Measures priorflow and its peers on one real broker. Needs a JDK 25, and Maven.
 
 Each case starts one worker, warms it, gives it one backlog for each run, and checks its final
-posteriors against numpy. The whole is sized for about 40 minutes, and 20 GB of free disk.
+posteriors against numpy. The whole is sized for about 50 minutes, and 20 GB of free disk.
 One case, quickly:  python -m benchmarks throughput -w keyed -s priorflow --runs 1
 """
 
