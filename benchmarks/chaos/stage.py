@@ -48,6 +48,12 @@ class Worker:
         found = re.findall(r"restored shards (\[.*\]): (\S+) keys in (\S+) s", self.log.read_text())
         return [(len(json.loads(s)), int(k.replace(",", "")), float(t)) for s, k, t in found]
 
+    def stacks(self) -> str:
+        """End a worker that is stuck, and return its last output and where its threads were."""
+        self.program.process.send_signal(signal.SIGABRT)
+        self.program.process.wait()
+        return self.program.output().partition("Current thread's C stack")[0][-4000:]
+
     def pause(self, paused: bool) -> None:
         self.program.process.send_signal(signal.SIGSTOP if paused else signal.SIGCONT)
         self.paused = paused
@@ -67,7 +73,15 @@ class Crew:
         self.hired += 1
         folder = self.config.with_name(f"worker-{self.hired}")
         folder.mkdir()
-        command = [PRIORFLOW, "run", "-c", str(self.config), *options]
+        command = [
+            "env",
+            "PYTHONFAULTHANDLER=1",
+            PRIORFLOW,
+            "run",
+            "-c",
+            str(self.config),
+            *options,
+        ]
         program = self.cleanup.enter_context(started(command, folder))
         self.workers.append(Worker(program, folder / "output.log"))
         return self.workers[-1]
@@ -157,7 +171,12 @@ class Stage:
             raise Failure(f"{failure}\nKeys behind: {self.watch.short_of(expected)[:5]}") from None
         for worker in self.crew.workers.copy():
             self.crew.stop(worker)
-        self.wait("the workers to stop", lambda: not self.crew.leaving)
+        try:
+            self.wait("the workers to stop", lambda: not self.crew.leaving)
+        except Failure as failure:
+            raise Failure(
+                "\n".join([str(failure), *map(Worker.stacks, self.crew.leaving)])
+            ) from None
 
         # From the start again, as a new reader of the compacted topic would.
         last = {m.key(): m.value() for m in self.cluster.read_up_to(self._ends(OUTPUT, SHARDS))}

@@ -1,6 +1,7 @@
 """`priorflow run` runs a worker."""
 
 import logging
+import os
 from argparse import Namespace
 from contextlib import ExitStack
 
@@ -42,4 +43,4 @@ def main(args: Namespace) -> None:
 
 
 def _leave() -> None:
-    raise SystemExit(0)
+    os._exit(0)  # An import that SystemExit interrupts may swallow it, and the worker would go on.
