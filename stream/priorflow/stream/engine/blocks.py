@@ -68,6 +68,8 @@ class Block(Struct, array_like=True):
     columns: Columns
     arrived: Annotated[int, Meta(ge=NEVER, le=-NEVER)] = NEVER
     """When a join's events reached Kafka, if that was after their windows and not long ago."""
+    behind: bool = False
+    """Whether its worker was catching up on a backlog when it read these events."""
 
 
 def read(values: Texts) -> list[Block]:

@@ -6,7 +6,7 @@ some. Readers hand a message on byte for byte, so those too must be safe to deco
 """
 
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -58,11 +58,16 @@ class Alerts:
                 return None
             msgspec.convert(alert.key, self._key_types[alert.model])
             known = self._types.get(alert.type, [])
-            for details in [k for k in known if whole.keys() & k.__struct_fields__] or known:
+            for details in [k for k in known if whole.keys() & _required(k)] or known:
                 msgspec.convert(whole, details)
         except MALFORMED:
             return None
         return alert
+
+
+@cache
+def _required(details: type[Struct]) -> set[str]:
+    return {each.name for each in msgspec.structs.fields(details) if each.required}
 
 
 class Posteriors:

@@ -41,4 +41,6 @@ class MixDriftMonitor(Component):
                     alerts.append(Alert(int(event), NewCategory(name)))
             elif len(moved := moves[int(event)]) < limits.ALERT_CATEGORIES:
                 moved[name] = Move(before, after)
-        return alerts + [Alert(event, MixDrift(each), True) for event, each in moves.items()]
+        return alerts + [
+            Alert(event, MixDrift(categories=each), True) for event, each in moves.items()
+        ]

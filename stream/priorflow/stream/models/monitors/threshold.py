@@ -31,6 +31,6 @@ class ThresholdMonitor(Component):
         )  # fmt: skip
         whole_rows[update.leaves] = before
         return [
-            Alert(int(event), Threshold(mean) if past else Recovered(mean))
+            Alert(int(event), (Threshold if past else Recovered)(probability=mean))
             for event, past, mean in crossings.tolist()
         ]
