@@ -5,30 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.drift.streams import Stream
-from priorflow.estimators.monitors import mix_drift, overdispersion, rate_drift
+from benchmarks.drift.streams import NONE, Stream
+from priorflow.estimators.monitors import standalone, watch
 
 Detector = Callable[[Stream], Iterator[int]]
 
 
 def priorflow(stream: Stream, run_length: float = 1e6) -> Iterator[int]:
+    """The events at which `RateDrift` or `CategoryDrift` would fire, with one for each key."""
     size, kinds = len(stream.values), stream.kinds
     keys = stream.keys if len(stream.keys) else np.zeros(size, np.int64)
-    count = keys.max() + 1
-    settings = np.full(size, run_length), 0.05, np.zeros(len(overdispersion.POOL_FIELDS)), 1.0
-    if kinds:
-        cells = np.arange(count * kinds)
-        found = mix_drift.detect(
-            np.zeros(count, mix_drift.KEY_FIELDS), keys,
-            np.zeros(len(cells), mix_drift.CATEGORY_FIELDS), keys * kinds + stream.values,
-            (np.full(count, kinds), cells[kinds - 1 :: kinds].copy(), cells - 1),
-            stream.trials.astype(float), np.arange(size) // kinds, *settings,
-        )  # fmt: skip
+    if not kinds:
+        outcomes = watch.Outcomes(keys, keys, stream.values, stream.trials)
+    elif len(stream.trials):  # Tallies share a time. These are microseconds apart.
+        weights, times = stream.trials.astype(float), np.arange(size) // kinds
+        outcomes = watch.Outcomes(keys, keys * kinds + stream.values, NONE, NONE, weights, times)
     else:
-        rows = np.zeros(count, rate_drift.FIELDS)
-        found = rate_drift.detect(rows, keys, stream.values, stream.trials, *settings)
-    alarms = found[found[:, rate_drift.SCORE] >= 1, rate_drift.EVENT]
-    return iter(np.unique(alarms).astype(int).tolist())
+        outcomes = watch.Outcomes(keys, keys * kinds + stream.values, NONE, NONE)
+    state = standalone.blank(keys.max() + 1, kinds or None)
+    outcomes = outcomes._replace(run_lengths=np.full(size, run_length))
+    found = watch.detect(lambda _: state, outcomes, watch.Terms(True, 0.05))
+    return iter(found["event"][found["change"]].tolist())
 
 
 def river(make: Callable[[], Any], stream: Stream) -> Iterator[int]:

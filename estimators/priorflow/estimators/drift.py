@@ -1,58 +1,69 @@
 """These river drift detectors run the kernels that the streaming service uses."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 from river.base import BinaryDriftAndWarningDetector, DriftAndWarningDetector
 
 from priorflow.estimators import arguments
-from priorflow.estimators.monitors import mix_drift, overdispersion, rate_drift
-from priorflow.estimators.numerics.arrays import Floats
+from priorflow.estimators.monitors import findings, standalone, watch, windows
+from priorflow.estimators.numerics.arrays import Ints, Rows
 from priorflow.estimators.outcomes import outcome
 
 _WARNING_SCORE = 0.5  # the score at which the warning zone starts
 _MAX_TRIALS = 10**12
-_FIRST, _NO_INTS, _NO_FLOATS = np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0)
+_FIRST, _NONE = np.zeros(1, np.int64), np.zeros(0, np.int64)
 
 
 class _Detector(DriftAndWarningDetector):
-    """This base checks the settings, and turns a kernel's findings into river's two flags."""
+    """This base checks the settings, and turns a watch's findings into river's two flags."""
 
     def __init__(self, false_alarm_every: float = 1_000_000, min_effect: float = 0.05) -> None:
         super().__init__()
         run_length = arguments.positive("false_alarm_every", false_alarm_every)
-        if run_length < rate_drift.MIN_RUN_LENGTH:
+        if run_length < windows.MIN_RUN_LENGTH:
             raise ValueError(f"false_alarm_every must be at least 1,000 trials, not {run_length:g}")
         if (effect := arguments.probability("min_effect", min_effect)) == 1:
             raise ValueError("min_effect must be below 1")
         self.false_alarm_every, self.min_effect = false_alarm_every, min_effect
-        self._terms = (
-            np.array([run_length]),
-            effect,
-            np.zeros(len(overdispersion.POOL_FIELDS)),
-            _WARNING_SCORE,
-        )
+        self._terms = np.array([run_length]), effect
         self._reset()
 
     def _reset(self) -> None:
         super()._reset()
-        self._terms[2][:] = 0
+        self._watch = standalone.Single()
 
-    def _set_flags(self, findings: Floats, stepped: bool) -> None:
-        """Set the flags from an update's findings. A warning stands until the windows move."""
-        score = findings[:, rate_drift.SCORE].max() if len(findings) else 0.0
-        self._drift_detected = bool(score >= 1)
-        if stepped:
-            self._warning_detected = bool(_WARNING_SCORE <= score < 1)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Load a pickle. One of release 0.1.0 has other rows, whose level and bursts carry over."""
+        self.__dict__.update(state)
+        if "_rows" in state:
+            self._watch, rows = standalone.Single(), self.__dict__.pop("_rows")
+            if self.__dict__.pop("_chains", None):
+                rows = self.__dict__.pop("_categories")
+                self._watch.widen(len(rows))
+            self._watch.inherit(rows, state["_terms"][2])
+            self._terms = state["_terms"][:2]
+
+    def _observe(self, stream: int, successes: Ints, trials: Ints) -> Rows:
+        """Show the watch one event, set the flags, and return the findings of a change."""
+        outcomes = watch.Outcomes(
+            _FIRST, _FIRST + stream, successes, trials, run_lengths=self._terms[0]
+        )
+        terms = watch.Terms(True, self._terms[1], least_score=_WARNING_SCORE)
+        found = watch.detect(lambda _: self._watch.state, outcomes, terms)
+        self._drift_detected = bool(len(found) and found["change"].any())
+        self._warning_detected = not self._drift_detected and self._watch.score >= _WARNING_SCORE
+        return found[found["change"] | (found["what"] == findings.MOVED)] if len(found) else found
 
 
 class RateDrift(_Detector, BinaryDriftAndWarningDetector):
     """Detect a change in the rate of yes-or-no outcomes, which may come in bursts.
 
     The detector holds one row of the state that the service keeps for each key, and passes each
-    update to `monitors.rate_drift`. That compares windows of the latest outcomes with all that came
-    before them, by a likelihood ratio that is discounted for bursts. After an alarm it learns the
-    rate afresh.
+    update to `monitors.watch`. That compares windows of the latest outcomes with all that came
+    before them, by a likelihood ratio that is discounted for bursts. It fires at every change,
+    returns included.
 
     Parameters
     ----------
@@ -78,36 +89,31 @@ class RateDrift(_Detector, BinaryDriftAndWarningDetector):
 
     def _reset(self) -> None:
         super()._reset()
-        self._rows = np.zeros(1, rate_drift.FIELDS)
         self.before: float | None = None
         self.after: float | None = None
 
     def update(self, x: object) -> None:
         """Observe a yes or a no."""
-        self._watch(outcome(x), 1)
+        self._count(outcome(x), 1)
 
     def update_counts(self, successes: int, trials: int) -> None:
         """Observe a row of counts."""
         hits, size = arguments.count("successes", successes), arguments.count("trials", trials)
         if not hits <= size <= _MAX_TRIALS:
             raise ValueError(f"expected successes ≤ trials ≤ 1e12, not {hits} and {size}")
-        self._watch(hits, size)
+        self._count(hits, size)
 
-    def _watch(self, successes: int, trials: int) -> None:
+    def _count(self, successes: int, trials: int) -> None:
         counts = np.array([[successes], [trials]], np.int64)
-        findings = rate_drift.detect(self._rows, _FIRST, counts[0], counts[1], *self._terms)
-        state = self._rows[0]
-        stepped = trials > 0 and not (state["held_successes"] or state["held_failures"])
-        self._set_flags(findings, stepped)
-        if self._drift_detected:
-            self.before, self.after = findings[0, [rate_drift.BEFORE, rate_drift.AFTER]].tolist()
+        if len(found := self._observe(0, counts[0], counts[1])):
+            self.before, self.after = found[["expected", "seen"]][0].tolist()
 
 
 class CategoryDrift(_Detector):
     """Detect a change in the mix of categories, which may come in bursts.
 
     The detector numbers the categories as they come, and passes each update to
-    `monitors.mix_drift`. That watches each category's rate against the rest as `RateDrift` would,
+    `monitors.watch`. That watches each category's rate against the rest as `RateDrift` would,
     and shares the budget of false alarms among them.
 
     Parameters
@@ -147,9 +153,7 @@ class CategoryDrift(_Detector):
 
     def _reset(self) -> None:
         super()._reset()
-        self._rows = np.zeros(1, mix_drift.KEY_FIELDS)
-        self._categories = np.zeros(0, mix_drift.CATEGORY_FIELDS)
-        self._chains = _FIRST, _FIRST, _NO_INTS
+        self._watch.widen(0)
         self._cells: dict[Hashable, int] = {}
         self.moved: dict[Hashable, tuple[float, float]] = {}
 
@@ -158,17 +162,8 @@ class CategoryDrift(_Detector):
         x, count = arguments.category(x), len(self._cells)
         if x not in self._cells and count < self.max_categories:
             self._cells[x] = count
-            self._categories = np.append(self._categories, np.zeros(1, self._categories.dtype))
-            self._chains = _FIRST + count + 1, _FIRST + count, np.arange(count + 1) - 1
-        findings = mix_drift.detect(
-            self._rows, _FIRST, self._categories, np.array([self._cells.get(x, -1)]), self._chains,
-            _NO_FLOATS, _NO_INTS, *self._terms,
-        )  # fmt: skip
-        self._set_flags(findings, self._rows[0]["round"] == 1)
-        if self._drift_detected:
-            names = list(self._cells)
-            self.moved = {
-                names[int(cell)]: (before, after)
-                for _, cell, score, before, after, _ in mix_drift.largest_first(findings).tolist()
-                if score != mix_drift.NEW_CATEGORY
-            }
+            self._watch.widen(count + 1)
+        if len(found := self._observe(self._cells.get(x, -1), _NONE, _NONE)):
+            names, order = list(self._cells), np.argsort(-abs(found["seen"] - found["expected"]))
+            moves = found[order][["leaf", "expected", "seen"]].tolist()
+            self.moved = {names[cell]: (before, after) for cell, before, after in moves}

@@ -8,7 +8,9 @@ CATEGORY_BYTES = 1024
 CATEGORIES = 4096  # for each key
 AMOUNT = 1e12  # a weight or a trial count
 REJECTED_PAYLOAD_BYTES = 64 << 10
-ALERT_CATEGORIES = 20  # in one drift alert
+ALERT_CATEGORIES = 20  # in one drift alert, and in a record's `recent`
+RECORD_INCIDENTS = 100  # that one record describes
+METRIC_KEYS = 10_000  # of one model
 RECORD_BYTES = 8 << 20  # what the limits above keep every key's records under
 MESSAGE_BYTES = 1_000_000  # what every own topic must take; Kafka's default was once 1,000,012
 

@@ -52,7 +52,7 @@ def test_the_kernels_load_without_river():
         "from priorflow.estimators import outcomes\n"
         "from priorflow.estimators.bandit import allocation, comparison, winner\n"
         "from priorflow.estimators.distributions import formulas, keyed\n"
-        "from priorflow.estimators.monitors import mix_drift, thresholds\n"
+        "from priorflow.estimators.monitors import watch\n"
         "from priorflow.estimators.numerics import quantile\n"
         "from priorflow.estimators.priors import pooling\n"
         "print('river' in sys.modules, 'scipy.special' in sys.modules)"

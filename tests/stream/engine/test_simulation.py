@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from greenlet import getcurrent
+from priorflow.stream.models.monitors.parts import STREAM
 
 from priorflow.stream.engine import key_records
 from priorflow.stream.engine.model_shard import ModelShard
@@ -17,7 +18,6 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.kafka.worker.session import Session
-from priorflow.stream.models.monitors.rate_drift import DRIFT
 from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
 
@@ -107,8 +107,8 @@ def forget_the_detectors(patch):
 
     def forgetful(model, table, records):
         load(model, table, records)
-        if DRIFT in table.state:
-            table.state[DRIFT]["calm_successes"] = table.state[DRIFT]["calm_failures"] = 0
+        if STREAM in table.state:
+            table.state[STREAM]["calm_successes"] = table.state[STREAM]["calm_failures"] = 0
 
     patch.setattr(key_records, "load", forgetful)
 

@@ -1,64 +1,79 @@
-"""These kernels tell when a rate is almost surely past a threshold, and when it is back."""
+"""These kernels tell when a rate has lately been past a line, and when it is back.
 
+Both ways work alike. Two windows hold the latest outcomes for as long as those are on the line's
+other side: one just beyond it, and one well beyond. The rate has crossed once a window is surely
+on that side, and is also too far from the rate since the last crossing to be chance. The second
+test keeps a rate that is near its line from alerting over and over.
+"""
+
+import math
 from typing import Any
 
-import numpy as np
-
 from priorflow.estimators.compiled import kernel
-from priorflow.estimators.distributions import keyed
-from priorflow.estimators.monitors.rate_drift import log_likelihood_ratio
-from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
-from priorflow.estimators.numerics.quantile import interval
+from priorflow.estimators.monitors import findings
+from priorflow.estimators.monitors.windows import critical_value, log_likelihood_ratio
 
-FIELDS = [("past_line", "i1")]
+FIELDS = [
+    ("past_line", "i1"),
+    ("line", "<f8"),  # that of the open incident, negative for a line to stay above
+    ("windows", "<f8", (4,)),
+    ("starts", "<i8", (2,)),
+    *findings.SPELL_FIELDS,
+]
 
-# The gap between these keeps a rate that sits on the threshold from alerting over and over.
-_CROSSED_MASS, _RECOVERED_MASS = 0.998, 0.95  # central intervals
-_MIN_LOG_RATIO = float(np.log(1000))  # The prior alone may be past, so the data must be too.
-
-
-@kernel
-def update_rates(
-    rows: Rows, sides: Rows, slots: Ints, successes: Ints, trials: Ints, weights: Floats,
-    times: Ints, half_life: float, prior: tuple[float, float], threshold: float, above: bool,
-) -> Floats:  # fmt: skip
-    """Do as `keyed.update_rates`, and return the crossings: event, whether past, and mean.
-
-    The posterior is tested after every event, so a crossing does not depend on how events are
-    batched. `sides` has FIELDS for each row, and only a move to the other side is a crossing.
-    """
-    crossings, size = np.empty((len(slots), 3)), 0
-    for i in range(len(slots)):
-        row, side = rows[slots[i]], sides[slots[i]]
-        keyed.add_outcome(
-            row, successes[i], trials[i] if len(trials) else 1, weights[i] if len(weights) else 1.0,
-            times[i] if len(times) else keyed.NEVER, half_life,
-        )  # fmt: skip
-        alpha, beta = prior[0] + row["successes"], prior[1] + max(row["failures"], 0.0)
-        if _crossed(row, alpha, beta, threshold, above, side["past_line"] != 0):
-            side["past_line"] = side["past_line"] == 0
-            crossings[size, 0], crossings[size, 1] = i, side["past_line"]
-            crossings[size, 2] = alpha / (alpha + beta)
-            size += 1
-    return crossings[:size]
+_ODDS_RATIOS = (1.0, 3.0)
+_SURELY_PAST, _SURELY_BACK = math.log(100), 1.5  # log-likelihood ratios against the line
+_RETURN_PENALTY = 4.0  # nats, beyond the logarithm of the incident's trials
+_MEMORY = 1e4  # outcomes of the rarer kind at the line, so that an old rate is forgotten
 
 
 @kernel
-def _crossed(
-    row: Any, alpha: float, beta: float, threshold: float, above: bool, past: bool
-) -> bool:
-    """Tell whether both the posterior and the data alone are beyond the threshold."""
-    upward = above != past
-    s, f, sign = row["successes"], max(row["failures"], 0.0), 1.0 if upward else -1.0
-    gap = sign * (s * (1 - threshold) - f * threshold)
-    # Cheap tests first. χ² is never below the log-likelihood ratio.
-    if gap <= 0 or sign * (alpha * (1 - threshold) - beta * threshold) <= 0:
-        return False
-    needed = 1.0 if past else _MIN_LOG_RATIO
-    if (
-        gap**2 < needed * (s + f) * threshold * (1 - threshold)
-        or log_likelihood_ratio(s, f, threshold, 1 - threshold) < needed
-    ):
-        return False
-    low, high = interval(alpha, beta, _RECOVERED_MASS if past else _CROSSED_MASS)
-    return low > threshold if upward else high < threshold
+def advance(state: Any, s: float, f: float, time: int, line: float, run_length: float) -> int:
+    """Count outcomes that began at `time`, and return the window that has crossed, or −1."""
+    spell, windows, past = state["spell"], state["windows"], state["past_line"] != 0
+    rising, line = (line > 0) != past, abs(line)
+    spell[0], spell[1] = spell[0] + s, spell[1] + f
+    if past:
+        findings.note_peak(state, s, f, not rising)
+    crossed, best = -1, 1.0
+    for k in range(2):
+        if windows[2 * k] + windows[2 * k + 1] == 0:
+            state["starts"][k] = time
+        ws, wf = windows[2 * k] + s, windows[2 * k + 1] + f
+        ahead, behind = ws * (1 - line), wf * line
+        beyond = ahead > behind * _ODDS_RATIOS[k] if rising else behind > ahead * _ODDS_RATIOS[k]
+        windows[2 * k], windows[2 * k + 1] = ws * beyond, wf * beyond
+        sure = log_likelihood_ratio(ws, wf, line, 1 - line) if beyond else 0.0
+        if sure >= (_SURELY_BACK if past else _SURELY_PAST):
+            old_s, old_f = max(spell[0] - ws, 0.0) + line, max(spell[1] - wf, 0.0) + 1 - line
+            old = old_s / (old_s + old_f)
+            p = (ws + old_s) / (ws + wf + old_s + old_f)
+            if (old < line) == rising:
+                apart = log_likelihood_ratio(ws, wf, p, 1 - p)
+                sure = max(sure, apart + log_likelihood_ratio(old_s, old_f, p, 1 - p))
+            bar = _RETURN_PENALTY + math.log(old_s + old_f)
+            score = sure / (bar if past else critical_value(run_length, ws + wf, 0.5))
+            if score >= best:
+                crossed, best = k, score
+    if not past and (spell[0] + spell[1]) * line * (1 - line) > 2 * _MEMORY:
+        spell[0] = (spell[0] + min(windows[0], spell[0])) / 2
+        spell[1] = (spell[1] + min(windows[1], spell[1])) / 2
+    return crossed
+
+
+@kernel
+def cross(state: Any, window: int, line: float, number: int, found: Any) -> None:
+    """Move to the line's other side, where this window is, and fill in the rest of a finding."""
+    windows, spell = state["windows"], state["spell"]
+    s, f = windows[2 * window], windows[2 * window + 1]
+    found["seen"] = s / (s + f)
+    if state["past_line"]:
+        old_s, old_f = max(spell[0] - s, 0.0), max(spell[1] - f, 0.0)
+        rate = old_s / (old_s + old_f) if old_s + old_f > 0 else abs(line)
+        found["what"], found["peak"] = findings.RECOVERED, findings.peak(state, rate, line > 0)
+    else:
+        found["incident"], found["since"] = number, state["starts"][window]
+    findings.begin_spell(state, number, state["starts"][window], s, f)
+    state["past_line"], state["line"] = not state["past_line"], line
+    for k in range(4):
+        windows[k] = 0

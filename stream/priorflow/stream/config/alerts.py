@@ -1,37 +1,36 @@
-"""The settings of drift and threshold alerts."""
+"""The settings of alerts for drift, thresholds and silence."""
 
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
-from priorflow.stream.config.types import Number, Section, seconds
+from priorflow.stream.config.types import Category, Number, Section, seconds
 
 Rate = Annotated[Number, Field(gt=0, lt=1)]
 
 
 class RunLength(NamedTuple):
-    """The least mean gap between false alarms, in trials and in seconds.
-
-    Both apply, and 0 turns either off.
-    """
+    """The least mean gap between false alarms: in seconds, if not 0, for events that have times."""
 
     trials: float
     seconds: float
 
 
+_WEEK = RunLength(1e6, seconds("7d"))
+
+
 def _run_length(value: Any) -> RunLength:
     if isinstance(value, str):
-        return RunLength(0, seconds(value))
+        return _WEEK._replace(seconds=seconds(value))
     if type(value) not in (int, float) or not 1000 <= value <= 1e18:
         raise ValueError('expected a count of at least 1,000 trials, or a duration such as "7d"')
     return RunLength(value, 0)
 
 
 class DriftSettings(Section):
-    false_alarm_every: Annotated[RunLength, PlainValidator(_run_length)] = RunLength(
-        1e6, seconds("7d")
-    )
+    false_alarm_every: Annotated[RunLength, PlainValidator(_run_length)] = _WEEK
     min_effect: Annotated[Number, Field(ge=0, lt=1)] = 0.05
+    direction: Literal["up", "down", "both"] = "both"
     reset: bool = False
 
 
@@ -42,12 +41,21 @@ def _switch(value: Any) -> Any:
 Drift = Annotated[DriftSettings | None, BeforeValidator(_switch)]
 
 
-class ThresholdSettings(Section):
+class AlertSettings(Section):
     above: Rate | None = None
     below: Rate | None = None
+    category: Category | None = None
+    silence: bool = False
+
+    @property
+    def line(self) -> float:
+        """The rate to stay below, or minus the rate to stay above, or 0."""
+        return self.above or -(self.below or 0.0)
 
     @model_validator(mode="after")
     def _one_line(self) -> Self:
-        if (self.above is None) == (self.below is None):
-            raise ValueError("expected { above = rate } or { below = rate }")
+        if (self.above and self.below) or not (self.line or "silence" in self.model_fields_set):
+            raise ValueError("expected { above = rate } or { below = rate }, or { silence = true }")
+        if self.category and not self.line:
+            raise ValueError("category needs a line: above or below")
         return self

@@ -19,9 +19,10 @@ from pydantic import (
 )
 
 from priorflow.stream import limits
-from priorflow.stream.config.alerts import Drift, DriftSettings, ThresholdSettings
+from priorflow.stream.config.alerts import AlertSettings, Drift, DriftSettings
 from priorflow.stream.config.types import (
     Bears,
+    Category,
     Count,
     Duration,
     FieldPath,
@@ -31,20 +32,9 @@ from priorflow.stream.config.types import (
     Section,
     Topic,
     seconds,
-    text_of,
 )
 
 MESSAGE_KEY = "$key"
-
-
-def _category(value: Any) -> Any:
-    finite = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
-    text = text_of(value) if finite else value
-    if not isinstance(text, str) or not text:
-        raise ValueError("expected a name")
-    if len(json.dumps(text, ensure_ascii=False).encode()) - 2 > limits.CATEGORY_BYTES:
-        raise ValueError(f"a name takes at most {limits.CATEGORY_BYTES:,} bytes")
-    return text
 
 
 def _pooled(value: Any) -> Any:
@@ -67,7 +57,6 @@ def _pooled_or_table(value: Any, as_table: Callable[[Any], Any]) -> Any:
 
 
 HalfLife = Annotated[float | Literal["auto"], PlainValidator(_half_life)]
-Category = Annotated[str, BeforeValidator(_category)]
 Names = Annotated[list[Category], Field(max_length=limits.CATEGORIES)]
 KeyPaths = Annotated[list[FieldPath], Field(min_length=1, max_length=limits.KEY_PARTS)]
 
@@ -135,6 +124,8 @@ class ModelSettings(Declared):
     start: Annotated[Literal["earliest", "latest"], Bears.NOTHING] = "earliest"
     expire_after: Annotated[Duration | None, Bears.NOTHING] = None
     drift: Annotated[Drift, Bears.NOTHING] = Field(default_factory=DriftSettings)
+    alert: Annotated[AlertSettings | None, Bears.NOTHING] = None
+    metrics: Annotated[Count | None, Field(le=limits.METRIC_KEYS), Bears.NOTHING] = None
 
     @model_validator(mode="after")
     def _joins_only_rates(self) -> Self:
@@ -180,6 +171,10 @@ class ModelSettings(Declared):
     def pooled(self) -> bool:
         """Whether the prior is learned from the keys."""
         return False
+
+    @property
+    def silence(self) -> bool:
+        return bool(self.alert and self.alert.silence)
 
     @property
     def half_life_micros(self) -> float:
@@ -231,11 +226,13 @@ class RateSettings(ModelSettings):
             raise ValueError("join.topic must be another topic than topic")
         if self.trials and self.success is not None:
             raise ValueError("with trials, value is a count of successes, so leave success out")
+        if self.alert and self.alert.category:
+            raise ValueError("only a categorical model takes alert.category")
         return self
 
 
 class BinarySettings(RateSettings):
-    alert: Annotated[ThresholdSettings | None, Bears.NOTHING] = None
+    """The settings of a model with one rate for each key."""
 
 
 class BanditSettings(RateSettings):
@@ -285,6 +282,17 @@ class CategoricalSettings(ModelSettings):
             raise ValueError(f"prior names {stray[0]!r}, which categories lacks")
         if len(self.listed) > limits.CATEGORIES:
             raise ValueError(f"a model takes at most {limits.CATEGORIES:,} categories")
+        return self
+
+    @model_validator(mode="after")
+    def _alerts_fit_a_mix(self) -> Self:
+        if self.drift and self.drift.direction != "both":
+            raise ValueError("as one share rises another falls, so leave drift.direction out")
+        if self.alert and self.alert.line:
+            if not self.alert.category:
+                raise ValueError("alert needs category, the one whose share the line is for")
+            if self.categories and self.alert.category not in self.categories:
+                raise ValueError("alert.category is not one of categories")
         return self
 
 

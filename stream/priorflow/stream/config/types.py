@@ -1,6 +1,8 @@
 """The kinds of value that settings take."""
 
 import difflib
+import json
+import math
 import re
 import sys
 from decimal import Decimal
@@ -9,6 +11,8 @@ from typing import Annotated, Any
 
 import msgspec
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from priorflow.stream import limits
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _CENTURY = 100 * 365 * 86400
@@ -89,12 +93,23 @@ def _topic(text: str) -> str:
     return text
 
 
+def _category(value: Any) -> Any:
+    finite = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+    text = text_of(value) if finite else value
+    if not isinstance(text, str) or not text:
+        raise ValueError("expected a name")
+    if len(json.dumps(text, ensure_ascii=False).encode()) - 2 > limits.CATEGORY_BYTES:
+        raise ValueError(f"a name takes at most {limits.CATEGORY_BYTES:,} bytes")
+    return text
+
+
 def _not_boolean(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("expected a number")
     return value
 
 
+Category = Annotated[str, BeforeValidator(_category)]
 Duration = Annotated[float, BeforeValidator(seconds)]
 FieldPath = Annotated[str, AfterValidator(_path)]
 Topic = Annotated[str, AfterValidator(_topic)]

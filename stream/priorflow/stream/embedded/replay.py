@@ -39,7 +39,7 @@ class Replay(Embedded):
             self._places.append([TopicPartition(topic, counts.get(topic, 0)) for topic in topics])
             counts.update({topic: counts.get(topic, 0) + 1 for topic in topics})
         for name, model in config.models.items():
-            for setting in ("half_life", "expire_after", "join"):
+            for setting in ("half_life", "expire_after", "join", "silence"):
                 if model.topic in counts and getattr(model, setting) and not model.time:
                     raise UsageError(
                         f"model {name!r} has {setting} but no time. Files have no timestamps of "

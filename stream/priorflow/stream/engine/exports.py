@@ -19,7 +19,7 @@ from priorflow.stream.models import Model
 from priorflow.stream.models.parts import State
 from priorflow.stream.models.table import Table
 
-Number = int | float | list[float]
+Number = int | float | list[int | float]
 Fields = dict[str, Number | dict[str, Number]]
 """A row of state: the fields of its first part, and each other part under its name."""
 

@@ -159,10 +159,11 @@ def _put(state: State, ids: Ints, rows: list[Fields], layouts: dict[Part, np.dty
     known = {part.name for part in layouts} - {first.name}
     flat = [{name: row[name] for name in row if name not in known} for row in rows]
     state.put(ids, {first: first.upgraded(_rows(flat, layouts.get(first, first.dtype)))})
-    for part in filter(layouts.__contains__, others):
-        having = [at for at, row in enumerate(rows) if part.name in row]
-        given = _rows([rows[at][part.name] for at in having], layouts[part])
-        state.put(ids[having], {part: part.upgraded(given)})
+    for part in others:
+        for source in filter(layouts.__contains__, part.sources):
+            having = [at for at, row in enumerate(rows) if source.name in row]
+            given = _rows([rows[at][source.name] for at in having], layouts[source])
+            state.put(ids[having], {part: part.upgraded(given)})
 
 
 def _rows(states: list[Any], dtype: np.dtype[Any]) -> Array:

@@ -51,6 +51,7 @@ def _written(state: State, ids: Ints, bounds: Ints) -> list[Texts]:
     return [
         sections.write(part.tag, state.texts(part, ids), bounds, part.blank.tobytes())
         for part in state
+        if not part.sparse or state.places(part, ids).any()
     ]
 
 
@@ -65,15 +66,17 @@ def _fill(table: Table, slots: Ints, found: list[Section]) -> None:
         cells = table.cells.add(slots[holders], names)
     for tag, owners, items in (each for each in found if each.tag != NAMES):
         part, layout = part_of(tag)
-        if part in table.state and (np.diff(owners) > 0).all():
-            table.state.put(slots[owners], {part: part.upgraded(_rows(items, layout))})
-        elif part in table.cells.state:
+        if heirs := [each for each in table.state if part in each.sources]:
+            if not (np.diff(owners) > 0).all():
+                raise Unreadable
+            rows = _rows(items, layout)
+            table.state.put(slots[owners], {each: each.upgraded(rows) for each in heirs})
+        elif heirs := [each for each in table.cells.state if part in each.sources]:
             own = np.isin(holders, owners, kind="table")
             if not np.array_equal(holders[own], owners):
                 raise Unreadable
-            table.cells.state.put(cells[own], {part: part.upgraded(_rows(items, layout))})
-        elif part in table.state:
-            raise Unreadable
+            rows = _rows(items, layout)
+            table.cells.state.put(cells[own], {each: each.upgraded(rows) for each in heirs})
 
 
 def _rows(items: Texts, layout: np.dtype[np.void]) -> Array:

@@ -14,6 +14,7 @@ from priorflow.stream.engine.blocks import Block
 from priorflow.stream.engine.room import Room
 from priorflow.stream.engine.stage import Stage
 from priorflow.stream.engine.upkeep import Upkeep
+from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model, expiry
 from priorflow.stream.models.events import SUCCESSES, TIME, EventBuffer, Events, Layout
 from priorflow.stream.models.priors.pool import Pool
@@ -23,6 +24,7 @@ _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the 
 _REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
 _WIDE = 64  # cells for each key, from which a model counts as wide
 _FIRST_PIECE = 8  # events
+_BACKFILL = 3600 * SECOND
 _SWEEPS = 64  # searches for idle keys in each span of `expire_after`
 # About what a commit writes for each of these, beside the text of a key and the rows of state.
 _KEY_BYTES, _CELL_BYTES, _TOMBSTONE_BYTES = 400, 350, 100
@@ -42,7 +44,7 @@ class Learner(Stage):
         self.table, self.buffer = model.table(pool, shard), EventBuffer()
         self.upkeep = Upkeep(model, model.prior, self.table) if model.prior else None
         self._stale = np.zeros(0, np.int64)
-        self._swept, self._reserved = NEVER, 0.0
+        self._swept, self._reserved, self._behind = NEVER, 0.0, False
 
     @property
     def republishing(self) -> bool:
@@ -94,6 +96,7 @@ class Learner(Stage):
         """Have the next commits publish every key."""
         self.checkpoint.output_fingerprint, self._stale = {}, self.table.live
         self.model.prepare(self.table, self._stale)
+        self.model.unwatch(self.table, self._stale)
 
     def can_wait(self, block: Block) -> bool:
         """Tell whether a block is from a join, and has no success."""
@@ -111,6 +114,7 @@ class Learner(Stage):
             if (count := room.fitting(int(new[-1]), each, block.columns.size)) < new[-1]:
                 fits = (new <= count)[codes]
         if fits is None or fits.any():
+            self._behind |= block.behind
             self.buffer.add(events if fits is None else events.take(fits).with_own_keys())
             reserved, self._reserved = self._reserved, max(self.buffer.keys * each, self._reserved)
             room.used += self._reserved - reserved
@@ -118,11 +122,21 @@ class Learner(Stage):
 
     def learn(self, room: Room) -> list[tuple[int, Records]]:
         buffer, self.buffer, self._reserved = self.buffer, EventBuffer(), 0
+        table, moved = self.table, self._time_moved
+        table.horizon, table.ordered, self.unordered = self.horizon, not self.unordered, False
+        # Where alerts wait for the clock, a worker that keeps up raises them as their time comes.
+        late, self._behind = self._behind or self.model.window, False
+        long_ago = self.now - _BACKFILL - self.model.window
+        table.backfill_before = long_ago if late else NEVER
         for events in self._pieces(buffer.events().by_time()) if buffer.size else ():
             if span := self.model.expire_after:
-                events = expiry.restart(self.table, events, span, self.horizon)
+                idle, events = expiry.returning(self.table, events, span, self.horizon)
+                self.model.forget(self.table, idle)
             self.model.apply(self.table, events)
             self._note(len(events))
+        table.backfill_before = long_ago
+        if moved:
+            self.model.time_passes(table)
         if self._sweep_due:
             self.sweep(room)
         if self.republishing or len(self._stale):
@@ -134,7 +148,7 @@ class Learner(Stage):
         if self.model.expire_after:
             idle = expiry.idle(self.table, self.model.expire_after, self.horizon)
             count = room.reserve(len(idle), _TOMBSTONE_BYTES)
-            self.table.forget(idle[:count])
+            self.model.forget(self.table, idle[:count])
             self._note(count)
             if count == len(idle):
                 self._swept = self.horizon
@@ -193,6 +207,10 @@ class Learner(Stage):
         return self.model.prior.borrowable(self.table.pool) if self.model.prior else 0
 
     @property
+    def _time_moved(self) -> bool:
+        return self.model.settings.silence and self.horizon > self.table.horizon
+
+    @property
     def _sweep_due(self) -> bool:
         span = self.model.expire_after
         return span is not None and self.horizon > self._swept + span // _SWEEPS
@@ -205,8 +223,8 @@ class Learner(Stage):
             names, count = len(events.labels[cells.label].texts), self.buffer.size + len(events)
             borrowed = BORROWED * bool(self.model.prior and self.model.prior.borrows)
             width = max(width, min(names, count / keys + borrowed)) if keys > table.count else width
-        cell_bytes = _CELL_BYTES + table.cells.state.row_bytes
-        return _KEY_BYTES + table.state.row_bytes + width * cell_bytes
+        cell_bytes = _CELL_BYTES + table.cells.state.mean_bytes
+        return _KEY_BYTES + table.state.mean_bytes + width * cell_bytes
 
     def _republish_some(self, room: Room) -> None:
         most = min(len(self._stale), max(_REPUBLISHED // (self._width + 1), 1))

@@ -8,7 +8,7 @@ from priorflow.stream.models.events import Layout
 from priorflow.stream.models.parts import Part
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
-from priorflow.stream.records.alerts import Details
+from priorflow.stream.records.alerts import Details, OpenIncident
 from priorflow.stream.records.schema import Sheet
 
 
@@ -16,9 +16,20 @@ class Alert(NamedTuple):
     """An alert that is yet to be published. `event` is the row of the event that raised it."""
 
     event: int
-    details: Details
+    details: Details | None
+    """None for a change that is not to be published."""
     change: bool = False
     """Whether the key's rates changed at that event, so that components may start again there."""
+    time: int | None = None
+    """When it happened, if that was before the event."""
+
+
+class Notice(NamedTuple):
+    """An alert that no event has raised."""
+
+    slot: int
+    time: int
+    details: Details
 
 
 class Component:
@@ -58,6 +69,18 @@ class Component:
 
     def shed(self, table: Table, slot: Ints, removed: dict[Part, Array]) -> None:
         """Take note that one key has lost the cells whose state was `removed`."""
+
+    def time_passes(self, table: Table) -> list[Notice]:
+        """Act on `table.horizon`, which has moved. It is called where a model needs watermarks."""
+        return []
+
+    def incidents(self, table: Table, slots: Ints) -> list[tuple[int, OpenIncident]]:
+        """Return the incidents that these keys have open, each after its key's place in `slots`."""
+        return []
+
+    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[Notice]:
+        """Close the incidents that the settings no longer allow, or all if the keys are leaving."""
+        return []
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         """Put the state of these keys on the sheet. `leaves` are their rows in `table.leaves`."""

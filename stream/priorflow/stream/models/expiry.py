@@ -21,16 +21,15 @@ def idle(table: Table, span: int, horizon: int) -> Ints:
     return np.asarray(live[(times != NEVER) & (times < horizon - span)])
 
 
-def restart(table: Table, events: Events, span: int, horizon: int) -> Events:
-    """Forget keys that come back after a longer silence, and drop their events from before it."""
+def returning(table: Table, events: Events, span: int, horizon: int) -> tuple[Ints, Events]:
+    """Return the keys that come back after a longer silence, and the events from then on."""
     keys, codes = events.labels["key"]
     slots = table.keys.find(keys)
     known = slots != ABSENT
     newest = np.full(len(keys), NEVER)
     newest[known] = table.rows["time"][slots[known]]
     returns = _returns(newest, codes, events[TIME], span, horizon)
-    table.forget(slots[known & (returns >= 0)])
-    return events.take(np.arange(len(codes)) >= returns[codes])
+    return slots[known & (returns >= 0)], events.take(np.arange(len(codes)) >= returns[codes])
 
 
 @kernel

@@ -13,9 +13,9 @@ from priorflow.stream.models.families.delayed_rates import DelayedRates
 from priorflow.stream.models.families.mixes import Mixes
 from priorflow.stream.models.families.rates import Rates
 from priorflow.stream.models.kind import Composition, kind
-from priorflow.stream.models.monitors.mix_drift import MixDriftMonitor
-from priorflow.stream.models.monitors.rate_drift import RateDriftMonitor
-from priorflow.stream.models.monitors.threshold import ThresholdMonitor
+from priorflow.stream.models.monitors.mixes import MixWatch, Newcomers
+from priorflow.stream.models.monitors.rates import RateWatch
+from priorflow.stream.models.monitors.silence import SilenceMonitor
 from priorflow.stream.models.priors.mixes import MixPrior
 from priorflow.stream.models.priors.rates import ArmPrior, RatePrior
 from priorflow.stream.models.thompson import ThompsonSampling
@@ -27,9 +27,12 @@ from priorflow.stream.records.fields import (
     PENDING,
     PRIOR,
     RATE,
+    RECENT,
+    RECENT_MIX,
     SUCCESSES,
     UNCOUNTED,
     UNSEEN,
+    WATCHED,
     WINNER,
 )
 
@@ -44,18 +47,29 @@ from priorflow.stream.records.fields import (
     DISCOUNT,
     RATE,
     PENDING,
-    optional=[AS_OF, SUCCESSES, PRIOR, DISCOUNT, PENDING],
+    RECENT,
+    *WATCHED,
+    optional=[AS_OF, SUCCESSES, PRIOR, DISCOUNT, PENDING, RECENT, *WATCHED],
 )
 def _binary(settings: BinarySettings, shards: int) -> Composition:
     rates, monitors = _watched_rates(settings, shards)
-    if settings.alert:
-        monitors.append(ThresholdMonitor(settings.alert, rates, settings.prior or (1.0, 1.0)))
     return Composition(
         inputs.outcomes(settings), rates, RatePrior(settings, rates, shards), monitors
     )
 
 
-@kind("bandit", BanditSettings, AS_OF, PRIOR, WINNER, UNCOUNTED, ARMS, optional=[AS_OF])
+@kind(
+    "bandit",
+    BanditSettings,
+    AS_OF,
+    PRIOR,
+    WINNER,
+    UNCOUNTED,
+    ARMS,
+    RECENT,
+    *WATCHED,
+    optional=[AS_OF, RECENT, *WATCHED],
+)
 def _bandit(settings: BanditSettings, shards: int) -> Composition:
     rates, monitors = _watched_rates(settings, shards)
     arms, policy = Arms(settings), ThompsonSampling(settings, rates)
@@ -63,12 +77,22 @@ def _bandit(settings: BanditSettings, shards: int) -> Composition:
     return Composition(read, rates, ArmPrior(settings, rates, shards), monitors, policy, arms)
 
 
-@kind("categorical", CategoricalSettings, AS_OF, CATEGORIES, UNSEEN, optional=[AS_OF, UNSEEN])
+@kind(
+    "categorical",
+    CategoricalSettings,
+    AS_OF,
+    CATEGORIES,
+    UNSEEN,
+    RECENT_MIX,
+    *WATCHED,
+    optional=[AS_OF, UNSEEN, RECENT_MIX, *WATCHED],
+)
 def _categorical(settings: CategoricalSettings, shards: int) -> Composition:
     cap = None if settings.categories else settings.max_categories
     cells = CellSet("category", CATEGORIES, settings.listed, cap, "evidence")
     read = inputs.label(cells.label, settings.value, None if cap else cells.listed)
-    monitors = [MixDriftMonitor(settings.drift, shards)] if settings.drift else []
+    monitors = [SilenceMonitor(settings), MixWatch(settings, cells, shards)]
+    monitors += [Newcomers()] * bool(settings.drift)
     return Composition(
         [read], Mixes(settings), MixPrior(settings, cells, shards), monitors, cells=cells
     )
@@ -76,6 +100,4 @@ def _categorical(settings: CategoricalSettings, shards: int) -> Composition:
 
 def _watched_rates(settings: RateSettings, shards: int) -> tuple[Rates, list[Component]]:
     rates = DelayedRates(settings) if settings.join else Rates(settings)
-    if not settings.drift:
-        return rates, []
-    return rates, [RateDriftMonitor(settings.drift, rates, bool(settings.weight), shards)]
+    return rates, [SilenceMonitor(settings), RateWatch(settings, rates, shards)]

@@ -16,8 +16,8 @@ from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.reading import Reading
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.events.values import matches
-from priorflow.stream.models import inputs
-from priorflow.stream.models.component import Alert
+from priorflow.stream.models import alerting, inputs
+from priorflow.stream.models.component import Alert, Notice
 from priorflow.stream.models.events import LINE, TIME, Events
 from priorflow.stream.models.kind import KINDS
 from priorflow.stream.models.priors.pool import Pool
@@ -69,6 +69,8 @@ class Model:
         self._fingerprint = settings.fingerprint(Bears.STATE)
         self.output_fingerprint = settings.fingerprint(Bears.OUTPUT)
         self.output_fingerprint["fields"] = zlib.crc32(b"".join(self.kind.record.words()))
+        watched = bool(settings.drift), settings.alert and settings.alert.model_dump()
+        self.output_fingerprint["alerts"] = zlib.crc32(msgspec.json.encode(watched))
         self.expire_after = round(settings.expire_after * SECOND) if settings.expire_after else None
         self.window = round(settings.join.window * SECOND) if settings.join else 0
         """How long an event waits for a partner from another topic, in microseconds."""
@@ -86,6 +88,7 @@ class Model:
             self.cell_bytes = 2 + max(
                 self.cells.members.schema.most_bytes, stored.row_bytes + 2 * len(stored)
             )
+            self.head_bytes += limits.RECORD_INCIDENTS * alerting.INCIDENT_BYTES
             self.most_cell_bytes = self.cells.most * (limits.CATEGORY_BYTES + 2 + self.cell_bytes)
 
     @property
@@ -95,7 +98,7 @@ class Model:
     @property
     def needs_watermarks(self) -> bool:
         """Whether shards must learn how far event time has come, even with no events."""
-        return bool(self.expire_after or self.window)
+        return bool(self.expire_after or self.window or self.settings.silence)
 
     @property
     def largest_record(self) -> int:
@@ -168,8 +171,22 @@ class Model:
                 component.restart(changes)  # type: ignore[arg-type]
             for component in self._learning:
                 alerts += [a._replace(event=rows[a.event]) for a in component.learn(stretch)]
-        if alerts:
-            self._queue(update, sorted(alerts, key=lambda alert: alert.event))
+        self._queue(update, alerts)
+
+    def time_passes(self, table: Table) -> None:
+        """Queue the alerts that are due, now that the table's horizon has moved."""
+        notices = [notice for each in self._components for notice in each.time_passes(table)]
+        alerting.queue(self.prefix, table, notices)
+
+    def unwatch(self, table: Table, slots: Ints, leaving: bool = False) -> None:
+        """Close the incidents that the settings no longer allow, or all if the keys are leaving."""
+        notices = [n for each in self._components for n in each.unwatch(table, slots, leaving)]
+        alerting.queue(self.prefix, table, notices)
+
+    def forget(self, table: Table, slots: Ints) -> None:
+        if len(slots):
+            self.unwatch(table, slots, leaving=True)
+            table.forget(slots)
 
     def records(self, table: Table, slots: Ints) -> Texts:
         """Return the JSON posterior of the key in each of these slots."""
@@ -186,6 +203,10 @@ class Model:
             leaves = self.cells.shown(table, slots, sheet)
         for component in self._components:
             component.report(table, slots, leaves, sheet)
+        found = (
+            each for component in self._components for each in component.incidents(table, slots)
+        )
+        alerting.list_incidents(self.prefix, sheet, found)
         return self._render(sheet)
 
     @cached_property
@@ -261,10 +282,14 @@ class Model:
         return self.kind.record.render(sheet)
 
     def _queue(self, update: Update, alerts: list[Alert]) -> None:
-        rows, table = np.array([alert.event for alert in alerts]), update.table
-        times = render.times(np.array([update.events.time_of(row) for row in rows]))
-        keys, counts = table.keys.texts.take(update.slots[rows]), update.counts_at(rows).tolist()
-        for alert, key, time, n in zip(alerts, keys, times, counts, strict=True):
-            head = b'{"model":%b"key":%b,"time":%b,"n":%d,' % (self.prefix[1:], key, time, n)
-            details = msgspec.json.encode(alert.details)[1:]
-            table.alerts.append((self.prefix + key + b"]", head + details))
+        alerts = sorted((each for each in alerts if each.details), key=lambda each: each.event)
+        notices = [
+            Notice(
+                update.slots[event], update.events.time_of(event) if time is None else time, details
+            )
+            for event, details, _, time in alerts
+            if details
+        ]
+        if notices:
+            counts = update.counts_at(np.array([each.event for each in alerts]))
+            alerting.queue(self.prefix, update.table, notices, counts)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns import Array, Ints, bounds_of, grown
 from priorflow.stream.columns.index import ABSENT, Index
 from priorflow.stream.columns.texts import Records, Texts, concat
@@ -88,6 +89,12 @@ class Table:
         """What the model keeps for all the shard's keys together. It is stored with them."""
         self.alerts: list[tuple[bytes, bytes]] = []
         """The message key and record of each alert that is yet to be published."""
+        self.backfill_before = NEVER
+        """A worker that had kept up would have raised the alerts before this time long ago."""
+        self.horizon = NEVER
+        """All events before this time have come."""
+        self.ordered = True
+        """Whether the events in hand come in the order of their times, as monitors need."""
         self._forgotten: list[Texts] = []
         self.pool: Pool
         """What all the shards have said of the model. It is set where that has a prior source."""
@@ -159,14 +166,14 @@ class Table:
         if keys.size <= 2 * len(live) and cells.index.size <= 2 * cells.counts.sum():
             return
         self.keys, self.changed = Index(), self.changed[live]
-        self.state.update(self.state.take(live))
+        self.state = self.state.only(live)
         slots = self.keys.add(keys.texts.take(live))
         if self.has_cells:
             kept, bounds = cells.of(live)
             self.cells = Cells(list(cells.state))
             self.cells.reserve(len(live))
-            moved = self.cells.add(np.repeat(slots, np.diff(bounds)), cells.index.texts.take(kept))
-            self.cells.state.put(moved, cells.state.take(kept))
+            self.cells.add(np.repeat(slots, np.diff(bounds)), cells.index.texts.take(kept))
+            self.cells.state = cells.state.only(kept)
 
 
 @kernel

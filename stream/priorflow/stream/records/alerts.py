@@ -74,6 +74,19 @@ class Winner(Details, tag="winner"):
     arm: str
 
 
+class OpenIncident(Struct, omit_defaults=True, kw_only=True):
+    """This is what a key's record says of an incident that is open."""
+
+    incident: str
+    type: str
+    since: Time
+    arm: str | UnsetType = UNSET
+    category: str | UnsetType = UNSET
+    line: float | UnsetType = UNSET
+    direction: Direction | UnsetType = UNSET
+    peak: float | UnsetType = UNSET
+
+
 def types(base: type[Details] = Details) -> dict[str, list[type[Details]]]:
     """Return the classes that each `type` of alert may have."""
     found: dict[str, list[type[Details]]] = {}

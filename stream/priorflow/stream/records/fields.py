@@ -1,11 +1,11 @@
 """These are the fields of the published posteriors. docs/config.md explains them to users."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta
 
-from priorflow.stream.records.schema import Field, Group, Members, Nested, Numbers, Schema
+from priorflow.stream.records.schema import Field, Group, Members, Nested, Nullable, Numbers, Schema
 
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Time = Annotated[datetime, Meta(tz=True)] | None
@@ -40,6 +40,25 @@ _SUMMARY = (
 RATE = Numbers(_ALPHA, _BETA, *_SUMMARY)
 PENDING = Numbers(Field("pending", int, "Impressions that still wait for a reward."))
 
+_LATEST = Field("n", Count, "How many of the latest trials these figures cover.")
+RECENT_N = Numbers(_LATEST)
+RECENT_RATE = Numbers(
+    Field("probability", float, "The share of successes among them."),
+    Field("expected", float, "The rate that is usual at this hour of the day and week."),
+)
+RECENT_SHARES = Group(Field("probabilities", dict[str, float], "Each category's share of them."))
+EXPECTED_SHARES = Group(Field("expected", dict[str, float], "The shares usual at this hour."))
+_RECENT_DOC = "The latest events, or null while there are too few to watch."
+RECENT = Nullable("recent", Schema("Recent", RECENT_N, RECENT_RATE), _RECENT_DOC)
+RECENT_MIX = Nullable(
+    "recent", Schema("RecentMix", RECENT_N, RECENT_SHARES, EXPECTED_SHARES), _RECENT_DOC
+)
+INCIDENTS = Group(Field("incidents", list[str], "The types of the incidents that are open."))
+OPEN_INCIDENTS = Group(
+    Field("open_incidents", list[dict[str, Any]], "Each one's id, start and peak.")
+)
+WATCHED = (INCIDENTS, OPEN_INCIDENTS)
+
 SHARE = Numbers(_ALPHA, *_SUMMARY)
 SHARE_PRIOR = Numbers(Field("prior", float, "The alpha that it was computed with."))
 _ESTIMATE = Schema("Estimate", SHARE, N, SHARE_PRIOR, optional=[N, SHARE_PRIOR])
@@ -53,5 +72,5 @@ ALLOCATION = Numbers(
     Field("expected_loss", float, "The rate that choosing this arm is expected to give up."),
     Field("share", _Share, "The share of the traffic that this arm should get."),
 )
-_ARM = Schema("Arm", N, SUCCESSES, RATE, ALLOCATION, PENDING, optional=[SUCCESSES])
+_ARM = Schema("Arm", N, SUCCESSES, RATE, ALLOCATION, PENDING, RECENT, optional=[SUCCESSES, RECENT])
 ARMS = Members("arms", _ARM, "The estimate for each arm.")

@@ -39,6 +39,12 @@ def time(micros: int) -> bytes:
     return times(np.array([micros]))[0]
 
 
+def moment(micros: int) -> datetime | None:
+    """Return a stored time as a date, or None if it is not one."""
+    since = int(micros) * _MICROSECOND
+    return _EPOCH + since if _FIRST - _EPOCH <= since <= _LAST - _EPOCH else None
+
+
 def micros(time: datetime | None) -> int:
     """Return a published time as a number again, within the years that `times` can spell."""
     return NEVER if time is None else (min(max(time, _FIRST), _LAST) - _EPOCH) // _MICROSECOND

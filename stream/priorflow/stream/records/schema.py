@@ -211,5 +211,27 @@ class Members(Nested):
         yield from record[self.name].items()
 
 
+class Nullable(Nested):
+    """A field that holds an object or null. Its value is a mask of the rows that have one, and a
+    sheet for those.
+    """
+
+    def render(self, lead: bytes, value: Any) -> Pieces:
+        if not isinstance(value, Texts):
+            present, sheet = value
+            value = render.or_null(self.schema.render(sheet), present) if present.any() else b"null"
+        return Group.render(self, lead, value)
+
+    def read(self, records: list[Any]) -> Any:
+        return Group.read(self, records)
+
+    def typed(self, make: MakeType) -> list[Field]:
+        [field] = super().typed(make)
+        return [field._replace(type=field.type | None)]
+
+    def objects(self, record: dict[str, Any]) -> Iterator[tuple[str | None, dict[str, Any]]]:
+        return iter(())
+
+
 def _column(records: list[Any], name: str) -> list[Any]:
     return list(map(attrgetter(name), records))
