@@ -1,14 +1,16 @@
 """`python -m benchmarks.drift` prints the tables of docs/drift.md."""
 
 import argparse
+import os
 from collections.abc import Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from statistics import fmean, geometric_mean, stdev
 
 import numpy as np
 from river.drift import ADWIN, PageHinkley
 
-from benchmarks.drift import cost, detectors, streams
+from benchmarks.drift import cost, detectors, fleet, real, streams
 from benchmarks.drift.detectors import Detector
 from benchmarks.drift.streams import Maker
 
@@ -62,6 +64,39 @@ def delays(changes: Mapping[str, tuple[Maker, Maker]], runs: int) -> None:
     _row("geometric mean", *[""] * len(found), f"{geometric_mean(ratios):.2f}")
 
 
+def real_streams(folder: Path) -> None:
+    methods = {"priorflow": real.priorflow, "`ADWIN()`": real.adwin, "p-chart": real.control_chart}
+    _head("alarms; days flagged; of the 15 worst days", "days", *methods)
+    for name, stream in real.streams(folder):
+        days, cells = len(set(stream.days)), []
+        worst = real.worst_days(stream) if len(stream.values) > 100 * days > 3000 else None
+        for method in methods.values():
+            alarms, flagged = method(stream)
+            cells.append(
+                f"{alarms}; {len(flagged):,}" + (f"; {len(flagged & worst)}" if worst else "")
+            )
+        _row(name, f"{days:,}", *cells)
+
+
+def fleets(runs: int) -> None:
+    quiet, waits, everywhere = [], {}, []
+    for seed in range(FIRST_SEED, FIRST_SEED + runs):
+        made = fleet.Fleet(seed)
+        quiet.append(fleet.quiet(made))
+        everywhere.append(fleet.everywhere(made))
+        for name, found in fleet.delays(made).items():
+            waits.setdefault(name, []).extend(found)
+    _head("fault", "result")
+    for name in quiet[0]:
+        _row(f"none: {name}", ", ".join(str(each[name]) for each in quiet) + " incidents")
+    for name, found in waits.items():
+        _row(name, fleet.summary(found))
+    for name in everywhere[0]:
+        keys = [sum(type == "drift" for _, type in each[name]) for each in everywhere]
+        twice = [len({key for (key, _), n in each[name].items() if n > 1}) for each in everywhere]
+        _row(f"all keys: {name}", f"{sum(keys)} keys open an incident, {sum(twice)} a second")
+
+
 def _mean(values: list[int]) -> str:
     return f"{fmean(values):,.0f} ± {stdev(values) / len(values) ** 0.5:,.0f}"
 
@@ -84,6 +119,8 @@ def _cost(rows: Iterable[tuple[str, float, float]]) -> None:
 
 def main() -> None:
     sections = {
+        "real": lambda: real_streams(Path(data)),
+        "fleet": lambda: fleets(args.fleets),
         "alarms": lambda: false_alarms(streams.TUNED, 30),
         "delays": lambda: [delays(each, 200) for each in (streams.CHANGES, streams.MIX_CHANGES)],
         "held-out": lambda: [
@@ -94,8 +131,12 @@ def main() -> None:
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=sections)
-    only = parser.parse_args().only
-    for name in [only] if only else sections:
+    parser.add_argument("--fleets", type=int, default=4, help="how many fleets to make up")
+    args = parser.parse_args()
+    data = os.environ.get("PRIORFLOW_TEST_DATA", "")
+    if args.only in (None, "real") and not Path(data, "nyc_flights_2013.csv.gz").exists():
+        parser.error("PRIORFLOW_TEST_DATA does not name a folder of the public data sets")
+    for name in [args.only] if args.only else sections:
         sections[name]()
 
 

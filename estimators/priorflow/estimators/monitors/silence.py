@@ -56,7 +56,7 @@ def observe(keys: Sparse, tables: Sparse, slots: Ints, times: Ints, horizon: int
             key["last"], key["due"] = key["before_last"], time
         if time > key["last"]:
             if key["open"] or _is_silent(key, table, min(time, horizon)):
-                ended[size] = i, key["last"], key["due"], key["open"]
+                ended[size] = i, key["last"], key["due"], np.int64(key["open"])
                 size += 1
             _learn_gap(key, table, time)
         key["events"] += 1
