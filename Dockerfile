@@ -4,7 +4,7 @@ COPY pyproject.toml README.md ./
 COPY estimators estimators
 COPY stream stream
 RUN python -m venv /opt/priorflow && /opt/priorflow/bin/pip install --no-cache-dir \
-    '.[msk,oauth,registry]'
+    '.[apprise,msk,oauth,registry]'
 
 FROM python:3.14-slim
 COPY --from=build /opt/priorflow /opt/priorflow

@@ -36,3 +36,13 @@ def outside_kind(monkeypatch):
     with patch.dict(SETTINGS), patch.dict(KINDS), patch.dict(Part.KNOWN):
         yield
     sys.modules.pop("poisson", None)
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    from tests.stream.notify.mock_hook import MockHook
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    mock = MockHook()
+    yield mock
+    mock.close()

@@ -60,6 +60,7 @@ class Service(ExitStack):
         self.input, self.partitions = f"{self.name}-in", partitions
         self.rate = {"kind": "binary", "topic": self.input, "key": "k", "value": "v"}
         self.models = {"rate": self.rate}
+        self.notify = []
         self.kafka = {"bootstrap_servers": address, "shards": 2}
         self.trials, self.successes = Counter(), Counter()
         self._random, self._workers, self._processes = random.Random(1), [], []
@@ -72,6 +73,7 @@ class Service(ExitStack):
     def path(self, via=None):
         kafka = self.kafka | ({"bootstrap_servers": via.address} if via else {})
         settings = {"name": self.name, "kafka": kafka, "models": self.models}
+        settings |= {"notify": self.notify} if self.notify else {}
         path = self.folder / f"{uuid.uuid4().hex}.toml"
         path.write_text("".join(f"{name} = {_toml(value)}\n" for name, value in settings.items()))
         return path
@@ -223,4 +225,6 @@ class Service(ExitStack):
 def _toml(value):
     if isinstance(value, dict):
         return "{" + ", ".join(f'"{name}" = {_toml(each)}' for name, each in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
     return json.dumps(value)

@@ -14,16 +14,29 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import reported
 from priorflow.stream.kafka.checks import newest, problems
 from priorflow.stream.kafka.registry import SchemaRegistry
+from priorflow.stream.notify.receivers import open_receiver
 
 _REASONS = 5
 
 
 def main(args: Namespace) -> None:
     config = load(args.config)
+    _try_receivers(config)
     if args.files:
         _try_files(config, args.files, args.encoding)
     else:
         _try_cluster(config)
+
+
+def _try_receivers(config: Config) -> None:
+    """Check each receiver's URL, where the environment gives it. Nothing is sent."""
+    for number, settings in enumerate(config.notify, 1):
+        if settings.unset:
+            print(
+                f"notify {number}: not checked, since {settings.unset} is not set. `run` needs it"
+            )
+        else:
+            open_receiver(config.name, number, settings)
 
 
 def _try_files(config: Config, files: list[str], encoding: str) -> None:

@@ -12,6 +12,13 @@ from priorflow.stream.config.service import Config
 from priorflow.stream.errors import UsageError
 
 _VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+_STAND_INS = {"to": "webhook", "url": "", "group_for": "30s"}
+
+
+class _Unset(UsageError):
+    def __init__(self, variable: str) -> None:
+        super().__init__(f"the environment variable {variable} is not set")
+        self.variable = variable
 
 
 def load(path: Path) -> Config:
@@ -29,10 +36,33 @@ def load(path: Path) -> Config:
 
 def parse(table: dict[str, Any]) -> Config:
     """Validate settings as TOML gives them. Messages quote no value, since it may be a secret."""
+    expanded = _expand({name: value for name, value in table.items() if name != "notify"})
+    expanded["notify"], unset = _expand_receivers(table.get("notify", []))
     try:
-        return Config.model_validate(_expand(table))
+        config = Config.model_validate(expanded)
     except ValidationError as error:
         raise UsageError(_explain(error.errors()[0])) from None
+    for index, variable in unset.items():
+        config.notify[index]._unset = variable
+    return config
+
+
+def _expand_receivers(tables: Any) -> tuple[Any, dict[int, str]]:
+    """Expand the `notify` tables, and return them with a variable that each one lacks.
+
+    Only a process that delivers needs those, so a stand-in takes the place of such a setting.
+    """
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        return tables, {}
+    expanded, unset = [dict(table) for table in tables], dict[int, str]()
+    for index, table in enumerate(expanded):
+        for name, value in table.items():
+            try:
+                table[name] = _expand(value)
+            except _Unset as error:
+                table[name] = _STAND_INS.get(name)
+                unset.setdefault(index, error.variable)
+    return expanded, unset
 
 
 def _expand(value: Any) -> Any:
@@ -46,7 +76,7 @@ def _expand(value: Any) -> Any:
 def _variable(found: re.Match[str]) -> str:
     value = os.environ.get(found[1], found[2])
     if value is None:
-        raise UsageError(f"the environment variable {found[1]} is not set")
+        raise _Unset(found[1])
     return str(value)
 
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from priorflow.stream.config.access import ClientSettings, RegistrySettings
 from priorflow.stream.config.models import AnySettings
+from priorflow.stream.config.notify import NotifySettings
 from priorflow.stream.config.types import Count, Duration, Section, Topic, is_address
 
 
@@ -24,6 +25,12 @@ def _model_name(name: str) -> str:
     return name
 
 
+def _tables(value: Any) -> Any:
+    if isinstance(value, dict):
+        raise ValueError("expected a list of tables; write [[notify]], with two brackets")
+    return value
+
+
 class KafkaSettings(Section):
     bootstrap_servers: Annotated[list[str], BeforeValidator(_servers), Field(min_length=1)] = Field(
         default=["localhost:9092"]
@@ -39,7 +46,7 @@ class KafkaSettings(Section):
 
 
 class Topics(NamedTuple):
-    """The topics that the service writes."""
+    """Every service writes these topics."""
 
     posteriors: str
     alerts: str
@@ -54,6 +61,7 @@ class Config(Section):
     name: Annotated[Topic, Field(max_length=200)]
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)
     models: dict[Annotated[str, AfterValidator(_model_name)], AnySettings] = Field(min_length=1)
+    notify: Annotated[list[NotifySettings], BeforeValidator(_tables)] = Field(default_factory=list)
 
     @property
     def topics(self) -> Topics:
@@ -63,6 +71,15 @@ class Config(Section):
             "rejected": self.kafka.rejected,
         }
         return Topics(*(chosen.get(role) or f"{self.name}.{role}" for role in Topics._fields))
+
+    @property
+    def notify_topic(self) -> str:
+        """This topic holds what is yet to be delivered. Only a service with `notify` has it."""
+        return f"{self.name}.notify"
+
+    @property
+    def own_topics(self) -> list[str]:
+        return [*self.topics, self.notify_topic] if self.notify else list(self.topics)
 
     @property
     def inputs(self) -> list[str]:
@@ -80,8 +97,15 @@ class Config(Section):
         return self
 
     @model_validator(mode="after")
+    def _notified_models_exist(self) -> Self:
+        for name in (name for each in self.notify for name in each.models or ()):
+            if name not in self.models:
+                raise ValueError(f"notify.models: there is no model {name!r}")
+        return self
+
+    @model_validator(mode="after")
     def _separate_topics(self) -> Self:
-        names = [*self.topics, *self.inputs]
+        names = [*self.own_topics, *self.inputs]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"the topic {name!r} has two uses; give one of them another name")

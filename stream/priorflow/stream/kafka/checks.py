@@ -63,6 +63,8 @@ def _access(admin: Admin, config: Config) -> Iterator[str]:
     own = config.topics
     needs = {name: {"READ"} for name in config.inputs} | {name: {"WRITE"} for name in own}
     needs |= {name: {"READ", "WRITE"} for name in (own.state, own.control)}
+    if config.notify:
+        needs |= {name: {"READ", "WRITE"} for name in (own.alerts, config.notify_topic)}
     needs[own.shuffle] = {"READ", "WRITE", "DELETE"}
     for name, operations in needs.items():
         try:
@@ -70,7 +72,7 @@ def _access(admin: Admin, config: Config) -> Iterator[str]:
             if info:
                 for operation in sorted(operations & info.denied):
                     yield f"no permission to {operation} the topic {name}"
-            elif name not in own:
+            elif name not in config.own_topics:
                 yield f"the input topic {name} does not exist"
         except Failure as failure:
             yield str(failure)

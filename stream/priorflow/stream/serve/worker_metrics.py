@@ -1,6 +1,7 @@
 """A worker serves probes, and its stats as Prometheus metrics, which are built when scraped."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from fastapi import FastAPI
@@ -11,6 +12,7 @@ from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.utils import floatToGoString
 
 from priorflow.stream.kafka.worker.stats import COMMIT_BUCKETS, WorkerStats
+from priorflow.stream.notify.stats import DeliveryStats, ReceiverStats
 from priorflow.stream.serve.http.probes import family, probes
 
 _PREFIX = "priorflow_worker_"
@@ -47,3 +49,22 @@ def _families(stats: WorkerStats) -> Iterator[Metric]:
     buckets = zip(map(floatToGoString, COMMIT_BUCKETS), accumulate(stats.commits), strict=True)
     text = "The time that a commit took, learning and publishing included"
     yield Histogram(_PREFIX + "commit_seconds", text, list(buckets), stats.commit_seconds)
+    if stats.delivery.receivers:
+        yield from _delivery(stats.delivery)
+
+
+def _delivery(stats: DeliveryStats) -> Iterator[Metric]:
+    now = time.time()
+    yield family(Gauge, _PREFIX + "delivering", "", stats.delivering, "Whether it delivers alerts")
+    text = "Fresh starts of delivery, after trouble with Kafka"
+    yield family(Counter, _PREFIX + "delivery_recoveries", "", stats.errors, text)
+    figures: list[tuple[type[Metric], str, Callable[[ReceiverStats], float], str]] = [
+        (Counter, "delivered_alerts", lambda each: each.delivered, "Alerts that a receiver took"),
+        (Counter, "delivery_failures", lambda each: each.failures, "Requests that failed"),
+        (Gauge, "undelivered_alerts", lambda each: each.waiting, "Alerts that wait to be sent"),
+        (Gauge, "undelivered_seconds", lambda each: each.waited(now), "The longest such wait"),
+        (Gauge, "held_alerts", lambda each: each.held, "Alerts that await a backfill's end"),
+    ]
+    for kind, name, figure, text in figures:
+        values = {receiver: figure(each) for receiver, each in stats.receivers.items()}
+        yield family(kind, _PREFIX + name, "receiver", values, text)

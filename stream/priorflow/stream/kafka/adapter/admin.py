@@ -142,6 +142,12 @@ class Admin:
     def members(self, group: str) -> int:
         return len(self._group(group)["members"])
 
+    def committed(self, group: str, places: Iterable[TopicPartition]) -> dict[TopicPartition, int]:
+        """Return the group's offsets in those of these partitions that have one."""
+        wanted = {group: [ClientPartition(*place) for place in places]}
+        found = with_retries(lambda: self._client.list_group_offsets(wanted))[group]
+        return {TopicPartition(*at): mark.offset for at, mark in found.items() if mark.offset >= 0}
+
     def may_join(self, group: str) -> bool:
         try:
             return "READ" not in _denied(self._group(group))

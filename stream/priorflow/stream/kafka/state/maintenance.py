@@ -24,6 +24,7 @@ from priorflow.stream.engine.tasks import Tasks
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.member import SESSION_SECONDS
+from priorflow.stream.kafka.notify.store import note_reset
 from priorflow.stream.kafka.topics.inputs import identity
 from priorflow.stream.kafka.worker.session import Session, new_transactional_id
 from priorflow.stream.models import Model
@@ -59,7 +60,7 @@ def reset_model(config: Config, name: str) -> None:
             found = fetch.records.keys
             own = np.any([found.starts_with(kind + prefix) for kind in PREFIXES], axis=0)
             keys[fetch.place].add(found.take(own))
-        writes = []
+        writes = note_reset(config, session.admin, name)
         for place, index in keys.items():
             published = index.texts.take(
                 index.texts.starts_with(prefix) & (place.topic == topics.state)
@@ -85,7 +86,7 @@ def reset_key(config: Config, model: Model, key: bytes) -> int:
             slots = table.keys.find(Texts.of([key]))
             table.forget(slots[slots != ABSENT])
             count += int(slots[0] != ABSENT)
-        _commit(session, [])
+        _commit(session, note_reset(config, session.admin, model.name, key))
         return count
 
 

@@ -22,13 +22,13 @@ _BATCH_LIMITS = ("max.message.bytes", "segment.bytes")
 
 def prepare(admin: Admin, config: Config) -> dict[str, TopicInfo]:
     """Create the topics that are missing, and refuse to work with any that would lose data."""
-    if len(admin.topics(config.topics)) < len(config.topics):
+    if len(admin.topics(config.own_topics)) < len(config.own_topics):
         # The dry run comes first, since a topic that is made wrongly would have to be deleted.
         verify(admin, config, Control())
         admin.create(_missing(admin, config, _needs(admin, config, Control())))
-    found = with_retries(lambda: _all(admin, list(config.topics)))
+    found = with_retries(lambda: _all(admin, config.own_topics))
     verify(admin, config, Control())  # Another worker, or the broker, may have made them.
-    return found
+    return {name: found[name] for name in config.topics}
 
 
 def verify(admin: Admin, config: Config, control: Control) -> None:
@@ -40,7 +40,7 @@ def verify(admin: Admin, config: Config, control: Control) -> None:
 def problems(admin: Admin, config: Config, control: Control) -> Iterator[str]:
     """Say what is wrong with the service's topics. One that is missing is made in a dry run."""
     topics, shards = config.topics, config.kafka.shards
-    found, needs = admin.topics(topics), _needs(admin, config, control)
+    found, needs = admin.topics(config.own_topics), _needs(admin, config, control)
     for name in (topics.shuffle, topics.state):
         if name in found and found[name].partitions != shards:
             yield (
@@ -76,7 +76,7 @@ def _protective(config: Config) -> dict[str, dict[str, str]]:
         topics.shuffle: _UNTIL_READ,
         topics.state: _COMPACT,
         topics.control: _COMPACT,
-    }
+    } | ({config.notify_topic: _COMPACT} if config.notify else {})
 
 
 def _needs(admin: Admin, config: Config, control: Control) -> dict[str, sizes.Need]:
@@ -87,9 +87,9 @@ def _needs(admin: Admin, config: Config, control: Control) -> dict[str, sizes.Ne
 
 def _missing(admin: Admin, config: Config, needs: Mapping[str, sizes.Need]) -> dict[str, NewTopic]:
     """Describe how to make each topic that does not exist."""
-    topics, found, wanted = config.topics, admin.topics(config.topics), {}
+    topics, found, wanted = config.topics, admin.topics(config.own_topics), {}
     settings = _protective(config) | {topics.posteriors: _COMPACT, topics.priors: _COMPACT}
-    for name in (name for name in topics if name not in found):
+    for name in (name for name in config.own_topics if name not in found):
         sharded = name in (topics.posteriors, topics.shuffle, topics.state)
         segments = {} if name in (topics.alerts, topics.rejected) else _SEGMENTS
         # The first size leaves room for a later config, and the second is the least that will do.

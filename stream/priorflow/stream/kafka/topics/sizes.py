@@ -66,11 +66,8 @@ def needs(config: Config, partitions: Mapping[str, int], control: Control) -> di
     shard = Need(FRAME + _MODEL * len(reads) + _FEED * sum(feeds) + _NUMBER * shards * joins, fewer)
     source = Need(FRAME + max(readers.values()) * (_MODEL + _NUMBER * shards), fewer)
     topics, batch = config.topics, Need(limits.MESSAGE_BYTES)
-    return {
+    return dict.fromkeys(config.own_topics, batch) | {
         topics.posteriors: max(batch, key),
-        topics.alerts: batch,
-        topics.rejected: batch,
-        topics.priors: batch,
         topics.shuffle: max(batch, block),
         topics.state: max(batch, key, block, shard),  # A block may be parked there.
         topics.control: max(batch, source),

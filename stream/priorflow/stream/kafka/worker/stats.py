@@ -16,6 +16,7 @@ import msgspec
 
 from priorflow.stream.config import Config
 from priorflow.stream.events.reasons import general
+from priorflow.stream.notify.stats import DeliveryStats
 from priorflow.stream.records import alerts
 
 if TYPE_CHECKING:
@@ -65,6 +66,7 @@ class WorkerStats:
         """
         self.positions: dict[TopicPartition, int] = {}
         """The committed offset of each partition that the worker owns."""
+        self.delivery = DeliveryStats(config.notify)
         self._lags: dict[TopicPartition, int] = {}
         self._delay: str | None = "starting"
         self._beat = self._answered = time.monotonic()

@@ -14,6 +14,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import RETRIABLE_ERRORS, describe, refusal, reported
 from priorflow.stream.kafka.adapter.writer import TRANSACTION_SECONDS
+from priorflow.stream.kafka.notify.delivery import Delivery
 from priorflow.stream.kafka.registry import SchemaRegistry
 from priorflow.stream.kafka.topics.inputs import survey
 from priorflow.stream.kafka.worker.commit_size import CommitSize
@@ -36,7 +37,7 @@ class Worker:
     as a `Failure`.
 
     `run` blocks until another thread or a signal handler calls `stop`. With `until_idle`, it also
-    returns once the input that was there at the start is published.
+    returns once the input that was there at the start is published, and its alerts delivered.
     """
 
     def __init__(
@@ -47,6 +48,7 @@ class Worker:
         self._models, self._stats = models_of(config), stats or WorkerStats(config)
         registry = config.kafka.schema_registry
         self._registry = SchemaRegistry(registry) if registry else None
+        self._delivery = Delivery(config, self._models, self._stats) if config.notify else None
         self._stop = threading.Event()
         # The same in every session, so that each one aborts what the last left open.
         self._transactional_id = new_transactional_id(config)
@@ -61,6 +63,14 @@ class Worker:
 
     def run(self) -> None:
         ends = self._survey()
+        if self._delivery is None:
+            self._work(ends)
+            return
+        self._delivery.start()
+        with closing(self._delivery):
+            self._work(ends)
+
+    def _work(self, ends: dict[TopicPartition, int] | None) -> None:
         for model in self._models.values():
             warm_up(model)
         pause = 0.1
@@ -101,5 +111,11 @@ class Worker:
             kafka = KafkaLog(session, stats, self._accept_loss, size, self._outlooks)
             try:
                 kafka.run(stop, ends)
+                if self._delivery:
+                    if not stop.is_set():
+                        # The worker still owns its partitions meanwhile, so it must go on.
+                        self._delivery.finish(self.stop)
+                        kafka.run(stop, None)
+                    self._delivery.close()  # before another worker takes over
             finally:
                 self._accept_loss = kafka.accept_loss

@@ -1,0 +1,212 @@
+"""An outbox decides which alerts one receiver gets, and keeps them until it has."""
+
+from collections.abc import Callable, Iterable
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from priorflow.stream.notify.alert import Alert, Subject, unwatched
+
+MESSAGE_ALERTS = 1000
+MESSAGE_BYTES = 1_000_000
+
+_LASTING = ("winner", "winner_withdrawn", "sample_ratio")
+"""These stand alone, but tell of a state that lasts, so a backfill's last one is still news."""
+
+
+class Shelf(StrEnum):
+    WAITING = "waiting"
+    """The alert is to be sent."""
+    HELD = "held"
+    """The alert is of a backfill, and is sent if it still stands at the end."""
+    OPEN = "open"
+    """The alert opened an incident, which the receiver has heard of or is about to."""
+
+
+class Entry(NamedTuple):
+    number: int
+    """An outbox numbers its entries in order."""
+    alert: Alert
+    arrived: float
+    opening: Alert | None = None
+    """This opened the incident that `alert` closes."""
+
+
+class Message(NamedTuple):
+    """These alerts of one model go together, in order."""
+
+    model: str
+    entries: list[Entry]
+    all_clear: bool
+    """Whether the model has no open incident after them."""
+
+
+class Choice(Struct, frozen=True):
+    """A receiver wants the alerts of these models and types. None stands for all."""
+
+    models: frozenset[str] | None = None
+    types: frozenset[str] | None = None
+
+    def wants(self, alert: Alert) -> bool:
+        if self.models is not None and alert.model not in self.models:
+            return False
+        if alert.closes:  # With no opening sent, it is only for one who asks for closings alone.
+            types = self.types or frozenset()
+            return alert.type in types and alert.subject.type not in types
+        return self.types is None or alert.type in self.types
+
+
+class Outbox:
+    """An outbox has no clock and no I/O. Its owner stores `changes` before anything is sent."""
+
+    def __init__(self, choice: Choice, stored: Iterable[tuple[Shelf, Entry]] = ()) -> None:
+        self.choice = choice
+        self.waiting: dict[str, dict[int, Entry]] = {}
+        """Each model's entries are here by number, the oldest first."""
+        self.held: dict[Subject, Entry] = {}
+        self.open: dict[Subject, Entry] = {}
+        self.changes: dict[tuple[Shelf, int], Entry | None] = {}
+        self._subjects: dict[tuple[str, str | None], Subject] = {}
+        """Each held or open incident has its subject here, by model and `incident`."""
+        self._number = 0
+        for shelf, entry in sorted(stored, key=lambda pair: pair[1].number):
+            self._put(shelf, entry)
+            self._number = entry.number
+        self.changes.clear()
+
+    def take(self, alert: Alert, now: float) -> None:
+        if alert.closes:
+            self._take_closing(alert, now)
+        elif alert.opens:
+            self._take_opening(alert, now)
+        else:
+            self._take_lone(alert, now)
+
+    def release(self, over: Callable[[Entry], bool], now: float) -> None:
+        """Queue the held alerts whose backfill is over."""
+        for entry in list(filter(over, self.held.values())):
+            self._remove(Shelf.HELD, entry)
+            self._queue(entry.alert, now)
+
+    def abandon(self, gone: Callable[[Entry], bool], now: float) -> None:
+        """Close these incidents, which no monitor will, and forget these held alerts."""
+        for entry in list(filter(gone, self.held.values())):
+            self._remove(Shelf.HELD, entry)
+        for entry in list(filter(gone, self.open.values())):
+            self._close(entry, unwatched(entry.alert, now), now)
+
+    def oldest(self) -> dict[str, float]:
+        """Return when each model's oldest waiting alert arrived."""
+        return {model: next(iter(each.values())).arrived for model, each in self.waiting.items()}
+
+    def message(self, model: str, most: int = MESSAGE_ALERTS) -> Message:
+        """Return the model's oldest waiting alerts, as many as fit in a message."""
+        entries, size = list[Entry](), 0
+        for entry in self.waiting[model].values():
+            size += len(entry.alert.json) + 1
+            if entries and (len(entries) == most or size > MESSAGE_BYTES):
+                return Message(model, entries, False)
+            entries.append(entry)
+        return Message(model, entries, all(subject.model != model for subject in self.open))
+
+    def sent(self, message: Message) -> None:
+        for entry in message.entries:
+            self._remove(Shelf.WAITING, entry)
+
+    def standing(self) -> list[Alert]:
+        """Return the alerts that were sent, and whose incidents are still open."""
+        return [
+            entry.alert
+            for entry in self.open.values()
+            if entry.number not in self.waiting.get(entry.alert.model, ())
+        ]
+
+    def clear(self) -> None:
+        for each in self.waiting.values():
+            self.changes |= {(Shelf.WAITING, number): None for number in each}
+        for shelf, entries in ((Shelf.HELD, self.held), (Shelf.OPEN, self.open)):
+            self.changes |= {(shelf, entry.number): None for entry in entries.values()}
+        self.waiting, self.held, self.open, self._subjects = {}, {}, {}, {}
+
+    def _take_closing(self, alert: Alert, now: float) -> None:
+        subject = alert.subject
+        if alert.incident:
+            subject = self._subjects.get((alert.model, alert.incident), subject)
+        entry = self.held.get(subject) or self.open.get(subject)
+        # Release 0.1.0 named no incident, so its threshold goes by the subject alone.
+        if entry is None or len({entry.alert.incident, alert.incident} - {None}) > 1:
+            if self.choice.wants(alert) and not alert.backfill:
+                self._queue(alert, now)
+        elif subject in self.held:
+            self._remove(Shelf.HELD, entry)
+        else:
+            self._close(entry, alert, now)
+
+    def _take_opening(self, alert: Alert, now: float) -> None:
+        if earlier := self.open.get(alert.subject):
+            if alert.incident and alert.incident == earlier.alert.incident:
+                return
+            self._close(earlier, unwatched(earlier.alert, now), now)
+        self._supersede(alert.subject)
+        self._admit(alert, now)
+
+    def _take_lone(self, alert: Alert, now: float) -> None:
+        if alert.type in _LASTING:
+            winner = alert.subject._replace(type="winner")
+            if alert.type == "winner_withdrawn" and self._supersede(winner):
+                return
+            self._supersede(alert.subject)
+            withdrawal = self.held.get(alert.subject._replace(type="winner_withdrawn"))
+            if withdrawal and alert.type == "winner" and not alert.backfill:
+                self.release(withdrawal.__eq__, now)  # or it would come after the new winner
+        if alert.type in _LASTING or not alert.backfill:
+            self._admit(alert, now)
+
+    def _supersede(self, subject: Subject) -> bool:
+        """Forget the subject's held alert, and tell whether it had one."""
+        if entry := self.held.get(subject):
+            self._remove(Shelf.HELD, entry)
+        return entry is not None
+
+    def _admit(self, alert: Alert, now: float) -> None:
+        if not self.choice.wants(alert):
+            return
+        if alert.backfill:
+            self._put(Shelf.HELD, self._entry(alert, now))
+        else:
+            self._queue(alert, now)
+
+    def _queue(self, alert: Alert, now: float) -> None:
+        entry = self._entry(alert, now)
+        self._put(Shelf.WAITING, entry)
+        if alert.opens:
+            self._put(Shelf.OPEN, entry)
+
+    def _close(self, opened: Entry, closing: Alert, now: float) -> None:
+        self._remove(Shelf.OPEN, opened)
+        self._put(Shelf.WAITING, self._entry(closing, now, opened.alert))
+
+    def _entry(self, alert: Alert, now: float, opening: Alert | None = None) -> Entry:
+        self._number += 1
+        return Entry(self._number, alert, now, opening)
+
+    def _put(self, shelf: Shelf, entry: Entry) -> None:
+        alert = entry.alert
+        self.changes[shelf, entry.number] = entry
+        if shelf is Shelf.WAITING:
+            self.waiting.setdefault(alert.model, {})[entry.number] = entry
+        else:
+            (self.held if shelf is Shelf.HELD else self.open)[alert.subject] = entry
+            self._subjects[alert.model, alert.incident] = alert.subject
+
+    def _remove(self, shelf: Shelf, entry: Entry) -> None:
+        alert = entry.alert
+        self.changes[shelf, entry.number] = None
+        if shelf is Shelf.WAITING:
+            del self.waiting[alert.model][entry.number]
+            if not self.waiting[alert.model]:
+                del self.waiting[alert.model]
+        else:
+            del (self.held if shelf is Shelf.HELD else self.open)[alert.subject]
+            self._subjects.pop((alert.model, alert.incident), None)
