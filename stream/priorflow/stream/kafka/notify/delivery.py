@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 PATIENCE_SECONDS = 60
 """`--until-idle` gives up once nothing has been delivered for this long."""
 _TURN_SECONDS = 0.2
-_LONGEST_PAUSE = 10
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 10
+"""After an error, a worker that was replaced has time to learn so before it fences the other."""
 _CLOSE_SECONDS = 5
 
 
@@ -110,7 +111,7 @@ class Delivery:
             except Exception as error:
                 self._report(error)
                 lasted = time.monotonic() - started > PATIENCE_SECONDS
-                pause = min(2 * (_TURN_SECONDS if lasted else pause), _LONGEST_PAUSE)
+                pause = max(0 if lasted else min(2 * pause, _LONGEST_PAUSE), _SHORTEST_PAUSE)
             self._stats.delivering = False
             self._lose_patience()
 

@@ -44,7 +44,7 @@ class Term:
         """`began` is where the alerts ended when the worker started. `check` may raise to stop."""
         self._config, self._check, kafka = config, check, config.kafka
         admin = stack.enter_context(closing(Admin(kafka)))
-        end = store.prepare(config, admin)
+        store.prepare(config, admin)
         check()
         self._writer = stack.enter_context(
             closing(Writer(kafka, config.notify_topic, _TRANSACTION_SECONDS))
@@ -57,7 +57,7 @@ class Term:
         except ValueError:
             raise store.unreadable(config) from None
         checkpoints = Checkpoints(config, admin, side_reader)
-        start = stored.position or stored.start or end
+        start = stored.position or stored.start or began
         self._feed = Feed(config, admin, reader, self._ledger, checkpoints, start)
         self._backlogs = Backlogs(config, models, admin, checkpoints)
         self._committed: Position | None = None

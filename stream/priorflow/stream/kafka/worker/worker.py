@@ -117,5 +117,10 @@ class Worker:
                         self._delivery.finish(self.stop)
                         kafka.run(stop, None)
                     self._delivery.close()  # before another worker takes over
+            except Failure:
+                if self._delivery and self._until_idle and tasks.paused:
+                    self._delivery.finish(self.stop)  # The other models have published.
+                    stop.wait()
+                raise
             finally:
                 self._accept_loss = kafka.accept_loss
