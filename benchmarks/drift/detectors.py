@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.drift.streams import NONE, Stream
 from priorflow.estimators.monitors import standalone, watch
+from priorflow.estimators.monitors.terms import Outcomes, Terms
 
 Detector = Callable[[Stream], Iterator[int]]
 
@@ -16,15 +17,15 @@ def priorflow(stream: Stream, run_length: float = 1e6) -> Iterator[int]:
     size, kinds = len(stream.values), stream.kinds
     keys = stream.keys if len(stream.keys) else np.zeros(size, np.int64)
     if not kinds:
-        outcomes = watch.Outcomes(keys, keys, stream.values, stream.trials)
+        outcomes = Outcomes(keys, keys, stream.values, stream.trials)
     elif len(stream.trials):  # Tallies share a time. These are microseconds apart.
         weights, times = stream.trials.astype(float), np.arange(size) // kinds
-        outcomes = watch.Outcomes(keys, keys * kinds + stream.values, NONE, NONE, weights, times)
+        outcomes = Outcomes(keys, keys * kinds + stream.values, NONE, NONE, weights, times)
     else:
-        outcomes = watch.Outcomes(keys, keys * kinds + stream.values, NONE, NONE)
+        outcomes = Outcomes(keys, keys * kinds + stream.values, NONE, NONE)
     state = standalone.blank(keys.max() + 1, kinds or None)
     outcomes = outcomes._replace(run_lengths=np.full(size, run_length))
-    found = watch.detect(lambda _: state, outcomes, watch.Terms(True, 0.05))
+    found = watch.detect(lambda _: state, outcomes, Terms(True, 0.05))
     return iter(found["event"][found["change"]].tolist())
 
 

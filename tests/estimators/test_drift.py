@@ -9,7 +9,8 @@ from scipy import stats
 
 from benchmarks.drift import detectors, streams
 from priorflow.estimators import CategoryDrift, RateDrift
-from priorflow.estimators.monitors import overdispersion, rate_drift
+from priorflow.estimators.monitors import overdispersion, standalone, watch, windows
+from priorflow.estimators.monitors.terms import Outcomes, Terms
 
 MILLION = 1_000_000
 STEADY = streams.TUNED | streams.HELD_OUT
@@ -82,16 +83,15 @@ def test_the_promise_holds_at_other_settings(run_length, rate):
 
 def test_the_likelihood_ratio_is_that_of_the_binomial():
     expected = stats.binom.logpmf(30, 100, 0.3) - stats.binom.logpmf(30, 100, 0.1)
-    assert rate_drift.log_likelihood_ratio(30.0, 70.0, 0.1, 0.9) == pytest.approx(expected)
+    assert windows.log_likelihood_ratio(30.0, 70.0, 0.1, 0.9) == pytest.approx(expected)
 
 
 def test_the_dispersion_of_a_markov_chain_is_measured():
-    stream, pool = streams.markov(0.4, 0.7, np.random.default_rng(0), MILLION), np.zeros(7)
-    rate_drift.detect(
-        np.zeros(1, rate_drift.FIELDS), np.zeros(MILLION, np.int64), stream.values, stream.trials,
-        np.full(MILLION, 1e6), 0.05, pool, 1.0,
-    )  # fmt: skip
-    sums = dict(zip(overdispersion.POOL_FIELDS, pool, strict=True))
+    stream, state = streams.markov(0.4, 0.7, np.random.default_rng(0), MILLION), standalone.blank(1)
+    ids = np.zeros(MILLION, np.int64)
+    outcomes = Outcomes(ids, ids, stream.values, stream.trials, run_lengths=np.full(MILLION, 1e6))
+    watch.detect(lambda _: state, outcomes, Terms(True, 0.05))
+    sums = dict(zip(overdispersion.POOL_FIELDS, state.pool, strict=True))
     assert sums["long_seen"] / sums["long_due"] == pytest.approx(1.7 / 0.3, rel=0.15)
 
 
@@ -110,6 +110,13 @@ def test_a_pickle_keeps_the_history_and_a_clone_only_the_settings(make, kinds):
     assert len(alarms(pickle.loads(pickle.dumps(detector)), values[3000:])) == 1
     assert detector.clone().false_alarm_every == 50_000
     assert alarms(detector.clone(), values[3000:]) == []
+
+
+@pytest.mark.parametrize("make", [RateDrift, CategoryDrift])
+def test_river_detectors_fire_at_every_change_and_every_return(make):
+    rates = np.repeat([0.1, 0.5, 0.1, 0.4, 0.55, 0.9], 4000)
+    values = (np.random.default_rng(0).random(len(rates)) < rates).tolist()
+    assert [event // 4000 for event in alarms(make(), values)] == [1, 2, 3, 4, 5]
 
 
 def test_a_row_of_counts_is_compared_with_those_before_it():

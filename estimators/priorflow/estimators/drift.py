@@ -8,6 +8,7 @@ from river.base import BinaryDriftAndWarningDetector, DriftAndWarningDetector
 
 from priorflow.estimators import arguments
 from priorflow.estimators.monitors import findings, standalone, watch, windows
+from priorflow.estimators.monitors.terms import Outcomes, Terms
 from priorflow.estimators.numerics.arrays import Ints, Rows
 from priorflow.estimators.outcomes import outcome
 
@@ -47,10 +48,8 @@ class _Detector(DriftAndWarningDetector):
 
     def _observe(self, stream: int, successes: Ints, trials: Ints) -> Rows:
         """Show the watch one event, set the flags, and return the findings of a change."""
-        outcomes = watch.Outcomes(
-            _FIRST, _FIRST + stream, successes, trials, run_lengths=self._terms[0]
-        )
-        terms = watch.Terms(True, self._terms[1], least_score=_WARNING_SCORE)
+        outcomes = Outcomes(_FIRST, _FIRST + stream, successes, trials, run_lengths=self._terms[0])
+        terms = Terms(True, self._terms[1], least_score=_WARNING_SCORE)
         found = watch.detect(lambda _: self._watch.state, outcomes, terms)
         self._drift_detected = bool(len(found) and found["change"].any())
         self._warning_detected = not self._drift_detected and self._watch.score >= _WARNING_SCORE

@@ -8,7 +8,6 @@ from collections import Counter
 import numpy as np
 import pytest
 from greenlet import getcurrent
-from priorflow.stream.models.monitors.parts import STREAM
 
 from priorflow.stream.engine import key_records
 from priorflow.stream.engine.model_shard import ModelShard
@@ -18,6 +17,7 @@ from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.client import RetriableError
 from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.kafka.worker.session import Session
+from priorflow.stream.models.monitors.parts import STREAM
 from tests.stream.engine.simulation import schedule
 from tests.stream.engine.simulation.kafka import Group
 

@@ -1,58 +1,27 @@
 import csv
-import json
 
 import numpy as np
 import pytest
 
 from priorflow.stream import limits
 from priorflow.stream.columns.texts import Texts
-from priorflow.stream.config import parse
-from priorflow.stream.embedded.service import Embedded
 from priorflow.stream.engine import exports, imports, key_records
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.models import models_of
 from priorflow.stream.models.events import Events
-
-START = 1_600_000_000
-MILLION = {"false_alarm_every": 1_000_000}
-JOIN = {"value": None, "join": {"topic": "clicks", "id": "id", "window": "500s"}}
-MIX = {"200": 0.9, "404": 0.09, "500": 0.01}
-FAILING = {"200": 0.8, "404": 0.09, "500": 0.11}
-
-
-def config(**settings):
-    model = {"kind": "binary", "topic": "t", "key": "k", "value": "v", "time": "ts"}
-    return parse({"name": "x", "models": {"m": model | {"drift": MILLION} | settings}})
-
-
-def run(events, batch=10**9, **settings):
-    """The alerts and the records. Events are a second apart, and of key "a", unless they say."""
-    service, found = Embedded(config(**settings), clock=None), []
-    events = [{"k": "a", "ts": START + at, "id": at} | each for at, each in enumerate(events)]
-    for start in range(0, len(events), batch):
-        part = events[start : start + batch]
-        service.append("t", Texts.of([json.dumps(each).encode() for each in part]))
-        if settings.get("join") and (clicks := [each for each in part if each["v"]]):
-            service.append("clicks", Texts.of([json.dumps(each).encode() for each in clicks]))
-        found += service.learn().alerts
-    found += service.finish().alerts
-    records = [json.loads(record) for records in service.posteriors() for record in records]
-    return [json.loads(alert) for alerts in found for alert in alerts], records
-
-
-def flips(*spells, seed=0, **fields):
-    random = np.random.default_rng(seed)
-    return [{"v": v, **fields} for p, n in spells for v in (random.random(n) < p).tolist()]
-
-
-def draws(*spells, seed=0):
-    random = np.random.default_rng(seed)
-    picks = (random.choice(list(mix), n, p=list(mix.values())).tolist() for mix, n in spells)
-    return [{"v": value} for values in picks for value in values]
-
-
-def types(alerts):
-    return [alert["type"] for alert in alerts]
+from tests.stream.models.watched import (
+    FAILING,
+    JOIN,
+    MILLION,
+    MIX,
+    START,
+    config,
+    draws,
+    flips,
+    run,
+    seconds,
+    types,
+)
 
 
 @pytest.mark.parametrize(("before", "after", "way"), [(0.05, 0.15, "up"), (0.6, 0.4, "down")])
@@ -60,7 +29,8 @@ def test_a_change_gives_one_alert_that_describes_it(before, after, way):
     [alert], _ = run(flips((before, 10_000), (after, 10_000)))
     n = alert.pop("n")
     assert 10_000 < n < 10_600
-    assert alert == {
+    assert seconds(alert, "since") == pytest.approx(10_000, abs=150)
+    assert {name: alert[name] for name in alert.keys() - {"id", "incident", "since", "backfill"}} == {
         "model": "m", "key": "a", "type": "drift", "direction": way,
         "time": f"{np.datetime64(START + n - 1, 's')}Z",
         "before": pytest.approx(before, abs=0.015), "after": pytest.approx(after, abs=0.08),
@@ -70,6 +40,7 @@ def test_a_change_gives_one_alert_that_describes_it(before, after, way):
 def test_each_of_several_changes_gives_one_alert():
     alerts, _ = run(flips(*[(0.05, 6000), (0.2, 6000)] * 3))
     assert [alert["n"] // 1000 for alert in alerts] == [6, 12, 18, 24, 30]
+    assert types(alerts) == ["drift", "resolved"] * 2 + ["drift"]
 
 
 def test_only_the_key_that_changed_alerts():
@@ -89,7 +60,10 @@ def test_only_the_key_that_changed_alerts():
 def test_batches_change_nothing(events, settings):
     settings |= {"drift": {"reset": True}}
     whole = run(events, **settings)
-    assert types(whole[0]).count("drift") == 2
+    assert [each for each in types(whole[0]) if each in ("drift", "resolved")] == [
+        "drift",
+        "resolved",
+    ]
     assert run(events, 137, **settings) == whole
 
 
@@ -142,14 +116,15 @@ def test_a_sample_with_heavy_weights_raises_nothing(kind):
 
 
 def test_a_duration_is_stricter_where_traffic_is_denser():
-    def delay(seconds_apart):
+    def delay(seconds_apart, drift):
         events = flips((0.1, 5000), (0.2, 5000))
         events = [event | {"ts": START + at * seconds_apart} for at, event in enumerate(events)]
-        return run(events, drift={"false_alarm_every": "7d"})[0][-1]["n"]
+        return run(events, drift=drift)[0][-1]["n"]
 
-    million = run(flips((0.1, 5000), (0.2, 5000)))[0][0]["n"]
-    assert 5000 < delay(10) < million < delay(0.001)
-    assert delay(7 * 86400 / 1e6) == million
+    # Seven days are the default. All of these streams are over before a cycle could matter.
+    assert 5000 < delay(0.5, True) < delay(0.0001, True)
+    assert delay(0.5, True) == delay(0.5, {"false_alarm_every": 7 * 86400 * 2})
+    assert delay(0.5, {"false_alarm_every": "1h"}) < delay(0.5, True)
 
 
 def test_a_mix_alert_names_the_categories_that_moved():
@@ -181,8 +156,10 @@ def test_a_rate_past_its_line_alerts_once_and_again_when_back(line, rates):
     events = flips((rates[0], 2000), (rates[1], 2000), (rates[0], 4000))
     alerts, _ = run(events, alert=line, half_life="300s", drift=False)
     assert [(a["type"], a["n"] // 2000) for a in alerts] == [("threshold", 1), ("recovered", 2)]
-    _, [record] = run(events[: alerts[0]["n"]], half_life="300s", prior=[1, 1])
-    assert alerts[0]["probability"] == record["probability"]
+    assert [alert["line"] for alert in alerts] == [*line.values()] * 2
+    window = [event["v"] for event in events[int(seconds(alerts[0], "since")) : alerts[0]["n"]]]
+    assert alerts[0]["probability"] == pytest.approx(np.mean(window))
+    assert alerts[1]["peak"] == pytest.approx(rates[1], abs=0.1)
 
 
 def test_a_rate_on_its_line_does_not_flap():
@@ -215,8 +192,8 @@ def test_a_surge_of_joined_traffic_raises_nothing():
 def test_a_joined_reset_keeps_the_successes_of_open_windows():
     events = [*flips((0.05, 4000), (0.4, 1500)), {"v": True, "k": "clock", "ts": START + 9000}]
     alerts, records = run(events, 100, **JOIN, drift={"reset": True}, alert={"above": 0.2})
-    assert types(alerts) == ["drift", "threshold"]
-    at = int(np.datetime64(alerts[0]["time"][:-1], "s").astype(int)) - START
+    assert sorted(types(alerts)) == ["drift", "threshold"]
+    at = int(seconds(alerts[types(alerts).index("drift")]))
     kept = [event["v"] for event in events[at:-1]]
     assert (records[0]["alpha"], records[0]["beta"]) == (1 + sum(kept), 1 + len(kept) - sum(kept))
 
@@ -241,8 +218,8 @@ def test_a_mix_alert_names_both_categories_of_a_swap_and_seldom_another():
     mix = {"a": 0.44, "b": 0.3, "c": 0.2, "d": 0.05, "e": 0.01}
     spells = [(mix, 5000), (mix | {"b": 0.2, "c": 0.3}, 5000)] * 6
     alerts, _ = run(draws(*spells), kind="categorical")
-    assert len(alerts) == 11
-    assert sum(set(alert["categories"]) == {"b", "c"} for alert in alerts) >= 8
+    assert types(alerts) == ["drift", "resolved"] * 5 + ["drift"]
+    assert sum(set(alert["categories"]) == {"b", "c"} for alert in alerts[::2]) >= 5
 
 
 @pytest.mark.parametrize("kind", ["binary", "categorical"])
@@ -274,7 +251,7 @@ def test_coal_mining_disasters_become_rarer_after_1890(public_data):
 
 def test_an_alert_lists_only_the_largest_moves(monkeypatch):
     names = [str(number).ljust(900, "x") for number in range(1200)]
-    events = [{"v": name} for name in names * 50 + names[:600] * 50]
+    events = [{"v": name, "ts": START} for name in names * 50 + names[:600] * 50]
 
     def drifts():
         alerts, _ = run(events, kind="categorical", max_categories=2000)

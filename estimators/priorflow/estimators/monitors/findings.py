@@ -37,6 +37,12 @@ _CHUNK, _CHUNK_OUTCOMES = 100, 25
 
 
 @kernel
+def number(watch: Any) -> int:
+    """Return a number that no other incident of this key has, even after the key has expired."""
+    return int(watch["seen"] * 1_000_003 ^ watch["clock"]) >> 2
+
+
+@kernel
 def begin_spell(state: Any, number: int, since: int, s: float, f: float) -> None:
     state["incident"], state["since"], state["peak"] = number, since, 0.0
     state["spell"][0], state["spell"][1] = s, f

@@ -153,12 +153,6 @@ def new_odds(stream: Any) -> float:
 
 
 @kernel
-def describe(found: Any, stream: Any, change: Change) -> None:
-    found["expected"] = expectation.seasonal(stream, change.before)
-    found["seen"] = expectation.seasonal(stream, change.after)
-
-
-@kernel
 def peak(watch: Any, leader: Any) -> float:
     return findings.peak(
         watch, expectation.seasonal(leader, rate_so_far(watch)), watch["rising"] != 0

@@ -53,9 +53,10 @@ _PRIOR_DISPERSION = 3.0  # φ before any data
 _PRIOR_RATE_VARIANCE = 0.02  # and the squared relative spread of the rates of large rows
 _PATIENCE = 3  # short blocks, for which such a change keeps the open one from closing
 _TAIL_FACTOR = 3.0  # Bursts have heavier tails than their variance shows, at one in a million.
+_YOUTH = 32  # pairs
 _HOUR_CAP, _HOUR_MEMORY = 9.0, 168
-_CAUTION_STEP, _CAUTION_RANGE = 0.3, (-3.0, 0.7)
-_SPENT = 0.8  # of the budget
+_CAUTION_STEP, _CAUTION_RANGE = 0.35, (-3.0, 0.7)
+_SPENT = 0.9  # of the budget
 _REST = 0.02  # of a run length. Incidents that are closer have one cause, and count once.
 
 
@@ -79,13 +80,17 @@ def inflation(noise: Noise, variance: float) -> float:
 
 
 @kernel
-def noise_of(stream: Any, pool: Floats, run_length: float, doubt: float) -> Noise:
+def noise_of(
+    stream: Any, pool: Floats, run_length: float, comparisons: float, doubt: float
+) -> Noise:
     """Return a stream's noise. `doubt` is the variance of its log odds that no data have shown."""
     caution, wander = math.exp(pool[_LOG_CAUTION]), stream["wander"]
     tail = _TAIL_FACTOR * min(math.log(run_length) / math.log(1e6), 1.0) ** 2 * caution
+    # Among several young streams, one is likely to have shown too little of its bursts.
+    unseen = math.log(comparisons) * (_YOUTH / (stream["short_pairs"] + _YOUTH)) ** 4 / 2
     shown = max(wander[0] / wander[1], 0.0) if wander[1] > 0 else 0.0
     return Noise(
-        tail * _excess(stream, pool),
+        tail * (_excess(stream, pool) + unseen),
         caution * (shown + doubt),
         float(stream["season_evidence"]),
         tail,

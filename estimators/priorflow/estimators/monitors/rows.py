@@ -2,6 +2,9 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from priorflow.estimators.compiled import inner_kernel
 from priorflow.estimators.monitors import expectation, incidents, overdispersion, windows
 from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
@@ -35,7 +38,7 @@ STREAM_FIELDS = [
 class Sparse(NamedTuple):
     """Rows that only some ids have. `places` has each id's row, or 0, where the row stays blank."""
 
-    places: Ints
+    places: NDArray[np.int32]
     rows: Rows
     used: Ints
     """Its one item counts the rows that are taken."""

@@ -11,11 +11,13 @@ from typing import Any
 
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.monitors import findings
+from priorflow.estimators.monitors.terms import Round, Terms
 from priorflow.estimators.monitors.windows import critical_value, log_likelihood_ratio
 
 FIELDS = [
     ("past_line", "i1"),
     ("line", "<f8"),  # that of the open incident, negative for a line to stay above
+    ("category", "<u4"),  # and its category's checksum
     ("windows", "<f8", (4,)),
     ("starts", "<i8", (2,)),
     *findings.SPELL_FIELDS,
@@ -28,7 +30,19 @@ _MEMORY = 1e4  # outcomes of the rarer kind at the line, so that an old rate is 
 
 
 @kernel
-def advance(state: Any, s: float, f: float, time: int, line: float, run_length: float) -> int:
+def follow(state: Any, hits: float, round: Round, terms: Terms, number: int, found: Any) -> bool:
+    """Count a round. If the rate has crossed the line with it, fill in a finding and say so."""
+    misses, run_length = round.weight - hits, round.bar.run_length
+    window = _advance(state, hits, misses, round.began, terms.line, run_length)
+    if window >= 0:
+        findings.write(found, findings.CROSSED, round.event, round.lined, state)
+        _cross(state, window, terms.line, number, found)
+        state["category"] = terms.category
+    return window >= 0
+
+
+@kernel
+def _advance(state: Any, s: float, f: float, time: int, line: float, run_length: float) -> int:
     """Count outcomes that began at `time`, and return the window that has crossed, or −1."""
     spell, windows, past = state["spell"], state["windows"], state["past_line"] != 0
     rising, line = (line > 0) != past, abs(line)
@@ -62,7 +76,7 @@ def advance(state: Any, s: float, f: float, time: int, line: float, run_length: 
 
 
 @kernel
-def cross(state: Any, window: int, line: float, number: int, found: Any) -> None:
+def _cross(state: Any, window: int, line: float, number: int, found: Any) -> None:
     """Move to the line's other side, where this window is, and fill in the rest of a finding."""
     windows, spell = state["windows"], state["spell"]
     s, f = windows[2 * window], windows[2 * window + 1]

@@ -32,6 +32,9 @@ _ODDS_RATIOS = (1.0, 1.3, 2.5)  # the windows' reference values, beyond the leas
 _SCAN_PENALTY = 4.2  # nats, for trying windows of every length at every event
 # Windows of fewer trials must reach more still, since a few more nats cost them few events.
 _SHORT_WINDOW, _SHORTEST_TRY = 250.0, 100.0
+_MIX_BURSTS = 0.6  # That holds for bursty streams, and by this much for those of a mix.
+# As the rarer outcome dies out the ratio creeps up, and passes the bar oftener than by leaps.
+_FALL_PENALTY = 1.2
 _EFFECT_SHARE = 0.6  # of the critical value, for the change beyond the least effect to reach
 _MAX_STEPS = 2.0**23  # steps in a window, past which float32 would stop counting
 
@@ -120,7 +123,10 @@ def score(s: float, f: float, old_s: float, old_f: float, bar: Bar, noise: Noise
     ratio = log_likelihood_ratio(s, f, p, q) + log_likelihood_ratio(old_s, old_f, p, q)
     inflation = overdispersion.inflation(noise, p * q * n * old_n / (n + old_n))
     cap = abs(after - before) * n * overdispersion.max_evidence_per_outcome(noise)
-    critical = critical_value(bar.run_length, n, min(noise.bursts, 1.0)) + math.log(bar.comparisons)
+    bursty = min(noise.bursts + _MIX_BURSTS * (bar.comparisons > 1), 1.0)
+    critical = critical_value(bar.run_length, n, bursty) + math.log(bar.comparisons)
+    fall = 1 - after / before if before < 0.5 else 1 - (1 - after) / (1 - before)
+    critical += _FALL_PENALTY * fall**2 if fall > 0 else 0.0
     return min(ratio / inflation, cap) * min(1.0, beyond**2 / _EFFECT_SHARE) / critical
 
 

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,8 +50,8 @@ def list_incidents(prefix: bytes, sheet: Sheet, found: Iterable[tuple[int, OpenI
     if by_row:
         which = np.zeros(len(sheet.names), np.int64)
         which[list(by_row)] = 1 + np.arange(len(by_row))
-        types = [sorted({each.type for each in own}) for own in by_row.values()]
-        details = [own[: limits.RECORD_INCIDENTS] for own in by_row.values()]
+        types: list[Any] = [sorted({each.type for each in own}) for own in by_row.values()]
+        details: list[Any] = [own[: limits.RECORD_INCIDENTS] for own in by_row.values()]
         for group, lists in zip(fields.WATCHED, (types, details), strict=True):
             sheet[group] = Texts.of([b"[]", *map(msgspec.json.encode, lists)]).take(which)
 

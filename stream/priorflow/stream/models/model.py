@@ -18,7 +18,7 @@ from priorflow.stream.events.times import SECOND
 from priorflow.stream.events.values import matches
 from priorflow.stream.models import alerting, inputs
 from priorflow.stream.models.component import Alert, Notice
-from priorflow.stream.models.events import LINE, TIME, Events
+from priorflow.stream.models.events import LINE, TIME, TRIALS, Events
 from priorflow.stream.models.kind import KINDS
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.table import Table
@@ -291,5 +291,10 @@ class Model:
             if details
         ]
         if notices:
-            counts = update.counts_at(np.array([each.event for each in alerts]))
+            # One that happened before its event has the count from before it too.
+            rows = np.array([each.event for each in alerts])
+            trials = update.events[TRIALS][rows] if len(update.events[TRIALS]) else 1
+            counts = update.counts_at(rows) - trials * np.array(
+                [a.time is not None for a in alerts]
+            )
             alerting.queue(self.prefix, update.table, notices, counts)

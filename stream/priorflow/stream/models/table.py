@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
@@ -63,6 +64,9 @@ class Cells:
         """Return these slots' cells, each slot's oldest first, and the bounds between the slots."""
         bounds = bounds_of(self.counts[slots])
         return _follow(self._newest[slots], self._older, bounds), bounds
+
+    def name(self, cell: int) -> str:
+        return msgspec.json.decode(self.index.texts[int(cell)], type=str)
 
     def drop(self, slots: Ints) -> None:
         self.index.remove(self.of(slots)[0])

@@ -3,6 +3,7 @@
 import numpy as np
 
 from priorflow.estimators.compiled import kernel
+from priorflow.estimators.monitors.terms import Outcomes
 from priorflow.estimators.monitors.windows import MIN_RUN_LENGTH
 from priorflow.stream.columns import Floats, Ints
 from priorflow.stream.config.alerts import RunLength
@@ -12,13 +13,12 @@ TRAFFIC = ("recent_trials", "recent_span", "newest_time")
 """A shard keeps these totals, from which the pace follows."""
 
 
-def run_lengths(
-    every: RunLength, shards: int, traffic: Floats, trials: Ints, times: Ints, count: int
-) -> Floats:
-    """Return the mean number of trials between false alarms, as of each of `count` events."""
-    if not (every.seconds and len(times)):
-        return np.full(count, float(every.trials))
-    return _run_lengths(traffic, trials, times, every.seconds * SECOND, shards, MIN_RUN_LENGTH)
+def run_lengths(every: RunLength, shards: int, traffic: Floats, outcomes: Outcomes) -> Floats:
+    """Return the mean number of trials between false alarms, as of each event."""
+    if not (every.seconds and len(outcomes.times)):
+        return np.full(len(outcomes.ids), float(every.trials))
+    duration = every.seconds * SECOND
+    return _run_lengths(traffic, outcomes.trials, outcomes.times, duration, shards, MIN_RUN_LENGTH)
 
 
 @kernel

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
 import numpy as np
 
 from priorflow.estimators.monitors import newcomers
-from priorflow.estimators.monitors.watch import Outcomes
+from priorflow.estimators.monitors.terms import Outcomes
 from priorflow.stream import limits
 from priorflow.stream.columns import Array, Ints, bounds_of
 from priorflow.stream.columns.texts import concat
@@ -27,8 +26,7 @@ from priorflow.stream.records.schema import Sheet
 class MixWatch(Watch):
     def __init__(self, settings: CategoricalSettings, cells: CellSet, shards: int) -> None:
         super().__init__(settings, shards)
-        self.key_parts, self.parts, self._cells = self.watch_parts, self.stream_parts, cells
-        self._line_category = settings.alert.category if settings.alert else None
+        self.key_parts, self.parts, self._cells = self._watch_parts, self._stream_parts, cells
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         cells, bounds = self._cells.of(table, slots)
@@ -74,17 +72,11 @@ class MixWatch(Watch):
         order = np.argsort(-abs(moves["seen"] - moves["expected"]), kind="stable")
         largest = moves[order[: limits.ALERT_CATEGORIES]][["leaf", "expected", "seen"]].tolist()
         return MixDrift(
-            categories={_name(table, cell): Move(*move) for cell, *move in largest}, **common
+            categories={table.cells.name(cell): Move(*move) for cell, *move in largest}, **common
         )
 
-    def _arm(self, table: Table, id: int) -> dict[str, Any]:
-        return {}
-
-    def _category(self, table: Table, stream: int) -> dict[str, Any]:
-        return {"category": _name(table, stream)}
-
-    def _lined(self) -> dict[str, Any]:
-        return {"category": self._line_category} if self._line_category else {}
+    def _category(self, table: Table, stream: int) -> str:
+        return table.cells.name(stream)
 
     def _leader(self, table: Table, id: int) -> int:
         cells = table.cells.of(np.array([id]))[0]
@@ -100,11 +92,7 @@ class Newcomers(Component):
         table, cells = update.table, update.leaves
         state = table.state[SIGHTINGS], update.slots, table.leaves[MET], cells
         return [
-            Alert(event, NewCategory(_name(table, cells[event])))
+            Alert(event, NewCategory(table.cells.name(cells[event])))
             for event in newcomers.find(*state, update.events[WEIGHT]).tolist()
             if cells[event] >= update.known_cells
         ]
-
-
-def _name(table: Table, cell: int) -> str:
-    return msgspec.json.decode(table.cells.index.texts[int(cell)], type=str)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 
-from priorflow.estimators.monitors.watch import Outcomes
+from priorflow.estimators.monitors.terms import Outcomes
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.config.models import RateSettings
 from priorflow.stream.models.families.rates import Rates
@@ -21,7 +21,7 @@ from priorflow.stream.records.schema import Sheet
 class RateWatch(Watch):
     def __init__(self, settings: RateSettings, rates: Rates, shards: int) -> None:
         super().__init__(settings, shards)
-        self._rates, self.parts = rates, self.watch_parts + self.stream_parts
+        self._rates, self.parts = rates, self._watch_parts + self._stream_parts
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:
         latest = self._latest(table, leaves, leaves)
@@ -50,8 +50,8 @@ class RateWatch(Watch):
         before, after = moves[["expected", "seen"]][0].tolist()
         return RateDrift(direction=direction(after - before), before=before, after=after, **common)
 
-    def _arm(self, table: Table, id: int) -> dict[str, Any]:
-        return {"arm": msgspec.json.decode(table.cells.index.texts[id])} if table.has_cells else {}
+    def _arm(self, table: Table, id: int) -> str | UnsetType:
+        return table.cells.name(id) if table.has_cells else UNSET
 
 
 def _put(sheet: Sheet, latest: Floats) -> None:

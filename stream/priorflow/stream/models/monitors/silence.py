@@ -21,7 +21,7 @@ _LATE, _HABIT, _PATIENCE = 30 * SECOND, 60 * SECOND, 15 * SECOND
 
 
 class SilenceMonitor(Component):
-    """Silence counts up to the horizon, less how late the model's events are in the habit of coming.
+    """Silence counts up to the horizon, less how late the model's events usually come.
 
     So a pipeline that always runs an hour behind raises nothing. Old events that come only once are
     no habit, and stop holding time back as soon as they end.

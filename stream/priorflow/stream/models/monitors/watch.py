@@ -1,15 +1,18 @@
 """A watch raises the incidents of drift and of a line, and reports a key's recent events."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
-from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.monitors import findings, incidents, overdispersion, watch
 from priorflow.estimators.monitors.rows import Watches
+from priorflow.estimators.monitors.terms import Outcomes, Terms
 from priorflow.stream.columns import Array, Floats, Ints
 from priorflow.stream.config.alerts import DriftSettings
 from priorflow.stream.config.models import ModelSettings
@@ -17,7 +20,7 @@ from priorflow.stream.models.component import Alert, Component, Notice
 from priorflow.stream.models.events import TIME, WEIGHT
 from priorflow.stream.models.monitors import budget
 from priorflow.stream.models.monitors.parts import HITS, LINE, ROUND, SEASONS, STREAM, WATCH
-from priorflow.stream.models.parts import Part, State
+from priorflow.stream.models.parts import State
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import render
@@ -43,21 +46,18 @@ class Watch(Component, ABC):
     """
 
     def __init__(self, settings: ModelSettings, shards: int) -> None:
-        drift, line = (
-            settings.drift or DriftSettings(),
-            settings.alert.line if settings.alert else 0.0,
+        drift, alert = settings.drift or DriftSettings(), settings.alert
+        self._every, self._line_category = (
+            drift.false_alarm_every,
+            alert.category if alert else None,
         )
-        self._every, self._shards = drift.false_alarm_every, shards
-        self._terms = watch.Terms(
-            bool(settings.drift),
-            float(drift.min_effect),
-            _DIRECTIONS[drift.direction],
-            line,
-            shards,
-        )
-        self.active = bool(settings.drift or line)
-        self.watch_parts: list[Part] = [WATCH, LINE, *[ROUND] * self.active]
-        self.stream_parts: list[Part] = [HITS, STREAM, SEASONS] * self.active
+        self._terms = Terms(
+            bool(settings.drift), float(drift.min_effect), _DIRECTIONS[drift.direction],
+            alert.line if alert else 0.0, zlib.crc32((self._line_category or "").encode()), shards,
+        )  # fmt: skip
+        self._active = bool(settings.drift or self._terms.line)
+        self._watch_parts = [WATCH, LINE, *[ROUND] * self._active]
+        self._stream_parts = [HITS, STREAM, SEASONS] * self._active
 
     @abstractmethod
     def _state(self, table: Table) -> State:
@@ -68,90 +68,76 @@ class Watch(Component, ABC):
         """Return these keys' watches, and for each the place of its key in `slots`."""
 
     @abstractmethod
-    def _outcomes(self, update: Update) -> tuple[Ints | slice, watch.Outcomes]:
+    def _outcomes(self, update: Update) -> tuple[Ints | slice, Outcomes]:
         """Return the events that count, and their outcomes. Weights and times are left empty."""
 
     @abstractmethod
     def _drift(self, table: Table, moves: Array, **common: Any) -> Details:
         """Return the alert for an opening finding and those that follow it."""
 
-    @abstractmethod
-    def _arm(self, table: Table, id: int) -> dict[str, Any]:
-        """Return the field that names a watch within its key, if it needs one."""
+    def _arm(self, table: Table, id: int) -> str | UnsetType:
+        """Return the name of a watch within its key, if it needs one."""
+        return UNSET
 
-    def _category(self, table: Table, stream: int) -> dict[str, Any]:
-        return {}
+    def _category(self, table: Table, stream: int) -> str | UnsetType:
+        """Return the name of a stream within its watch, if it needs one."""
+        return UNSET
 
     def _leader(self, table: Table, id: int) -> int:
         return id
-
-    def _lined(self) -> dict[str, Any]:
-        return {}
 
     def _chains(self, table: Table) -> tuple[Ints, Ints, Ints]:
         return NONE, NONE, NONE
 
     def detect(self, update: Update) -> list[Alert]:
-        table, events = update.table, update.events
-        if not (self.active and table.ordered):
+        if not (self._active and update.table.ordered):
             return []
-        rows, outcomes = self._outcomes(update)
-        times, weights = (
-            each[rows] if len(each) else each for each in (events[TIME], events[WEIGHT])
-        )
+        table, (rows, outcomes) = update.table, self._outcomes(update)
+        times, weights = (_of(rows, update.events[column]) for column in (TIME, WEIGHT))
         totals = np.array([table.totals.get(name, 0.0) for name in _TOTALS])
         pool, traffic = np.split(totals, [len(overdispersion.POOL_FIELDS)])
-        count = len(outcomes.ids)
-        lengths = budget.run_lengths(
-            self._every, self._shards, traffic, outcomes.trials, times, count
-        )
-        outcomes = outcomes._replace(weights=weights, times=times, run_lengths=lengths)
-        found = watch.detect(partial(self._watches, table, pool), outcomes, self._terms)
+        outcomes = outcomes._replace(weights=weights, times=times)
+        lengths = budget.run_lengths(self._every, self._terms.sharers, traffic, outcomes)
+        state = partial(self._watches, table, pool)
+        found = watch.detect(state, outcomes._replace(run_lengths=lengths), self._terms)
         table.totals.update(zip(_TOTALS, totals.tolist(), strict=True))
-        starts = np.flatnonzero(found["what"] != findings.MOVED)
-        return [
-            Alert(
-                int(event if isinstance(rows, slice) else rows[event]),
-                self._details(table, int(outcomes.ids[event]), moves),
-                bool(moves["change"][0]),
-            )
-            for event, moves in zip(
-                found["event"][starts], np.split(found, starts[1:]), strict=False
-            )
-        ]
+        alerts = []
+        for moves in np.split(found, np.flatnonzero(found["what"] != findings.MOVED))[1:]:
+            at, change = moves[["event", "change"]][0].tolist()
+            details = self._details(table, int(outcomes.ids[at]), moves)
+            alerts.append(Alert(at if isinstance(rows, slice) else int(rows[at]), details, change))
+        return alerts
 
     def incidents(self, table: Table, slots: Ints) -> list[tuple[int, OpenIncident]]:
-        return [(row, each) for row, _, each in self._open(table, slots)]
+        ids, rows = self._ids(table, slots)
+        found = chain(self._open_drifts(table, ids), self._open_lines(table, ids))
+        return [(rows[at], incident) for at, incident in found]
 
     def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[Notice]:
-        state, notices = self._state(table), []
-        for row, id, each in list(self._open(table, slots)):
-            common: Any = {
-                name: getattr(each, name) for name in ("incident", "since", "arm", "category")
-            }
-            time, ids = int(table.rows["time"][slots[row]]), np.array([id])
-            peak = each.peak if isinstance(each.peak, float) else None
-            if each.type == "drift" and (leaving or not self._terms.drift):
-                ended: Details = Resolved(closes="drift", outcome="unwatched", peak=peak, **common)
-                state[WATCH]["open"][state.places(WATCH, ids)] = False
-            elif each.type == "threshold" and (leaving or self._line_changed(table, ids)):
-                ended = Recovered(
-                    line=each.line, outcome="unwatched", probability=None, peak=peak, **common
-                )
-                state.clear_rows(ids, [LINE])
-            else:
-                continue
-            notices.append(Notice(slots[row], time, ended))
-        return notices
-
-    def _line_changed(self, table: Table, ids: Ints) -> bool:
-        state = self._state(table)
-        stored = state[LINE]["line"][state.places(LINE, ids)][0]
-        return not self._terms.line or stored not in (0, self._terms.line)
+        state, (ids, rows), terms = self._state(table), self._ids(table, slots), self._terms
+        ended: list[tuple[int, Details]] = []
+        if leaving or not terms.drift:
+            for at, each in self._open_drifts(table, ids):
+                ended.append((at, Resolved(closes="drift", **_unwatched(each))))
+            state[WATCH]["open"][state.places(WATCH, ids)] = False
+        lines = state[LINE][["line", "category"]][state.places(LINE, ids)]
+        # Release 0.1.0 did not store its line, which is taken to be today's.
+        same = (lines["line"] == 0) | (lines["line"] == terms.line) & (
+            lines["category"] == terms.category
+        )
+        stale = np.flatnonzero(~same | (leaving or not terms.line))
+        for at, each in self._open_lines(table, ids[stale]):
+            ended.append(
+                (stale[at], Recovered(line=each.line, probability=None, **_unwatched(each)))
+            )
+        state.clear_rows(ids[stale], [LINE])
+        state.clear_rows(ids, [WATCH] * (not self._active))
+        owners = [(slots[rows[at]], details) for at, details in ended]
+        return [Notice(slot, table.rows["time"][slot], details) for slot, details in owners]
 
     def _latest(self, table: Table, ids: Ints, streams: Ints) -> Floats:
         """Return what `watch.latest` gives for these streams."""
-        if not (self.active and self._state(table).places(WATCH, ids).any()):
+        if not (self._active and self._state(table).places(WATCH, ids).any()):
             return np.zeros((len(ids), 4))
         return watch.latest(self._watches(table, np.zeros(0), 0), ids, streams)
 
@@ -163,66 +149,79 @@ class Watch(Component, ABC):
         )  # fmt: skip
 
     def _details(self, table: Table, id: int, moves: Array) -> Details | None:
-        _, leaf, what, number, since, _, seen, peak, wanted, _ = moves[0].tolist()
-        if what == findings.SHIFTED or not wanted:
+        """Return the alert for a finding, which the categories that moved with it follow."""
+        found, line = moves[0], self._terms.line
+        what, seen, peak = found[["what", "seen", "peak"]].tolist()
+        if what == findings.SHIFTED or not found["wanted"]:
             return None
         if what in (findings.CROSSED, findings.RECOVERED):
-            common = self._common(table, id, "threshold", number, since) | self._lined()
-            line = self._terms.line
+            common = self._identity(table, id, "threshold", found)
+            common |= {
+                "category": self._line_category or UNSET,
+                "line": abs(line),
+                "probability": seen,
+            }
             if what == findings.CROSSED:
-                return Threshold(
-                    line=abs(line), direction=direction(line), probability=seen, **common
-                )
-            return Recovered(line=abs(line), probability=seen, peak=peak, **common)
-        common = self._common(table, id, "drift", number, since)
+                return Threshold(direction=direction(line), **common)
+            return Recovered(peak=peak, **common)
+        common = self._identity(table, id, "drift", found)
         if what == findings.OPENED:
             return self._drift(table, moves, **common)
-        common |= self._category(table, leaf)
-        outcome: Any = "back" if what == findings.BACK else "new_level"
-        return Resolved(closes="drift", outcome=outcome, peak=peak, **common)
+        common |= {"category": self._category(table, found["leaf"]), "peak": peak}
+        return Resolved(
+            closes="drift", outcome="back" if what == findings.BACK else "new_level", **common
+        )
 
-    def _common(self, table: Table, id: int, type: str, number: int, since: int) -> dict[str, Any]:
-        """Return the fields of an incident. Release 0.1.0 left those of a line no number or start."""
-        arm = self._arm(table, id)
-        return {
-            "incident": f"{type} {number} {arm}",
-            "since": render.moment(since if number else NEVER),
-        } | arm
+    def _identity(self, table: Table, id: int, type: str, row: Any) -> dict[str, Any]:
+        """Return the fields that name an incident. One of release 0.1.0 has no number or start."""
+        arm, number = self._arm(table, id), int(row["incident"])
+        since = render.moment(row["since"]) if number else None
+        return {"incident": f"{type} {number} {arm or ''}", "since": since, "arm": arm}
 
-    def _open(self, table: Table, slots: Ints) -> Iterator[tuple[int, int, OpenIncident]]:
-        """Yield each open incident, after its key's place in `slots` and its watch."""
-        state, (ids, rows) = self._state(table), self._ids(table, slots)
+    def _open_drifts(self, table: Table, ids: Ints) -> Iterator[tuple[int, OpenIncident]]:
+        """Yield these watches' open incidents of drift, each after its place in `ids`."""
+        state, leaves = self._state(table), table.leaves
         watches, places = state[WATCH], state.places(WATCH, ids)
         for at in np.flatnonzero(watches["open"][places] & watches["wanted"][places]).tolist():
-            id, own = int(ids[at]), watches[places[at]]
-            common = self._common(table, id, "drift", own["incident"], own["since"])
-            if self.active:
-                leader = self._leader(table, id)
-                stream = table.leaves[STREAM][table.leaves.places(STREAM, np.array([leader]))[0]]
-                common |= self._category(table, leader) | {"peak": incidents.peak(own, stream)}
-            yield (
-                rows[at],
-                id,
-                OpenIncident(type="drift", direction=direction(own["rising"]), **common),
-            )
-        lines, places = state[LINE], state.places(LINE, ids)
+            own = watches[places[at]]
+            common = self._identity(table, ids[at], "drift", own)
+            if self._active:
+                leader = self._leader(table, ids[at])
+                [stream] = leaves[STREAM][leaves.places(STREAM, np.array([leader]))]
+                common |= {
+                    "category": self._category(table, leader),
+                    "peak": incidents.peak(own, stream),
+                }
+            yield at, OpenIncident(type="drift", direction=direction(own["rising"]), **common)
+
+    def _open_lines(self, table: Table, ids: Ints) -> Iterator[tuple[int, OpenIncident]]:
+        """Yield these watches' open incidents of the line, each after its place in `ids`."""
+        lines, places = self._state(table)[LINE], self._state(table).places(LINE, ids)
         for at in np.flatnonzero(lines["past_line"][places]).tolist():
-            id, own = int(ids[at]), lines[places[at]]
-            common = self._common(table, id, "threshold", own["incident"], own["since"])
+            own = lines[places[at]]
             line, (s, f) = float(own["line"]) or self._terms.line, own["spell"].tolist()
-            if s + f:
-                common["peak"] = findings.peak(own, s / (s + f), line > 0)
+            common = self._identity(table, ids[at], "threshold", own)
+            common |= {"peak": findings.peak(own, s / (s + f), line > 0)} if s + f else {}
+            if self._line_category and own["category"] == self._terms.category:
+                common["category"] = self._line_category
             yield (
-                rows[at],
-                id,
-                OpenIncident(
-                    type="threshold",
-                    line=abs(line),
-                    direction=direction(line),
-                    **common | self._lined(),
-                ),
+                at,
+                OpenIncident(type="threshold", line=abs(line), direction=direction(line), **common),
             )
 
 
 def direction(sign: float) -> Direction:
     return "up" if sign > 0 else "down"
+
+
+def _of(rows: Ints | slice, column: Array) -> Array:
+    return column[rows] if len(column) else column
+
+
+def _unwatched(incident: OpenIncident) -> dict[str, Any]:
+    """Return the fields of the alert that closes an incident which is no longer watched."""
+    common = {name: getattr(incident, name) for name in ("incident", "since", "arm", "category")}
+    return common | {
+        "outcome": "unwatched",
+        "peak": None if incident.peak is UNSET else incident.peak,
+    }

@@ -1,0 +1,126 @@
+"""These kernels take a watch's round through its steps, once it has ended.
+
+1. Where a new hour has begun, the old one is learned, and the new one's season looked up.
+2. Each stream's windows move. Only where a cheap bound says that one may matter is it scored.
+3. An incident of drift opens, goes on or ends. So does one of the line.
+4. The outcomes count towards the dispersion: last, so that they can't excuse themselves as a burst.
+"""
+
+from typing import Any
+
+from priorflow.estimators.compiled import inner_kernel, kernel
+from priorflow.estimators.monitors import (
+    expectation,
+    findings,
+    incidents,
+    judging,
+    overdispersion,
+    recent,
+    seasons,
+    thresholds,
+    windows,
+)
+from priorflow.estimators.monitors.judging import Case
+from priorflow.estimators.monitors.rows import Sparse, Watches, claim, row
+from priorflow.estimators.monitors.terms import Round, Terms
+from priorflow.estimators.numerics.arrays import Ints, Rows
+
+
+@inner_kernel
+def end(
+    state: Watches, round: Round, members: Ints, count: int, terms: Terms, least: float,
+    found: Rows, size: int,
+) -> int:  # fmt: skip
+    """Judge a round, and return the new number of findings.
+
+    The first `count` of `members` are its streams. No window matters whose ratio is under `least`.
+    """
+    watch, first = claim(state.watches, round.id), size
+    hour, new = min(round.began, round.ended) // seasons.HOUR, not watch["seen"]
+    if new:
+        watch["clock"], watch["hour"], watch["recent_began"] = round.ended, hour, round.ended
+    if new or not state.streams.places[members[0]]:
+        _enlist(state.streams, members[:count], new)
+    if not watch["hour"] - 1 <= hour <= watch["hour"]:
+        _turn_hour(state.streams, state.seasons, watch, members[:count], hour)
+    # One event with a fast clock must move nothing, so two have to agree.
+    time, watch["clock"] = min(round.ended, watch["clock"]), round.ended
+    watch["seen"] = (watch["seen"] + round.trials) % 2**61
+    watch["hour_weight"][0] += round.weight
+    watch["hour_weight"][1] += round.weight * watch["open"]
+    turned, candidate, watch["score"] = recent.add(watch, round, time), False, 0
+    for at in range(count):
+        stream, hits = row(state.streams, members[at]), _hits(state, members[at], round)
+        recent.add_hits(stream, hits, turned)
+        s, f = _note(watch, stream, hits, round.weight - hits)
+        candidate |= windows.advance(stream, s, f, round.began, terms.min_effect, least)
+    if terms.drift:
+        overdispersion.relax(state.pool, round.trials * terms.sharers / round.bar.run_length)
+    if terms.drift and (candidate or watch["open"]):
+        case = Case(state.streams, state.seasons, state.pool, members[:count], round, time)
+        size = judging.judge(case, watch, terms, found, size)
+    changed = size > first
+    if terms.line:
+        line, hits = claim(state.lines, round.id), _hits(state, round.lined, round)
+        size += thresholds.follow(line, hits, round, terms, findings.number(watch), found[size])
+    if size > first:
+        recent.restart(watch, round, time)
+    for at in range(count):
+        stream, hits = row(state.streams, members[at]), _hits(state, members[at], round)
+        state.hits[members[at]]["hits"] = 0
+        if size > first:
+            recent.restart_hits(stream, hits)
+        s, f = expectation.adjusted(stream, hits, round.weight - hits, watch["open"] != 0)
+        if not changed and overdispersion.add_to_block(stream, s, f):
+            overdispersion.close_block(stream, state.pool, windows.largest_pearson(stream))
+    return size
+
+
+@inner_kernel
+def _hits(state: Watches, stream: int, round: Round) -> float:
+    return float(min(state.hits[stream]["hits"], round.weight)) if stream >= 0 else 0.0
+
+
+@inner_kernel
+def _note(watch: Any, stream: Any, s: float, f: float) -> tuple[float, float]:
+    """Add counts to the hour and to an incident that the stream leads, and return them adjusted."""
+    stream["this_hour"][0] += s
+    stream["this_hour"][1] += f
+    adjusted = expectation.adjusted(stream, s, f, watch["open"] != 0)
+    if watch["open"] and stream["leading"]:
+        findings.note_peak(watch, s, f, watch["rising"] != 0)
+        incidents.extend(watch, stream, *adjusted)
+    return adjusted
+
+
+@kernel
+def _enlist(streams: Sparse, members: Ints, new: bool) -> None:
+    """Give each stream a row. A new category has failed in all that the others have had."""
+    calm = usual = hour = 0.0
+    for member in members:
+        stream = row(streams, member)
+        calm = max(calm, stream["calm_successes"] + stream["calm_failures"])
+        usual = max(usual, stream["usual"][0] + stream["usual"][1])
+        hour = max(hour, stream["this_hour"][0] + stream["this_hour"][1])
+    for member in members:
+        if not streams.places[member]:
+            stream = claim(streams, member)
+            stream["calm_failures"], stream["usual"][1], stream["this_hour"][1] = calm, usual, hour
+        elif new:  # An earlier release has left it, with windows that have no start.
+            stream = row(streams, member)
+            windows.restart(stream, stream["calm_successes"], stream["calm_failures"])
+
+
+@kernel
+def _turn_hour(streams: Sparse, tables: Sparse, watch: Any, members: Ints, hour: int) -> None:
+    passed, weights = min(max(hour - watch["hour"], 0), 24), watch["hour_weight"]
+    age = hour - watch["opened"] // seasons.HOUR
+    for member in members:
+        stream = row(streams, member)
+        rarer = min(expectation.level(stream, watch["open"] != 0))
+        if tables.places[member] or rarer >= expectation.SEASONAL:
+            table = claim(tables, member)
+            expectation.learn_hour(stream, table, watch["hour"], weights[1] / weights[0], age)
+            expectation.begin_hour(stream, table, hour, passed)
+        stream["this_hour"][0] = stream["this_hour"][1] = 0
+    watch["hour"], watch["hours"], weights[0], weights[1] = hour, watch["hours"] + passed, 0, 0
