@@ -70,6 +70,8 @@ class Block(Struct, array_like=True):
     """When a join's events reached Kafka, if that was after their windows and not long ago."""
     behind: bool = False
     """Whether its worker was catching up on a backlog when it read these events."""
+    front: int | None = None
+    """The event time up to which its worker has sent that backlog, or None if it has sent all."""
 
 
 def read(values: Texts) -> list[Block]:
@@ -113,6 +115,15 @@ def decode(columns: Columns) -> Events:
     if "time" in events.numbers and not datable(events.numbers["time"]):
         raise Unreadable
     return events
+
+
+def span(columns: Columns) -> tuple[int, int]:
+    """Return the oldest and the newest time in stored columns, or raise `Unreadable`."""
+    try:
+        times = _widen(columns.numbers["time"])
+        return int(times.min()), int(times.max())
+    except KeyError, ValueError, OverflowError:
+        raise Unreadable from None
 
 
 def datable(times: Array) -> bool:

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from priorflow.stream.columns import Floats, Ints, bounds_of
+from priorflow.stream.engine.backlog import SAMPLE
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.engine.watermarks import FOR_EVER
 from priorflow.stream.events.batch import Batch
 from priorflow.stream.events.times import SECOND, times
 
-_SAMPLE = 15
 _STRIDE = 4
 _MANY_PARTITIONS = 32
 _ROW_BYTES = 200  # what a rejection adds to its payload; no event costs a commit more
@@ -100,7 +101,7 @@ class Merger:
         held = _Held(start, stop, events, -math.inf)
         if more or self._behind:
             # The median, since one event with a wrong clock says nothing of its partition.
-            last = np.sort(self._times(place, events, np.arange(len(held.positions))[-_SAMPLE:]))
+            last = np.sort(self._times(place, events, np.arange(len(held.positions))[-SAMPLE:]))
             held.time = last[len(last) // 2] if len(last) else self._behind.get(place, held.time)
         self._held[place].append(held)
         self._behind[place], self._asked[place] = held.time, now
@@ -114,7 +115,8 @@ class Merger:
     def release(self, now: int, cut: bool = False) -> None:
         """Hand the sources the batches that are within the bound, while the commit has room.
 
-        With `cut`, as before a commit, each partition's next batch is split at the bound too.
+        With `cut`, as before a commit, each partition's next batch is split at the bound too,
+        and the sources are shown what comes next.
         """
         bounds: dict[str, float] = defaultdict(lambda: math.inf)
         for place, time in self._behind.items():
@@ -139,12 +141,16 @@ class Merger:
                     self._read(place, held[0], rows, now)
             if self._tasks.source_room <= 0:
                 self._held[place] = self._held.pop(place)  # The others come first next time.
+        for place, held in self._held.items() if cut else ():
+            if held and isinstance(held[0].events, Fetch):
+                self._tasks.sources[place.topic].peek(held[0].start, held[0].events, now)
 
     def _read(self, place: TopicPartition, held: _Held, rows: int, now: int) -> bool:
         """Hand on the first rows of a batch, and tell whether the commit had room for them."""
         source, events = self._tasks.sources[place.topic], held.events
         if isinstance(events, Batch):
             stop = int(held.positions[rows]) if rows < len(held.positions) else held.stop
+            source.lags(place, stop, FOR_EVER, clearly=True)  # All of a file is a backlog.
             source.read(place, held.start, stop, events, now)
             return True
         sizes = events.records.values.sizes[:rows] + _ROW_BYTES

@@ -1,11 +1,12 @@
 """A model's part of a shard is a chain of stages."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 import numpy as np
 
+from priorflow.stream.columns import Mask
 from priorflow.stream.columns.murmur import partition_of
 from priorflow.stream.columns.texts import Records, Texts, concat
 from priorflow.stream.engine import blocks
@@ -19,7 +20,7 @@ from priorflow.stream.engine.stage import Stage
 from priorflow.stream.errors import Failure
 from priorflow.stream.events.labels import Labels
 from priorflow.stream.models import Model, inputs
-from priorflow.stream.models.events import TIME, Events, Layout
+from priorflow.stream.models.events import TIME, EventBuffer, Events, Layout
 from priorflow.stream.models.priors.pool import Pool
 
 STAGES: tuple[type[Stage], ...] = (Joiner,)
@@ -94,17 +95,8 @@ class ModelShard:
     def receive(self, block: blocks.Block, room: Room) -> blocks.Block | None:
         """Take as much of a block as there is room for, and return the rest of it, if any."""
         stale = superseded(self.model, block.fingerprint)
-        if not stale and block.fingerprint != self.checkpoint.state_fingerprint:
-            check_fingerprint(self.model, block.fingerprint)
         feed = self.checkpoint.feeds.setdefault(block.topic, Feed())
-        for stamp in block.stamps:
-            expected = feed.sequences.get(stamp.partition, 0) + 1
-            if stamp.sequence != expected:
-                raise Failure(
-                    f"model {block.model!r} got block {stamp.sequence} of {block.topic}"
-                    f"[{stamp.partition}] where {expected} was due, so one of the service's topics "
-                    "has lost records.\nRelearn it with `priorflow state reset`."
-                )
+        self._check(block, feed.sequences)
         if block.columns.labels and not stale and (rest := self._take(block, room)):
             return rest  # The stamps stay with the rest, and count once all the events are in.
         for stamp in block.stamps:
@@ -113,6 +105,33 @@ class ModelShard:
                 feed.partitions = max(feed.partitions, block.partitions)
                 feed.watermarks[stamp.partition] = stamp.watermark
         return None
+
+    def check(self, waiting: Iterable[blocks.Block]) -> None:
+        """Raise unless `receive` would accept these blocks, one after the other."""
+        sequences = {name: dict(feed.sequences) for name, feed in self.checkpoint.feeds.items()}
+        for block in waiting:
+            self._check(block, had := sequences.setdefault(block.topic, {}))
+            had.update((stamp.partition, stamp.sequence) for stamp in block.stamps)
+
+    def merge(self, chosen: list[blocks.Block], until: int, room: Room) -> list[blocks.Block]:
+        """Hand the learner the events of checked blocks up to a time, and return each one's rest.
+
+        They go as one, so where the room runs out, a key has either all of them or none. A rest
+        keeps its stamps for `receive`, even with no events left.
+        """
+        if room.used >= room.size:
+            room.short = True
+            return chosen
+        decoded, buffer = [self._decode(block)[0] for block in chosen], EventBuffer()
+        due = [events[TIME] <= until for events in decoded]
+        for events, rows in zip(decoded, due, strict=True):
+            buffer.add(events if rows.all() else events.take(rows).with_own_keys())
+        sample = max(chosen, key=lambda block: (block.behind, block.columns.size))
+        if (fits := self.learner.take(sample, buffer.events(), room)) is not None:
+            for rows in due:
+                count = np.count_nonzero(rows)
+                rows[rows.copy()], fits = fits[:count], fits[count:]
+        return list(map(_without, chosen, decoded, due, strict=True))
 
     def learn(self, room: Room) -> list[tuple[int, Records]]:
         """Have each stage apply what it took, and return the blocks that they send on."""
@@ -129,21 +148,43 @@ class ModelShard:
             yield from stage.commit()
         self.checkpoint.records = sum(stage.records for stage in self.stages)
 
+    def _check(self, block: blocks.Block, sequences: Mapping[int, int]) -> None:
+        stale = superseded(self.model, block.fingerprint)
+        if not stale and block.fingerprint != self.checkpoint.state_fingerprint:
+            check_fingerprint(self.model, block.fingerprint)
+        for stamp in block.stamps:
+            expected = sequences.get(stamp.partition, 0) + 1
+            if stamp.sequence != expected:
+                raise Failure(
+                    f"model {block.model!r} got block {stamp.sequence} of {block.topic}"
+                    f"[{stamp.partition}] where {expected} was due, so one of the service's topics "
+                    "has lost records.\nRelearn it with `priorflow state reset`."
+                )
+
     def _take(self, block: blocks.Block, room: Room) -> blocks.Block | None:
         if room.used >= room.size:
             room.short = True
             return block
+        events, stage = self._decode(block)
+        fits = stage.take(block, events, room)
+        return None if fits is None or fits.all() else _without(block, events, fits)
+
+    def _decode(self, block: blocks.Block) -> tuple[Events, Stage]:
+        """Return a block's events, and the stage that reads them."""
         events, stage = blocks.decode(block.columns), self._readers.get(block.topic)
         # A file may have no times, but a window cannot do without.
         layout = events.layout | (Layout() if self.model.window else Layout.of(TIME))
         if stage is None or layout != stage.feeds[block.topic]:
             raise Unreadable
-        fits = stage.take(block, events, room)
-        if fits is None or fits.all():
-            return None
-        if not fits.any():
-            return block
-        return msgspec.structs.replace(block, columns=blocks.columns_of(events.take(~fits)))
+        return events, stage
+
+
+def _without(block: blocks.Block, events: Events, taken: Mask) -> blocks.Block:
+    """Return the rest of a block, which is the block itself if nothing was taken."""
+    if not taken.any():
+        return block
+    columns = blocks.Columns() if taken.all() else blocks.columns_of(events.take(~taken))
+    return msgspec.structs.replace(block, columns=columns)
 
 
 def keep_latest(stored: dict[bytes, bytes], records: Records) -> None:

@@ -10,7 +10,7 @@ from priorflow.stream.columns.texts import Records
 from priorflow.stream.engine import blocks
 from priorflow.stream.engine.envelope import pack
 from priorflow.stream.models import Model
-from priorflow.stream.models.events import Events
+from priorflow.stream.models.events import TIME, Events
 from priorflow.stream.models.inputs import ID
 
 
@@ -35,11 +35,12 @@ def shards_of(model: Model, events: Events, shards: int) -> Array:
 
 def send(
     model: Model, topic: str, partitions: int, origins: list[Origin], events: Events | None,
-    to_all: bool, arrived: int = NEVER,
+    to_all: bool, arrived: int = NEVER, behind: bool = False, front: int | None = None,
 ) -> Iterator[tuple[int, Records]]:  # fmt: skip
     """Yield each shard's number and the blocks for it.
 
-    With `to_all`, a shard that gets no events gets an empty block, which carries the watermarks.
+    With `to_all`, a shard that gets no events gets an empty block, which carries the watermarks
+    and the front.
     """
     shards = len(origins[0].sent)
     pieces = {shard: [blocks.Columns()] for shard in range(shards * to_all)}
@@ -49,14 +50,16 @@ def send(
             pieces[shard] = list(blocks.encode(events.by_time(rows)))
     for shard, parts in pieces.items():
         sent = []
-        for part in parts:
+        for part, following in zip(parts, [*parts[1:], None], strict=True):
             stamps = []
             for origin in origins:
                 origin.sent[shard] += 1
                 # A watermark must not overtake the events that it vouches for.
-                watermark = origin.after if part is parts[-1] else origin.before
+                watermark = origin.before if following else origin.after
                 stamps.append(blocks.Stamp(origin.partition, origin.sent[shard], watermark))
-            sent.append(
-                blocks.Block(model.name, fingerprint, topic, partitions, stamps, part, arrived)
-            )
+            block = blocks.Block(model.name, fingerprint, topic, partitions, stamps, part, arrived)
+            block.behind, block.front = behind, front
+            if behind and following and (times := following.numbers.get(TIME.name)):
+                block.front = times.base if front is None else min(front, times.base)
+            sent.append(block)
         yield shard, Records.unkeyed(pack(*sent))

@@ -35,15 +35,16 @@ class Shard:
     """
 
     def __init__(
-        self, config: Config, models: dict[str, Model], number: int, pools: Mapping[str, Pool]
-    ) -> None:
+        self, config: Config, models: dict[str, Model], number: int, pools: Mapping[str, Pool],
+        ordering: bool = False,
+    ) -> None:  # fmt: skip
         self.number, self._topics = number, config.topics
         self.place = TopicPartition(config.topics.shuffle, number)
         self.checkpoint = ShardCheckpoint()
         self.models = {
             name: ModelShard(model, number, pools.get(name)) for name, model in models.items()
         }
-        self.inbox = Inbox(self.models)
+        self.inbox = Inbox(self.models, ordering)
         self.stored = False
         """Whether the state topic has a checkpoint of this shard."""
         self.whole = True
@@ -104,13 +105,17 @@ class Shard:
         except Unreadable as error:
             raise error.within(str(self.place)) from None
 
-    def take(self, room: Room, wide: bool = True) -> int:
+    def take(self, room: Room, wide: bool = True, now: int = 0, crowded: bool = False) -> int:
         """Hand the models the blocks that fit, and return about how many wide keys' cells change.
 
-        Without `wide`, models with wide keys wait for a later commit.
+        Without `wide`, models with wide keys wait for a later commit. With `crowded`, no events
+        wait for another worker's older ones.
         """
+        for model in self.models.values():
+            for stage in model.stages:
+                stage.now = now
         try:
-            self.inbox.deliver(room, wide)
+            self.inbox.deliver(room, wide, now, crowded)
         except Unreadable as error:
             raise error.within(str(self.place)) from None
         except Failure as failure:

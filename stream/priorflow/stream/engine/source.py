@@ -1,7 +1,7 @@
 """The source task: input events to blocks for the shards, and rejections."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -11,8 +11,10 @@ from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine import losses, outbox
+from priorflow.stream.engine.backlog import SAMPLE, Backlog
 from priorflow.stream.engine.checkpoints import Control, Pause, Progress, TopicPartition
 from priorflow.stream.engine.fingerprints import superseded
+from priorflow.stream.engine.fronts import needs_order
 from priorflow.stream.engine.messages import Fetch, OffsetRange, Write
 from priorflow.stream.engine.watermarks import FOR_EVER, Newest, Watermarks
 from priorflow.stream.errors import SchemaUnavailable
@@ -54,17 +56,23 @@ class Source:
     to be written in one transaction.
 
     A model that is in `paused` keeps its offsets, and the others read on.
+
+    With `ordering`, a model that has monitors tells all shards of its front: when it is adopted,
+    while it is behind, and when `announce` asks for it.
     """
 
     def __init__(
         self, config: Config, topic: str, models: list[Model], paused: Mapping[str, Pause],
-        registry: Registry | None = None,
+        registry: Registry | None = None, ordering: bool = False,
     ) -> None:  # fmt: skip
         self.topic, self._models, self._paused = topic, models, paused
         self.checkpoints = Control()
         self.places: list[TopicPartition] = []
         self.awaited = False
         self.tallies = {model.name: EventCounts() for model in models}
+        self.backlogs = {model.name: Backlog(ordering and needs_order(model)) for model in models}
+        self.partitions = 0
+        """The number of partitions that the topic has."""
         self.ends: dict[TopicPartition, Watermarks] = defaultdict(Watermarks)
         """Each partition's watermarks from asking the broker, now and then, where it ends."""
         self.outlooks: dict[tuple[TopicPartition, str], Watermarks] = {}
@@ -77,7 +85,6 @@ class Source:
         self._decoder = MessageDecoder(config.paths(topic), registry)
         timed = (model.settings.time for model in models if model.needs_watermarks)
         self._time_decoder = MessageDecoder(sorted(set(filter(None, timed))), registry)
-        self._partitions = 0
         self._landmarked = False
         self._buffers = {model.name: EventBuffer() for model in models}
         self._arrived: dict[str, int] = {}
@@ -98,7 +105,7 @@ class Source:
     ) -> list[str]:
         """Take over a partition at its stored checkpoint, and return the losses accepted."""
         accepted = []
-        self._partitions, self._landmarked = extent.partitions, not extent.topic_id
+        self.partitions, self._landmarked = extent.partitions, not extent.topic_id
         self._adopted = True
         self.places.append(place)
         stored = self.checkpoints[place] = control.setdefault(place, {})
@@ -118,7 +125,33 @@ class Source:
                 progress.topic_id = extent.topic_id or progress.topic_id
             if place.partition == 0 and (accept_loss or not loss):
                 self._retire(model, extent, control, accept_loss)
+        self.lags(place, extent.latest, extent.latest, clearly=True)
         return accepted
+
+    def lags(self, place: TopicPartition, stop: int, end: int, clearly: bool) -> None:
+        """Note where a partition ends, for the models that have yet to read up to `stop`.
+
+        One that is caught up falls behind only if it `clearly` lags.
+        """
+        for name, backlog in self.backlogs.items():
+            if self.checkpoints[place][name].offset < stop and (clearly or place in backlog.ends):
+                backlog.ends[place] = end
+
+    def peek(self, start: int, fetch: Fetch, now: int) -> None:
+        """Move the fronts up to the events that wait their turn, from the offset `start`."""
+        place, batch = fetch.place, None
+        for model in self.models:
+            backlog, offset = self.backlogs[model.name], self.checkpoints[place][model.name].offset
+            if backlog.ordered and place in backlog.ends and offset == start:
+                batch = batch or self.decode(fetch.take(slice(SAMPLE)))
+                backlog.peek(place, model.times(batch, np.arange(len(batch)), now)[1])
+
+    def announce(self, model: Model) -> None:
+        """Have the next commit tell all shards, if a model is caught up."""
+        backlog = self.backlogs[model.name]
+        if backlog.ordered and not backlog.ends:
+            backlog.due = True
+            self._move_all(model)
 
     def offsets(self, place: TopicPartition) -> list[int]:
         """Return each unpaused model's next offset. A model that was added later may be behind."""
@@ -131,7 +164,8 @@ class Source:
     @property
     def moved(self) -> set[TopicPartition]:
         moved = {place for places in self._moved.values() for place in places}
-        return {place for place in moved if place.partition < self._partitions}
+        moved.update(self.places if self._announcing() else ())
+        return {place for place in moved if place.partition < self.partitions}
 
     @property
     def load(self) -> int:
@@ -203,6 +237,8 @@ class Source:
                     self._move(model, place).paused = self._paused.get(model.name)
 
     def commit(self, discarded: Container[str] = ()) -> list[Write]:
+        for model in self._announcing():
+            self._move_all(model)
         moved = sorted({place for places in self._moved.values() for place in places})
         writes = [write for model in self._models for write in self._shuffle(model)]
         if self._rejected:
@@ -261,6 +297,14 @@ class Source:
         self._moved[model.name].setdefault(place, progress.watermark)
         return progress
 
+    def _announcing(self) -> list[Model]:
+        """Return the models whose next blocks speak for all of this worker's partitions."""
+        return [m for m in self._models if self._moved[m.name] and self.backlogs[m.name].announces]
+
+    def _move_all(self, model: Model) -> None:
+        for place in self.places:
+            self._move(model, place)
+
     def _learn(
         self, model: Model, place: TopicPartition, stop: int, batch: Batch, now: int, arrived: int
     ) -> None:
@@ -273,6 +317,9 @@ class Source:
             tally.reasons[reason] += int(wanted[row])
             wanted[row] = False
         rows = np.flatnonzero(wanted)
+        if place in (backlog := self.backlogs[model.name]).ends:
+            last = model.times(batch, rows[-SAMPLE:], now)[1] if backlog.ordered else rows[:0]
+            backlog.read(place, stop, last)
         events, reasons = model.read(self.topic, batch, rows, now, lines=bool(self.divert))
         for row, reason in sorted(reasons.items()):
             self._reject(batch, row, model.name, reason)
@@ -298,7 +345,10 @@ class Source:
         self._rejected.append(msgspec.json.encode(batch.rejection(row, model, reason)))
         self._rejected_bytes += 4 * len(self._rejected[-1])  # It is copied on its way out.
 
-    def _shuffle(self, model: Model) -> Iterator[Write]:
+    def _shuffle(self, model: Model) -> list[Write]:
+        backlog = self.backlogs[model.name]
+        if not self._moved[model.name]:
+            return []
         buffer, self._buffers[model.name] = self._buffers[model.name], EventBuffer()
         moved, self._moved[model.name] = self._moved[model.name], {}
         origins = []
@@ -307,14 +357,16 @@ class Source:
             origins.append(
                 outbox.Origin(place.partition, progress.sent, before, progress.watermark)
             )
-        if origins:
-            events = buffer.events() if buffer.size else None
-            news = self._adopted or any(origin.after != origin.before for origin in origins)
-            sent = outbox.send(
-                model, self.topic, self._partitions, origins, events,
-                news and model.needs_watermarks, self._arrived.pop(model.name, NEVER),
-            )  # fmt: skip
-            yield from (Write(self._topics.shuffle, shard, records) for shard, records in sent)
+        events = buffer.events() if buffer.size else None
+        news = self._adopted or any(origin.after != origin.before for origin in origins)
+        to_all = backlog.announces or (news and model.needs_watermarks)
+        sent = outbox.send(
+            model, self.topic, self.partitions, origins, events, to_all,
+            self._arrived.pop(model.name, NEVER), backlog.behind, backlog.front,
+        )  # fmt: skip
+        writes = [Write(self._topics.shuffle, shard, records) for shard, records in sent]
+        backlog.committed(sum(len(write.records.values.data) for write in writes))
+        return writes
 
 
 def _decoded(decoder: MessageDecoder, fetch: Fetch) -> Batch:

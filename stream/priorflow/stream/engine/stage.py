@@ -37,6 +37,8 @@ class Stage(ABC):
         self.checkpoint = ModelCheckpoint.fresh(model)
         self.unordered = False
         """Whether it has taken events ahead of older ones that another worker has yet to send."""
+        self.now = 0
+        """The clock's time of the present commit, in microseconds."""
 
     @classmethod
     def serves(cls, model: Model) -> bool:

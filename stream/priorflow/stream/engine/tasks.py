@@ -21,6 +21,8 @@ from priorflow.stream.models import Model
 
 _MOST_LOAD = 128 << 20  # bytes that sources hold in memory
 _MOST_INBOX = 32 << 20  # bytes of blocks, which take about four times that once decoded
+_MOST_EARLY = 128 << 20  # bytes of blocks that wait for another worker's older events
+_MOST_LEAD = 8 << 20  # bytes of such blocks that one model sends before its worker waits
 _TURN_CELLS = 2000  # about 7 ms for arms, and less for categories
 _REASON_BYTES = 500
 
@@ -75,6 +77,10 @@ class Tasks:
         """
         self.deferring = False
         """Whether shards put off the blocks that can wait, which saves their checkpoints."""
+        self.ordering = False
+        """Whether the tasks that it makes keep a backlog in time order across workers."""
+        self.now = 0
+        """The clock's time in microseconds, which the caller sets before a commit."""
         self._overflowed = False
 
     def adopt_sources(
@@ -93,7 +99,9 @@ class Tasks:
         for place in owned:
             if place.topic not in self.sources:
                 readers = self.readers(place.topic)
-                source = Source(self.config, place.topic, readers, self.paused, self._registry)
+                source = Source(
+                    self.config, place.topic, readers, self.paused, self._registry, self.ordering
+                )
                 self.sources[place.topic], source.awaited = source, place.topic in self.awaited
             accepted += self.sources[place.topic].adopt(place, extents[place], control, accept_loss)
         for name, model in self.models.items():
@@ -128,7 +136,7 @@ class Tasks:
         return max(map(hops, self.models.values()), default=1)
 
     def new_shard(self, number: int) -> Shard:
-        return Shard(self.config, self.models, number, self.summaries.pools)
+        return Shard(self.config, self.models, number, self.summaries.pools, self.ordering)
 
     def adopt_shard(self, shard: Shard) -> None:
         """Own a shard that has been restored to the end."""
@@ -159,17 +167,54 @@ class Tasks:
     def receive(self, fetch: Fetch, now: int) -> None:
         if shard := self.shards.get(fetch.place):
             shard.receive(fetch)
+            self._answer(shard)
         elif fetch.place == self.priors:
             self.summaries.read(fetch.records, {place.partition for place in self.shards})
             self.summaries.position = fetch.stop
         else:
             self.sources[fetch.place.topic].receive(fetch, now)
 
+    def _answer(self, shard: Shard) -> None:
+        """Have the models that are caught up say so, where another worker's backlog waits."""
+        for name, fronts in shard.inbox.fronts.items():
+            if fronts.callers:
+                callers, fronts.callers = fronts.callers, set()
+                source = self.sources.get(self.models[name].settings.topic)
+                if source and callers - {place.partition for place in source.places}:
+                    source.announce(self.models[name])
+
+    def ahead(self, now: int) -> set[str]:
+        """Return the models that should read no more until the other workers have come closer."""
+        found, most = set(), min(self.commit_size, _MOST_LEAD)
+        for source in self.sources.values() if self.shards else ():
+            leads = {
+                model.name: self._lead(source, model.name, now)
+                for model in source.models
+                if source.backlogs[model.name].told is not None
+            }
+            offsets = {
+                name: [source.checkpoints[at][name].offset for at in source.places]
+                for name in leads
+            }
+            # Models at the same offsets stop together, and the others may be waiting for one.
+            awaited = [offsets[name] for name, lead in leads.items() if not lead]
+            found |= {n for n, lead in leads.items() if lead > most and offsets[n] not in awaited}
+        return found
+
+    def _lead(self, source: Source, model: str, now: int) -> int:
+        own = {place.partition for place in source.places}
+        fronts = self.shards[min(self.shards)].inbox.fronts[model]
+        return source.backlogs[model].lead(fronts.slowest_behind(own, source.partitions), now)
+
     def tick(self) -> None:
         """Do a second's share of the work that goes on in the background."""
         for name in self.models:
             for each in self.parts_of(name):
                 each.learner.tick()
+        # With no shard, a worker cannot hear that the others wait for it.
+        for source in () if self.shards else self.sources.values():
+            for model in source.models:
+                source.announce(model)
 
     def parts_of(self, model: str) -> list[ModelShard]:
         """Return a model's part of each shard."""
@@ -221,13 +266,14 @@ class Tasks:
         # A commit of shards alone is a live one, in which all models wait for the slowest.
         cells = _TURN_CELLS if side is Side.SHARDS else math.inf
         writes, shards, loads = [], [], 0
+        crowded = sum(shard.inbox.early for shard in self.shards.values()) > _MOST_EARLY
         for shard in filter(
             self._has_work, list(self.shards.values()) if Side.SHARDS in side else ()
         ):
             if blocks.short or chores.short:
                 break
             used = blocks.used + chores.used
-            taken = shard.take(blocks, wide=cells > 0)
+            taken = shard.take(blocks, cells > 0, self.now, crowded)
             writes += shard.learn(chores)
             shards.append(shard)
             served = blocks.used + chores.used > used or not (blocks.short or chores.short)

@@ -21,6 +21,7 @@ Outlooks = dict[tuple[TopicPartition, str], Outlook]
 
 _PATIENCE = 2 * SECOND
 _SHARDS_A_SECOND = 12
+_SPAN = 60 * SECOND  # for a model that needs watermarks with neither a window nor `expire_after`
 
 
 class Lookahead:
@@ -54,7 +55,7 @@ class Lookahead:
                 progress, extent = source.checkpoints[place][model.name], extents[place]
                 source.ends[place].add(extent.latest, self._planned)
                 # Without a scan, time stands still up to the end. A short way costs little.
-                span = min(filter(None, (model.window, model.expire_after)))
+                span = min(filter(None, (model.window, model.expire_after)), default=_SPAN)
                 if extent.latest - progress.offset <= STRETCH or progress.watermark > asked - span:
                     continue
                 outlook = self._outlooks.get((place, model.name))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import OffsetRange
 from priorflow.stream.engine.source import Undecodable
 from priorflow.stream.engine.tasks import Side, Tasks
-from priorflow.stream.runtime.clock import Clock
+from priorflow.stream.runtime.clock import SYSTEM, Clock
 from priorflow.stream.runtime.commit_schedule import CommitSchedule
 from priorflow.stream.runtime.log import Log, Unfetchable
 from priorflow.stream.runtime.lookahead import Lookahead, Outlooks
@@ -52,6 +53,8 @@ class Loop:
         offsets = {at: each for at, each in tasks.offsets().items() if at.topic in tasks.sources}
         extents = ask(list(offsets))
         self._lookahead.plan(extents, asked)
+        for place, extent in extents.items():
+            tasks.sources[place.topic].lags(place, extent.latest, extent.latest, clearly=True)
         behind = (at for at, extent in extents.items() if max(offsets[at]) < extent.latest)
         self._live.merger.expect(behind, now())
         self._history.merger.expect((at for at in offsets if len({*offsets[at]}) > 1), now())
@@ -76,6 +79,8 @@ class Loop:
 
     def commit(self) -> None:
         """Commit all that was read of the inputs. Blocks that do not fit stay in the shuffle."""
+        with suppress(Undecodable):  # The next step, or the next owner, meets it again.
+            self._cut()
         self._tasks.deferring = False
         self._commit(Side.BOTH)
 
@@ -91,17 +96,22 @@ class Loop:
                 wake = min(due, turn) if now < (turn := self._schedule.shards_turn) else due
                 sleep(min(wake - now - _LAST_CALL_SECONDS, _IDLE_SECONDS))
             return False
-        for each in (self._live, self._history):
-            each.merger.release(self._clock.now(), cut=True)
+        self._cut()
         self._commit(Side.BOTH if tasks.full else side)
         return True
+
+    def _cut(self) -> None:
+        """Read all partitions of a backlog up to the same event time."""
+        for each in (self._live, self._history):
+            each.merger.release(self._clock.now(), cut=True)
 
     def _commit(self, side: Side) -> None:
         tasks = self._tasks
         if not tasks.busy:
             return
         self._log.begin(side)
-        began = self._clock.monotonic()
+        # Files are read under a clock that stands at zero.
+        began, tasks.now = self._clock.monotonic(), self._clock.now() or SYSTEM.now()
         self._log.commit(tasks.commit(side, self._log.discarded))
         self._schedule.committed(side, began, self._clock.monotonic())
         if Side.SHARDS in side and not tasks.deferring:
@@ -132,17 +142,18 @@ class Loop:
         paused = set(tasks.crowded)
         if paused or any(self._live.reader.lags.get(at, 0) > _SHUFFLE_LAG for at in tasks.shards):
             paused |= {at for at in offsets if at.topic in tasks.sources}
+        ahead = tasks.ahead(self._clock.now())
         waiting = [
             (place, source.checkpoints[place][name].offset)
-            for name in self._lookahead.waiting - tasks.paused.keys()
+            for name in (self._lookahead.waiting | ahead) - tasks.paused.keys()
             for source in tasks.sources.values()
             for place in source.places
             if source.topic in tasks.models[name].settings.paths
         ]
         for each, starts in ((self._live, leading), (self._history, lagging)):
-            scanned = [place for place, offset in waiting if starts.get(place) == offset]
-            each.follow(starts, paused.union(scanned))
-            each.merger.hold_open(scanned, self._clock.now())
+            resting = [place for place, offset in waiting if starts.get(place) == offset]
+            each.follow(starts, paused.union(resting))
+            each.merger.hold_open(resting, self._clock.now())
 
     def _defer(self) -> None:
         early = self._clock.monotonic() < self._flushed + _DEFERRED_SECONDS

@@ -4,8 +4,12 @@ from collections.abc import Callable, Iterable
 
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.merger import Merger
+from priorflow.stream.engine.messages import Fetch
 from priorflow.stream.engine.tasks import Tasks
+from priorflow.stream.runtime.clock import GRACE
 from priorflow.stream.runtime.log import Reader
+
+_MOST_LIVE_LAG = 100_000  # offsets
 
 
 class OrderedReader:
@@ -35,6 +39,15 @@ class OrderedReader:
             if fetch.place.topic not in self._tasks.sources:
                 self._tasks.receive(fetch, clock())
                 continue
-            self.merger.add(*fetch[:3], fetch, self.reader.lags[fetch.place] > 0, clock())
+            lag, source = self.reader.lags[fetch.place], self._tasks.sources[fetch.place.topic]
+            source.lags(fetch.place, fetch.stop, fetch.stop + lag, _lags(fetch, lag, clock()))
+            self.merger.add(*fetch[:3], fetch, lag > 0, clock())
             self.merger.release(clock())
         self.merger.release(clock())
+
+
+def _lags(fetch: Fetch, lag: int, now: int) -> bool:
+    """Tell whether a fetch clearly lags. Busy live traffic may leave a few fresh events unread."""
+    if not lag or lag > _MOST_LIVE_LAG:
+        return bool(lag)
+    return bool(len(fetch.timestamps)) and int(fetch.timestamps[-1]) * 1000 < now - GRACE

@@ -49,6 +49,8 @@ class Joiner(Stage):
         self._buffers = {topic: EventBuffer() for topic in feeds}
         self._arrived = NEVER
         """The latest `arrived` among the blocks that have gone into the buffers."""
+        self._behind = False
+        """Whether the evidence that it has yet to send comes of a backlog."""
         self._records = 0
         self._dropped: list[Segment] = []
 
@@ -103,6 +105,7 @@ class Joiner(Stage):
         count = room.reserve(len(events), each, block.columns.size)
         self._arrived = max(self._arrived, block.arrived)
         if count:
+            self._behind |= block.behind
             self._buffers[block.topic].add(events.take(slice(count)))
         return np.arange(len(events)) < count
 
@@ -122,7 +125,9 @@ class Joiner(Stage):
         marks = before - windows.window, state.horizon - windows.window
         origin = outbox.Origin(self.shard, self.checkpoint.sent[self.OUTPUT], *marks)
         to_all = model.expire_after is not None and self._announces(before, state.horizon)
-        return list(outbox.send(model, self.OUTPUT, model.shards, [origin], changes, to_all))
+        behind, self._behind = self._behind, self._behind and self.has_chores
+        feed = self.OUTPUT, model.shards
+        return list(outbox.send(model, *feed, [origin], changes, to_all, behind=behind))
 
     def commit(self) -> Iterator[tuple[None, Records]]:
         """Yield the state records that add the new entries, and delete the expired ones."""

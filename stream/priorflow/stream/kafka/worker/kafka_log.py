@@ -40,6 +40,7 @@ class KafkaLog:
     ) -> None:  # fmt: skip
         self._session, self._tasks, self._size, self._stats = session, session.tasks, size, stats
         self.accept_loss, self._owning = accept_loss, False
+        self._tasks.ordering = True
         self._readers, self.ends = [session.side_reader, session.reader], session.admin.ends
         self._loop = Loop(self._tasks, self, SYSTEM, outlooks)
         self._side, self._began, self._purged = Side.BOTH, 0.0, SYSTEM.monotonic()
