@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from priorflow.stream.config.file import parse
+from priorflow.stream.embedded.replay import Replay
 from priorflow.stream.engine import blocks, fronts, tasks
 from priorflow.stream.engine.backlog import SAMPLE
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.inbox import Inbox
 from priorflow.stream.engine.learner import Learner
 from priorflow.stream.kafka.worker import commit_size, topic_watch, worker
-from priorflow.stream.models import models_of
+from priorflow.stream.models import Model, models_of
 from priorflow.stream.models.events import TIME
 from priorflow.stream.runtime import clock
 from tests.stream.engine.golden import records_of
@@ -99,6 +100,10 @@ class Cluster:
     @property
     def events(self):
         return [event for events in self.applied.values() for event in events]
+
+    @property
+    def committing(self):
+        return any(each.state == "open" for each in self.kafka.transactions.values())
 
     def blocks(self):
         logs = (self.kafka.logs[self.config.topics.shuffle, n] for n in range(2))
@@ -192,6 +197,27 @@ def test_the_order_holds_while_workers_come_and_go(monkeypatch, seed):
         cluster.start(2)
         cluster.learn(0.6)
         cluster.stop(1)
+        cluster.learn()
+
+    cluster.run(script)
+    cluster.assert_in_order()
+
+
+def test_held_events_outlive_a_crash(monkeypatch):
+    cluster = Cluster(monkeypatch)
+    cluster.load(3000)
+
+    def script():
+        cluster.start(2)
+        for share in (0.2, 0.5):
+            cluster.learn(share)
+            cluster.until(lambda: cluster.most_early and not cluster.committing)
+            for _, actor in cluster.workers:
+                actor.process.dead = True
+                cluster.world.later(0, actor.throw)
+                cluster.kafka.group.leave(actor.process.member)
+            cluster.world.sleep(0.01)
+            cluster.start(2)
         cluster.learn()
 
     cluster.run(script)
@@ -324,3 +350,34 @@ def test_only_a_backlog_is_behind_and_live_traffic_costs_nothing_more(monkeypatc
         assert not block.behind
 
     cluster.run(script)
+
+
+def test_a_model_may_need_watermarks_with_no_window_and_no_expiry(monkeypatch):
+    monkeypatch.setattr(Model, "needs_watermarks", True)
+    cluster = Cluster(monkeypatch)
+    cluster.load()
+    cluster.run(lambda: (cluster.start(2), cluster.learn()))
+    cluster.assert_in_order()
+    marks = [stamp.watermark for block in cluster.blocks() for stamp in block.stamps]
+    assert any(BEGAN < mark / 1e6 < EPOCH - 1000 for mark in marks)
+
+
+@pytest.mark.parametrize("joined", [False, True])
+def test_files_are_behind_and_go_by_the_systems_clock(monkeypatch, tmp_path, joined):
+    take, seen = Learner.take, []
+
+    def taking(learner, block, *rest):
+        seen.append((block.behind, learner.now >= began))
+        return take(learner, block, *rest)
+
+    monkeypatch.setattr(Learner, "take", taking)
+    path, began = tmp_path / "events.csv", clock.SYSTEM.now()
+    path.write_text("k,v,ts\n" + "".join(f"{n},1,{BEGAN + n}\n" for n in range(200)))
+    model, files = dict(MODEL), [f"events={path}"]
+    if joined:
+        del model["value"]
+        model["join"] = {"topic": "rewards", "id": "k", "window": "10s"}
+        files.append(f"rewards={path}")
+    with Replay(parse({"name": "x", "models": {"m": model}}), files) as replay:
+        list(replay.run())
+    assert set(seen) == {(True, True)}
