@@ -38,6 +38,8 @@ class Stage(ABC):
         self.now = 0
         self.unordered = False
         """Whether it has taken events ahead of older ones that another worker has yet to send."""
+        self.now = 0
+        """The clock's time of the present commit, in microseconds."""
 
     @classmethod
     def serves(cls, model: Model) -> bool:
