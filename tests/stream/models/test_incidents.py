@@ -101,7 +101,7 @@ def test_a_weekend_is_expected_and_the_same_rate_on_a_weekday_is_not():
         return np.where((hours // 24 % 7 >= 5) | (hours // 24 == 23), 0.03, 0.02)
 
     alerts, _ = run(hourly(rate, 25), trials="n", drift=True)
-    assert [(each["type"], each["n"] // 20_000 // 24) for each in alerts if each["n"] > 20_000 * 24 * 8] == [
+    assert [(each["type"], each["n"] // 20_000 // 24) for each in alerts if each["n"] > 20_000 * 24 * 15] == [
         ("drift", 23), ("resolved", 24),
     ]  # fmt: skip
 

@@ -103,7 +103,8 @@ def begin_hour(stream: Any, table: Any, hour: int, passed: int) -> None:
     seasons.turn(table, hour, passed)
     prior = _PRIOR * overdispersion.long_dispersion(stream)
     stream["season"] = min(max(seasons.factor(table, hour, prior, True), _SMALLEST), _LARGEST) - 1
-    stream["season_evidence"] = seasons.evidence(table, hour) + prior
+    evidence = seasons.evidence(table, hour)
+    stream["season_evidence"] = (evidence + prior) ** 2 / evidence if evidence > 1 else 0
     rarer = min(stream["calm_successes"], stream["calm_failures"])
     known = min(stream["known_hours"] + passed, _HALF_LIFE) * seasons.has_seen(table, hour)
     stream["known_hours"] = known

@@ -32,6 +32,7 @@ FIELDS = [
     ("short_pairs", "<i2"),
     ("long_pairs", "<i2"),
     ("phase", "i1"),
+    ("waiting", "<f4", (4,)),  # the newest pair of each size
     ("last_hour", "<f4", (2,)),
     ("wander", "<f4", (2,)),  # faded sums of the excess χ² of pairs of hours, and of its weight
 ]
@@ -45,13 +46,10 @@ MAX_WEIGHT, _LOG_CAUTION, _RESTED = 6, 7, 8
 
 _MEMORY, _POOL_MEMORY = 255, 4096  # pairs
 _CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times the inflation.
-# A calm stream has the benefit of the doubt, lower caps, while a change stands out this far.
-_CALM, _UNDER_WAY, _LOW_CAPS = 2.5, 12.0, (3.0, 4.0)
 # An excess of about √(this / pairs) counts half. A change inflates long pairs before it is found.
-_SHRINKAGE = (16.0, 80.0)
+_SHRINKAGE = (22.0, 80.0)
 _PRIOR_DISPERSION = 3.0  # φ before any data
 _PRIOR_RATE_VARIANCE = 0.02  # and the squared relative spread of the rates of large rows
-_PATIENCE = 3  # short blocks, for which such a change keeps the open one from closing
 _TAIL_FACTOR = 3.0  # Bursts have heavier tails than their variance shows, at one in a million.
 _YOUTH = 32  # pairs
 _HOUR_CAP, _HOUR_MEMORY = 9.0, 168
@@ -135,6 +133,7 @@ def drop_blocks(stream: Any) -> None:
     """Compare nothing across a change, or the next would be missed."""
     for at in range(_OBSERVED):
         stream["blocks"][at] = stream["blocks"][6 + at] = 0
+    stream["waiting"][:] = 0
     stream["phase"] = stream["last_hour"][0] = stream["last_hour"][1] = 0
 
 
@@ -204,20 +203,18 @@ def _estimate_dispersion(observed: float, expected: float, pairs: float, prior: 
 def _shrunk_excess(dispersion: float, pairs: float, shrinkage: float) -> float:
     """Return φ − 1, shrunk where chance could explain it."""
     excess = max(dispersion - 1, 0.0)
-    return excess**5 / (excess**4 + (shrinkage / (pairs + 12)) ** 2)
+    return excess**5 / (excess**4 + (shrinkage / (pairs + 6)) ** 2)
 
 
 @kernel
-def close_block(stream: Any, pool: Floats, chi_squared: float) -> None:
-    """Compare the open block with the one before, and add the pair to the stream and the pool.
+def close_block(stream: Any, pool: Floats) -> None:
+    """Compare the open block with the one before.
 
-    `chi_squared` is that of a change that may be under way, and must not pass for a burst.
+    The pair counts only once the next block has closed too. If it holds the start of a change, that
+    is found meanwhile, and does not pass for a burst.
     """
-    blocks, inflated = stream["blocks"], 1 + _TAIL_FACTOR * _excess(stream, pool)
-    under_way = chi_squared > _UNDER_WAY * inflated
-    if under_way and blocks[_S] + blocks[_F] < _PATIENCE * SHORT:
-        return
-    caps = _LOW_CAPS if inflated < _CALM and under_way else _CAPS
+    blocks, waiting = stream["blocks"], stream["waiting"]
+    inflated = 1 + _TAIL_FACTOR * _excess(stream, pool)
     blocks[6 + _S] += blocks[_S]
     blocks[6 + _F] += blocks[_F]
     stream["phase"] = (stream["phase"] + 1) % LONG
@@ -226,8 +223,9 @@ def close_block(stream: Any, pool: Floats, chi_squared: float) -> None:
         s, f = np.float64(blocks[at + _S]), np.float64(blocks[at + _F])
         last_s, last_f = np.float64(blocks[at + _LAST_S]), np.float64(blocks[at + _LAST_F])
         blocks[at + _LAST_S], blocks[at + _LAST_F], blocks[at + _S], blocks[at + _F] = s, f, 0, 0
-        observed, expected = _differ(s, f, last_s, last_f)
-        _add_pair(stream, pool, size, min(observed, caps[size] * inflated * expected), expected)
+        observed, expected = float(waiting[2 * size]), float(waiting[2 * size + 1])
+        _add_pair(stream, pool, size, min(observed, _CAPS[size] * inflated * expected), expected)
+        waiting[2 * size], waiting[2 * size + 1] = _differ(s, f, last_s, last_f)
 
 
 @kernel

@@ -39,8 +39,10 @@ def end(
     hour, new = min(round.began, round.ended) // seasons.HOUR, not watch["seen"]
     if new:
         watch["clock"], watch["hour"], watch["recent_began"] = round.ended, hour, round.ended
-    if new or not state.streams.places[members[0]]:
-        _enlist(state.streams, members[:count], new)
+    for at in range(count):
+        if new or not state.streams.places[members[at]]:
+            _enlist(state.streams, members[:count], new)
+            break
     if not watch["hour"] - 1 <= hour <= watch["hour"]:
         _turn_hour(state.streams, state.seasons, watch, members[:count], hour)
     # One event with a fast clock must move nothing, so two have to agree.
@@ -72,7 +74,7 @@ def end(
             recent.restart_hits(stream, hits)
         s, f = expectation.adjusted(stream, hits, round.weight - hits, watch["open"] != 0)
         if not changed and overdispersion.add_to_block(stream, s, f):
-            overdispersion.close_block(stream, state.pool, windows.largest_pearson(stream))
+            overdispersion.close_block(stream, state.pool)
     return size
 
 

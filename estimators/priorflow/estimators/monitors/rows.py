@@ -9,8 +9,11 @@ from priorflow.estimators.compiled import inner_kernel
 from priorflow.estimators.monitors import expectation, incidents, overdispersion, windows
 from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 
-ROUND_FIELDS = [("trials", "<i8"), ("weight", "<f8"), ("began", "<i8")]
-"""Each rate or mix gathers its events into rounds, and these are the sums of the open one."""
+ROUND_FIELDS = [("trials", "<i8"), ("weight", "<f8"), ("began", "<i8"), ("streams", "<i2")]
+"""Each rate or mix gathers its events into rounds, and these are the sums of the open one.
+
+`streams` is how many the last one had.
+"""
 HIT_FIELDS = [("hits", "<f8")]
 """Each rate or category has this much of the open round's weight."""
 

@@ -83,7 +83,9 @@ def add_odd(table: Any, hour: int, above: float, below: float, age: int) -> None
     if odd >> day & 1 and age < 24 - _BLOCK:
         old_above, old_below = _quarter(table, day)
         _restate(table, day, above, below)
-        new_above, new_below = _quarter(table, day)
+        table["above"][_OPEN_BLOCK] += above
+        table["below"][_OPEN_BLOCK] += below
+        table["block"], (new_above, new_below) = block, _quarter(table, day)
         if min(old_above, old_below, new_above, new_below) > 0:
             for at in range(_BLOCKS + day // _BLOCK, _ALL, 24 // _BLOCK):
                 _scale(table, at, new_above * old_below / (new_below * old_above))

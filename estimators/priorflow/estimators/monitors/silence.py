@@ -21,7 +21,7 @@ FIELDS = [
     ("events", "<i8"),
     ("first", "<i8"),
     ("last", "<i8"),
-    ("before_last", "<i8"),
+    ("before_last", "<i8"),  # The gaps up to this event have been learned.
     ("due", "<i8"),  # There is no silence before this time.
     ("open", "i1"),
     ("this_hour", "<f8"),  # events
@@ -54,11 +54,13 @@ def observe(keys: Sparse, tables: Sparse, slots: Ints, times: Ints, horizon: int
             key["first"] = key["last"] = key["before_last"] = key["due"] = time
         if key["before_last"] <= time < key["last"] - _SHORTEST:  # The last one's clock was fast.
             key["last"], key["due"] = key["before_last"], time
+        _learn_gap(key, table)
         if time > key["last"]:
             if key["open"] or _is_silent(key, table, min(time, horizon)):
                 ended[size] = i, key["last"], key["due"], np.int64(key["open"])
                 size += 1
-            _learn_gap(key, table, time)
+            key["due"] = time if key["open"] else min(key["due"], time + _YOUNG)
+            key["last"], key["open"] = time, False
         key["events"] += 1
         key["this_hour"] += 1
     return ended[:size]
@@ -113,22 +115,24 @@ def _usual_pace(key: Any, table: Any, hour: int) -> float:
 
 
 @kernel
-def _learn_gap(key: Any, table: Any, time: int) -> None:
-    last, gaps, bar = key["last"], key["gaps"], _bar(key)
-    young = last - key["first"] < _YOUNG
+def _learn_gap(key: Any, table: Any) -> None:
+    """Learn the gap before the last event, now that another has shown that its clock was right."""
+    start, end, gaps, bar = key["before_last"], key["last"], key["gaps"], _bar(key)
+    if end <= start:
+        return
+    young = start - key["first"] < _YOUNG
     if young:  # The gap is part of the little that is known of its pace.
-        expected = (time - last) * key["events"] / (time - key["first"])
+        expected = (end - start) * key["events"] / (end - key["first"])
     else:
-        expected = min((time - last) * key["usual_pace"], bar)
+        expected = min((end - start) * key["usual_pace"], bar)
     kept = 1 / (1 + expected * _BAR / (bar * _BURST_MEMORY))
     gaps[0], gaps[1] = gaps[0] * kept + expected, gaps[1] * kept + expected**2
-    key["gap"] += (time - last - key["gap"]) / min(key["events"], _LATEST_GAPS)
-    key["before_last"], key["last"] = last, time
-    key["due"], key["open"] = time if key["open"] else min(key["due"], time + _YOUNG), False
-    if time // HOUR != last // HOUR:
-        _learn_hours(key, table, last // HOUR, time // HOUR)
-    if young or time // HOUR != last // HOUR:
-        key["usual_pace"] = _usual_pace(key, table, time // HOUR)
+    key["gap"] += (end - start - key["gap"]) / min(key["events"], _LATEST_GAPS)
+    key["before_last"] = end
+    if end // HOUR != start // HOUR:
+        _learn_hours(key, table, start // HOUR, end // HOUR)
+    if young or end // HOUR != start // HOUR:
+        key["usual_pace"] = _usual_pace(key, table, end // HOUR)
 
 
 @kernel
@@ -136,6 +140,6 @@ def _learn_hours(key: Any, table: Any, first: int, end: int) -> None:
     """Learn the hour that the last event was in, and the empty ones after it."""
     for hour in range(first, min(end, first + _FURTHEST) if key["events"] >= WATCHED else first):
         seen = min((hour + 1) * HOUR - key["first"], HOUR) / HOUR
-        seasons.add(table, hour, key["this_hour"] * (hour == first), seen)
+        seasons.add(table, hour, max(key["this_hour"] - 1, 0) * (hour == first), seen)
         seasons.turn(table, hour + 1, 1)
-    key["this_hour"] = 0
+    key["this_hour"] = 1

@@ -27,7 +27,7 @@ WATCHED = 50
 _ROUND, _LONGEST_ROUND = 4, 10_000_000  # trials, and microseconds
 _STREAMS_PER_TRIAL = 8  # at most, in a round that ends by the time
 # So many categories err as often as one rate: they are linked, and scored less often.
-_CATEGORIES_PER_TEST = 2.1
+_CATEGORIES_PER_TEST = 2.4
 _MORE_FINDINGS = 3  # in one round, beyond one for each stream
 
 
@@ -73,7 +73,7 @@ def _detect(
 ) -> tuple[int, int, int]:
     """Go on from event `start`. Return where it stopped, the findings, and the rows it needs."""
     ids, streams, successes, trials, weights, times, run_lengths, lined = outcomes
-    counts, newest, older = state.chains
+    counts = state.chains[0]
     members, shortest, least = np.empty(1, np.int64), math.inf, 0.0
     # Weighted events of one time stay together: they may be one tally, of each outcome in turn.
     tallies = len(weights) > 0
@@ -85,9 +85,9 @@ def _detect(
         if not (state.watches.places[id] or terms.line):
             due = held >= WATCHED
         elif abs(time - sums["began"]) >= _LONGEST_ROUND:
-            due = held > 0 and (sums["trials"] + n) * _STREAMS_PER_TRIAL >= count
+            due = held > 0 and (sums["trials"] + n) * _STREAMS_PER_TRIAL >= sums["streams"]
         else:
-            due = held >= (2 * max(count, _ROUND) if len(counts) else _ROUND)
+            due = held >= (2 * max(sums["streams"], _ROUND) if len(counts) else _ROUND)
         if tallies:
             state.pool[MAX_WEIGHT] = max(state.pool[MAX_WEIGHT], weight)
             due = due and (time != sums["began"] or time == NEVER)
@@ -101,9 +101,7 @@ def _detect(
         if due:
             if len(members) < count:
                 members = np.empty(2 * count, np.int64)
-            members[0] = newest[id] if len(counts) else id
-            for at in range(1, count):
-                members[at] = older[members[at - 1]]
+            count = sums["streams"] = _members(state, id, members)
             if run_lengths[i] < shortest:
                 shortest = 0.9 * run_lengths[i]
                 least = terms.least_score * windows.critical_value(shortest, math.inf)
@@ -112,11 +110,27 @@ def _detect(
                 sums["weight"], lined[i] if len(lined) else id,
                 Bar(run_lengths[i], max(count / _CATEGORIES_PER_TEST, 1.0), terms.min_effect),
             )  # fmt: skip
-            size = rounds.end(state, round, members, count, terms, least, found, size)
+            if count:
+                size = rounds.end(state, round, members, count, terms, least, found, size)
             sums["trials"], sums["weight"], sums["began"] = 0, 0.0, time
         if tallies:
             _gather(state, id, streams[i], hits, n, weight, time)
     return len(ids), size, 0
+
+
+@inner_kernel
+def _members(state: Watches, id: int, members: Ints) -> int:
+    """List a watch's streams, and count them. A category is one once it has had an event."""
+    counts, newest, older = state.chains
+    if not len(counts):
+        members[0] = id
+        return 1
+    count, stream = 0, newest[id]
+    for _ in range(counts[id]):
+        if state.streams.places[stream] or state.hits[stream]["hits"]:
+            members[count], count = stream, count + 1
+        stream = older[stream]
+    return count
 
 
 @inner_kernel

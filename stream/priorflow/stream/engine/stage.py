@@ -35,7 +35,6 @@ class Stage(ABC):
     def __init__(self, model: Model, shard: int, feeds: dict[str, Layout]) -> None:
         self.model, self.shard, self.feeds = model, shard, feeds
         self.checkpoint = ModelCheckpoint.fresh(model)
-        self.now = 0
         self.unordered = False
         """Whether it has taken events ahead of older ones that another worker has yet to send."""
         self.now = 0

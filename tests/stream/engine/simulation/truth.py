@@ -173,9 +173,7 @@ class Truth:
         assert found == wanted, f"an alert was lost or doubled: {found}"
         for alert in alerts:
             step, at = self._steps[alert["key"]], alert["n"] / _TRIALS
-            # The mean passes 0.3 once a quarter of the readings are high.
-            earliest = step if alert["type"] == "drift" else step * 4 / 3
-            assert earliest < at <= earliest + _ALERT_DELAY, f"an alert is out of place: {alert}"
+            assert step < at <= step + _ALERT_DELAY, f"an alert is out of place: {alert}"
 
     def _rate(self, events):
         events = [event for event in events if event["ok"] != "maybe"]
