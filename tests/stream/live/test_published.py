@@ -57,7 +57,7 @@ def test_all_that_models_publish_is_taken_even_with_further_fields(published):
         assert sound(key, None)
         assert sound(key, record.replace(b'"alpha"', b'"later":[{"a":1}],"alpha"'))
     types = {ALERTS.read(alert).type for alert in alerts}
-    assert types == {"drift", "new_category", "threshold", "recovered", "winner"}
+    assert types == {"drift", "resolved", "new_category", "threshold", "recovered", "winner"}
     assert all(ALERTS.read(alert[:-1] + b',"later":[1]}') for alert in alerts)
 
 

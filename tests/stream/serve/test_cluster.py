@@ -67,7 +67,7 @@ def test_it_is_ready_only_once_it_has_read_everything(service):
         for trap in held[:3]:  # Three threads read.
             trap.wait()
         assert not api.get("/v1/models").json()["ready"]
-        for path in ("/readyz", "/v1/models/rate/posterior?key=k1", "/v1/alerts"):
+        for path in ("/readyz", "/v1/models/rate/posterior?key=k1", "/v1/alerts", "/v1/incidents"):
             assert api.get(path).status_code == 503
         for trap in held:
             trap.release()
@@ -93,6 +93,27 @@ def test_it_tells_lag_rate_rejections_and_alerts(service):
         assert "secret" not in api.get("/v1/models").text
         alerts = wait_for(lambda: api.get("/v1/alerts?model=rate&key=hot").json()["alerts"])
         assert alerts[::-1] == list(map(json.loads, service.peer.values(service.topic("alerts"))))
+
+
+def test_incidents_are_known_after_a_restart_and_go_with_a_tombstone(service):
+    service.rate |= {"alert": {"above": 0.5}, "metrics": 5}
+    service.kafka["shards"] = 1
+    for _ in range(300):
+        service.emit("hot")
+    service.flush()
+    with serving(service, ready=False) as api:
+        service.drain()
+        [incident] = wait_for(lambda: api.get("/v1/incidents").json().get("incidents"))
+    assert (incident["key"], incident["type"], incident["line"]) == ("hot", "threshold", 0.5)
+    posteriors = service.topic("posteriors")
+    service.peer.put(posteriors, foreign.spelt(foreign.POSTERIOR), foreign.KEY)
+    with serving(service) as api:
+        [again] = api.get("/v1/incidents?model=rate").json()["incidents"]
+        assert (again["incident"], again["recent"]["probability"]) == (incident["incident"], 1)
+        assert 'priorflow_probability{key="k1",model="rate"} 0.5' in api.get("/metrics").text
+        service.peer.put(posteriors, None, b'["rate","hot"]')
+        wait_for(lambda: api.get("/v1/incidents").json()["total"] == 0)
+        assert 'key="hot"' not in api.get("/metrics").text
 
 
 def test_foreign_messages_are_passed_over_and_reported_once_a_topic(service, caplog):

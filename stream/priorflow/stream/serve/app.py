@@ -23,6 +23,7 @@ from priorflow.stream.serve.backends.backend import Backend
 from priorflow.stream.serve.http.probes import family, probes
 from priorflow.stream.serve.http.refusal import Refusal, invalid
 from priorflow.stream.serve.http.requests import Queried, new_app
+from priorflow.stream.serve.model_metrics import model_metrics
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -119,3 +120,6 @@ def _metrics(
         (counter, "refusals", "status", refusals.copy(), "Requests turned down"),
     ):
         yield family(kind, f"priorflow_serve_{name}", labels, values, text)
+    # A view that is still loading would report that no incident is open.
+    if not unready(backend.view_freshness):
+        yield from model_metrics(view)

@@ -1,5 +1,7 @@
-"""These routes read posteriors and alerts."""
+"""These routes read posteriors, alerts and incidents."""
 
+import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated, Literal, cast
@@ -13,9 +15,17 @@ from priorflow.stream.serve.api import schemas
 from priorflow.stream.serve.api.responses import age, answer, unready
 from priorflow.stream.serve.backends.backend import Backend
 from priorflow.stream.serve.backends.recent_activity import KEPT
+from priorflow.stream.serve.listing.incident_page import incident_page
 from priorflow.stream.serve.listing.listing import Listing, Sort
 
 KeyParts = Annotated[list[str] | None, Query(description="Once for each path of the model's key.")]
+Since = Annotated[
+    str | None,
+    Query(
+        description="Only alerts of this `time` or later. ISO 8601, in UTC if it has no offset.",
+        examples=["2027-01-01T10:00:00Z"],
+    ),
+]
 
 
 def add_reads(app: FastAPI, backend: Backend) -> None:
@@ -83,6 +93,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
     def alerts(
         model: str | None = None,
         key: KeyParts = None,
+        since: Since = None,
         limit: Annotated[int, Query(ge=1, le=KEPT)] = 100,
     ) -> Response:
         """The newest alerts first: all, a model's or a key's."""
@@ -91,9 +102,24 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
         elif key:
             raise BadArgument("key", "a key needs a model")
         plain = key_of(model, key) if model and key else None
+        earliest = None if since is None else _since(since)
         staleness = age(backend.activity_freshness)
-        found = list(map(msgspec.Raw, backend.activity.alerts(model, plain, limit)))
+        found = list(map(msgspec.Raw, backend.activity.alerts(model, plain, limit, earliest)))
         return answer({"staleness": staleness, "alerts": found}, staleness)
+
+    @get("/v1/incidents", response_model=schemas.Incidents)
+    def incidents(
+        model: str | None = None,
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=1, le=limits.PAGE_RECORDS)] = 100,
+    ) -> Response:
+        """A page of the open incidents, all or a model's. Those that began last come first."""
+        names = view.config.models if model is None else [view.model_view(model).model.name]
+        staleness = age(backend.view_freshness)
+        total, found = incident_page(list(map(listing, names)), offset, limit)
+        end = offset + len(found)
+        page = {"total": total, "next": end if end < total else None, "staleness": staleness}
+        return answer(page | {"incidents": found}, staleness)
 
     @get("/v1/models", response_model=schemas.Models)
     def models() -> Response:
@@ -109,6 +135,7 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
                 paused=standing.paused if standing else None,
                 rejected=reasons.total(), sorts=list(listing(name).sorts),
                 reasons=[schemas.Reason(reason=r, count=n) for r, n in reasons.most_common(5)],
+                resets=bool(settings.drift and settings.drift.reset),
                 **view.model_view(name).present.description,
             )  # fmt: skip
             summaries.append(summary)
@@ -120,3 +147,13 @@ def add_reads(app: FastAPI, backend: Backend) -> None:
             problem=next(filter(None, problems), None), models=summaries,
         )  # fmt: skip
         return answer(body.model_dump(), staleness)
+
+
+def _since(text: str) -> datetime:
+    # Without the hyphens, some counts of milliseconds would pass for dates.
+    if re.match(r"\d{4}-\d\d-\d\d", text):
+        with suppress(ValueError):
+            time = datetime.fromisoformat(text)
+            return time if time.tzinfo else time.replace(tzinfo=UTC)
+    hint = "; in a URL, + is written %2B" if " " in text else ""
+    raise BadArgument("since", f"since: expected an ISO time, such as 2027-01-01T10:00:00Z{hint}")

@@ -96,6 +96,7 @@ class ModelSummary(BaseModel):
     half_lives: list[float | None] = Field(
         description="Seconds, or null for never: the model's, each parent's and the keys'."
     )
+    resets: bool = Field(description="Whether a change makes a key's evidence start again.")
     score: Score | None = Field(description="Null for a bandit, and until an event is scored.")
 
 
@@ -154,9 +155,44 @@ class Alert(BaseModel):
     key: str | list[str] | None
     n: int
     time: datetime | None
+    id: str | None = Field(None, description="Alerts of release 0.1.0 lack this and `backfill`.")
+    backfill: bool | None = Field(None, description="Whether it was raised over an hour late.")
     type: str = Field(description="A later release may add types.", examples=list(alerts.types()))
 
 
 class Alerts(BaseModel):
     staleness: Staleness
     alerts: list[Alert]
+
+
+class RecentRate(BaseModel):
+    n: int = Field(description="How many of the latest trials these figures cover.")
+    probability: float
+    expected: float = Field(description="The rate that is usual at this hour of the day and week.")
+
+
+class RecentShares(BaseModel):
+    n: int
+    probabilities: dict[str, float]
+    expected: dict[str, float]
+
+
+class Incident(BaseModel):
+    model: str
+    key: str | list[str] | None
+    incident: str = Field(description="The alerts that open and close it have this too.")
+    type: str = Field(description="That of its opening alert.", examples=list(alerts.OPENING))
+    since: datetime | None = Field(description="Its estimated start.")
+    arm: str | None = None
+    category: str | None = Field(None, description="The one whose share `peak` is.")
+    line: float | None = None
+    direction: alerts.Direction | None = None
+    peak: float | None = Field(None, description="The worst rate so far.")
+    recent: RecentRate | RecentShares | None = Field(description="The arm's, or else the key's.")
+
+
+class Incidents(BaseModel):
+    total: int = Field(description="How many are open.")
+    next: int | None = Field(description="The offset of the next page, if there is one.")
+    staleness: Staleness
+    incidents: list[Incident]

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice
 
 import msgspec
@@ -56,13 +57,18 @@ class RecentActivity:
         return np.array([rejection is None for rejection in found], np.bool_)
 
     def alerts(
-        self, model: str | None = None, key: str | tuple[str, ...] | None = None, limit: int = KEPT
-    ) -> list[bytes]:
-        """Return the alerts of all models, of one model or of one key, newest first."""
+        self, model: str | None = None, key: str | tuple[str, ...] | None = None, limit: int = KEPT,
+        since: datetime | None = None,
+    ) -> list[bytes]:  # fmt: skip
+        """Return the alerts of all models, of one model or of one key, newest first.
+
+        `since` leaves out those of an earlier time, or of none.
+        """
         found = (
             record
             for alert, record in reversed(self._alerts.copy())
             if model in (None, alert.model) and key in (None, alert.key)
+            if since is None or (alert.time is not None and alert.time >= since)
         )
         return list(islice(found, limit))
 

@@ -1,1 +1,1 @@
-"""This package lists a model's records in pages, and keeps the recent course of each rate."""
+"""This package lists a model's records and incidents in pages, and keeps each rate's course."""

@@ -1,7 +1,9 @@
-"""A listing gives a model's records in sorted and searched pages, and each rate's course."""
+"""A listing gives a model's records in sorted pages, each rate's course, and open incidents."""
 
 import math
 import threading
+from collections import Counter
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -17,12 +19,13 @@ from priorflow.stream.models import Model
 from priorflow.stream.models.priors.rates import RatePrior
 from priorflow.stream.records.fields import PROBABILITY
 from priorflow.stream.serve.listing.courses import POINT, Courses
+from priorflow.stream.serve.listing.incidents import IncidentIndex
 from priorflow.stream.serve.listing.names import Names
 from priorflow.stream.serve.listing.ranking import Ranking
 
 Sort = Literal["key", "n", "time", "probability", "lower", "upper"]
 
-_PAGE_BYTES = 4 << 20  # packed, which is about a third of the JSON
+PAGE_BYTES = 4 << 20  # packed, which is about a third of the JSON
 _BLOCK = 1024  # ranks
 
 
@@ -31,6 +34,7 @@ class _Figures(msgspec.Struct, gc=False):
     time: datetime | None
     probability: float = 0
     interval: tuple[float, float] = (0, 0)
+    open_incidents: tuple[Any, ...] = ()
 
 
 _FIGURES = msgspec.json.Decoder(_Figures)
@@ -40,6 +44,14 @@ class Page(NamedTuple):
     total: int
     """So many keys match, on all pages together."""
     records: Texts
+
+
+class Newest(NamedTuple):
+    """These are the first `rows` of an incident index, and each one's record, still packed."""
+
+    total: int
+    rows: Array
+    packed: Texts
 
 
 class Listing(RecordStore):
@@ -62,6 +74,7 @@ class Listing(RecordStore):
         self._figures: dict[str, Array] = {name: np.zeros(0) for name in self.sorts[1:]}
         self._names, self._courses = Names(), Courses() if self.has_rate else None
         self._busy, self._model = threading.Lock(), model
+        self._incidents = IncidentIndex()
         self._ranking: Ranking | None = None
         if self.has_rate and isinstance(model.prior, RatePrior) and model.prior.moves:
             self._ranking = Ranking(model, model.prior)
@@ -97,10 +110,32 @@ class Listing(RecordStore):
             slots = self._ranks(wanted, values, descending, start, stop)
             if ranking and len(slots):
                 slots = self._sorted(slots, present, sort, descending)[offset - start :][:limit]
-            packed = Texts(self._data, self._starts[slots], self._ends[slots])
-        fitting = int(np.searchsorted(np.cumsum(packed.sizes), _PAGE_BYTES))
-        published = self._packing.unpack(packed.take(slice(max(fitting, 1))))
+            packed = self._packed(slots)
+        fitting = int(np.searchsorted(np.cumsum(packed.sizes), PAGE_BYTES))
+        published = self.unpack(packed.take(slice(max(fitting, 1))))
         return Page(total, present.records(published))
+
+    def busiest(self, count: int) -> Iterator[Texts]:
+        """Yield the published records of the keys with the most trials, a few megabytes at once."""
+        with self._busy:
+            wanted = self._keys.owners[: self._keys.size] != ABSENT
+            trials = self._figures["n"][: len(wanted)]
+            packed = self._packed(self._ranks(wanted, trials, True, 0, min(count, self.count)))
+        chunks = np.cumsum(packed.sizes) // PAGE_BYTES
+        return (self.unpack(packed.take(chunks == each)) for each in np.unique(chunks))
+
+    def newest_incidents(self, count: int) -> Newest:
+        with self._busy:
+            rows = self._incidents.rows()
+            return Newest(len(rows), rows[:count].copy(), self._packed(rows["slot"][:count]))
+
+    def incident_counts(self) -> Counter[str]:
+        """Return how many incidents of each type are open."""
+        with self._busy:
+            return self._incidents.counts()
+
+    def unpack(self, packed: Texts) -> Texts:
+        return self._packing.unpack(packed)
 
     def course(self, key: bytes) -> Array:
         """Return the recent points of a key's rate. The key is given as JSON."""
@@ -114,10 +149,12 @@ class Listing(RecordStore):
             )
             return self._courses.of(slot, current)
 
+    def _packed(self, slots: Ints) -> Texts:
+        return Texts(self._data, self._starts[slots], self._ends[slots])
+
     def _sorted(self, slots: Ints, present: Present, sort: Sort, descending: bool) -> Ints:
         """Sort each block of slots by a figure as it is now, and then by key."""
-        packed = Texts(self._data, self._starts[slots], self._ends[slots])
-        records = present.records(self._packing.unpack(packed))
+        records = present.records(self.unpack(self._packed(slots)))
         values = _points(_FIGURES.decode_lines(records.as_lines().data))[sort]
         order, chosen = self._names.order(), np.zeros(len(self._names), np.bool_)
         chosen[slots] = True
@@ -151,6 +188,8 @@ class Listing(RecordStore):
         return slots.take(ranked[start - skipped : stop - skipped])
 
     def _store(self, records: Records) -> None:
+        forgotten = self._keys.find(records.keys.take(records.values.sizes == 0))
+        self._incidents.clear(forgotten[forgotten != ABSENT])
         super()._store(records)
         size = self._keys.size
         self._names.add(self._keys.texts.take(slice(len(self._names), size)))
@@ -164,6 +203,8 @@ class Listing(RecordStore):
             found = [each or _FIGURES.decode(values[row]) for row, each in enumerate(found)]
         else:
             found = _FIGURES.decode_lines(values.as_lines().data)
+        entries = [getattr(found[row], "open_incidents", ()) for row in last.tolist()]
+        self._incidents.put(slots[last], entries, size)
         points = _points(found)
         for name, column in self._figures.items():
             column = self._figures[name] = grown(column, size)
@@ -176,6 +217,7 @@ class Listing(RecordStore):
         super()._compact(live)
         if len(live) < size:
             self._figures = {name: column[live] for name, column in self._figures.items()}
+            self._incidents.renumber(live)
             self._names = Names()
             self._names.add(self._keys.texts)
             if self._courses:
