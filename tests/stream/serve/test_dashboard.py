@@ -21,6 +21,7 @@ from priorflow.stream.serve.backends.memory import MemoryBackend
 from priorflow.stream.serve.backends.standings import Standing
 from priorflow.stream.serve.http.server import listening
 from tests.stream.live import foreign
+from tests.stream.serve.troubled import Troubled
 
 pytestmark = pytest.mark.slow
 
@@ -320,21 +321,68 @@ def test_alerts_are_worded_linked_and_marked_on_the_course(site):
     assert site.paints("course", "series-0")
 
     moves = {"200": {"before": 0.9, "after": 0.8}, "503": {"before": 0.0, "after": 0.15}}
+    resolved = {"type": "resolved", "closes": "drift", "peak": None}
+    closed = "is closed, as the key was removed or its settings changed."
     sentences = {
         "The rate of b fell from 20.0% to roughly 0.50%.": {
             "type": "drift", "direction": "down", "arm": "b", "before": 0.2, "after": 0.005},
         "503 rose from 0.0% to roughly 15.0%. 200 fell from 90.0% to roughly 80.0%.": {
             "type": "drift", "categories": moves},
         "418 appeared for the first time.": {"type": "new_category", "category": "418"},
-        "At 4.0%, the rate is almost surely past its alert line.": {
+        "At 4.0%, the recent rate is past its alert line.": {
             "type": "threshold", "probability": 0.04},
-        "At 0.00012%, the rate is back within its alert line.": {
+        "At 0.00012%, the recent rate is back within its alert line.": {
             "type": "recovered", "probability": 1.2e-6},
+        "Backfill: At 4.0%, the recent share of 500 is past its alert line of 2.0%.": {
+            "type": "threshold", "probability": 0.04, "line": 0.02, "category": "500",
+            "backfill": True},
+        "The recent rate is back within its alert line of 2.0%. At its worst it was 9.0%.": {
+            "type": "recovered", "probability": None, "line": 0.02, "peak": 0.09},
+        f"The incident of the rate past its alert line of 2.0% {closed}": {
+            "type": "recovered", "probability": None, "line": 0.02, "outcome": "unwatched"},
+        "The rate of b is back to what is expected. At its worst it was 0.0%.": {
+            **resolved, "outcome": "back", "arm": "b", "peak": 0},
+        "The rate has stayed at a new level, which is now expected.": {
+            **resolved, "outcome": "new_level"},
+        f"The drift in the share of 500 {closed}": {
+            **resolved, "outcome": "unwatched", "category": "500"},
+        "No event has come since 3 Feb 2020, 04:00:00.": {
+            "type": "silence", "since": "2020-02-03T04:00:00Z"},
+        "Events are coming again.": {**resolved, "closes": "silence", "outcome": "back"},
+        f"The silence {closed}": {**resolved, "closes": "silence", "outcome": "unwatched"},
     }  # fmt: skip
     alert = {"model": "errors", "key": None, "time": "2020-02-03T04:05:06Z", "n": 1}
     site.amend("alerts", alerts=[alert | fields for fields in sentences.values()])
     expect(site(".alert p")).to_have_text(list(sentences))
     expect(site(".alert time").first).to_have_text("3 Feb 2020, 04:05:06")
+
+
+def test_a_key_shows_its_incidents_and_its_recent_rate_beside_the_all_time_one(site):
+    troubled = Troubled()
+    troubled.break_each_kind()
+    site.backend = troubled.backend
+    site.open("errors", "a")
+    expect(site(".incidents li")).to_have_text([
+        re.compile(r"Drift up The rate has been higher than expected since 14 Nov 2023.*worst"),
+        re.compile(r"Past the line The rate has been past its alert line of 30.0% since"),
+    ])  # fmt: skip
+    recent = site.backend.view.posterior("errors", "a")["recent"]
+    expect(site(".recent")).to_have_text(
+        f"Recent rate: {recent['probability']:.1%} in the latest {recent['n']:,} trials, "
+        f"against {recent['expected']:.1%} expected."
+    )
+    expect(site("#summary .span")).to_have_text("All-time estimate")
+    expect(site(".headline b")).to_have_text("18.3%")
+
+    troubled.calls({"a": 10}, 600)
+    expect(site(".incidents")).to_have_count(0)
+    expect(site(".alert").filter(has_text="is back to what is expected")).to_have_count(1)
+    site.open("status")
+    expect(site(".incidents li")).to_contain_text(["Mix changed The share of"])
+    expect(site(".recent")).to_contain_text("Recent share of")
+    site.open("routes")
+    expect(site(".incidents li")).to_contain_text(["The rate of new has been higher"])
+    expect(site(".recent")).to_contain_text("Recent rate of all arms")
 
 
 def test_empty_states_say_what_to_do(site):

@@ -18,6 +18,7 @@ SETTINGS: dict[str, Any] = {
     "drift": {"reset": True},
 }
 _RATES = (0.02, 0.15)
+_OUTCOMES = {"back": "is back to what is expected", "new_level": "has settled at a new level"}
 
 
 class Payments:
@@ -35,10 +36,18 @@ class Payments:
 
 
 def describe(alerts: Iterable[bytes]) -> str:
-    """Return a line for each change of a rate among these alerts."""
+    """Return a line for each of these alerts that opens or closes a drift of a rate."""
     return "".join(
-        f"\nalert: {alert['model']} {alert['key']} went {alert['direction']} "
-        f"from {alert['before']:.4f} to {alert['after']:.4f}, found at n = {alert['n']:,}"
+        f"\nalert: {alert['model']} {alert['key']} {change}, found at n = {alert['n']:,}"
         for alert in map(msgspec.json.decode, alerts)
-        if "direction" in alert
+        if (change := _change(alert))
     )
+
+
+def _change(alert: dict[str, Any]) -> str | None:
+    match alert:
+        case {"type": "drift", "direction": direction, "before": before, "after": after}:
+            return f"went {direction} from {before:.4f} to {after:.4f}"
+        case {"type": "resolved", "closes": "drift", "outcome": outcome} if "category" not in alert:
+            return _OUTCOMES.get(outcome)
+    return None

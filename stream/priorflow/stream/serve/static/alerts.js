@@ -5,6 +5,8 @@ import { moment } from "./format.js";
 import { keyName, link } from "./route.js";
 import { wording } from "./wording.js";
 
+const BACKFILL = "Raised from old events, over an hour after it happened";
+
 export const ownOnly = byId("own-alerts");
 
 function entry(alert) {
@@ -18,7 +20,7 @@ function entry(alert) {
       el(`span.badge.${tone}`, {}, title),
       el("time.hint", { datetime: alert.time }, moment(alert.time)),
       el("strong", {}, name(alert.model), el("i", {}, " · "), keyName(alert.key)),
-      el("p", {}, text),
+      el("p", {}, alert.backfill === true && el("em", { title: BACKFILL }, "Backfill: "), text),
     ),
   );
 }
@@ -27,6 +29,6 @@ export function showAlerts(alerts) {
   render(byId("feed"), alerts.map(entry));
   const none = ownOnly.checked
     ? "No alerts for this key. Clear “This key only” to see the others."
-    : "No alerts yet. Drift, new categories, crossed lines and winners appear here as they happen.";
+    : "No alerts yet. Drift, new categories, crossed lines, silence and winners appear here as they happen.";
   say(byId("no-alerts"), !alerts.length && none);
 }

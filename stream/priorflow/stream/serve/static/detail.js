@@ -8,6 +8,7 @@ import { byId, el, facts, name, render, say } from "./dom.js";
 import { count, duration, moment } from "./format.js";
 import { mix } from "./mix.js";
 import { plain } from "./plain.js";
+import { openIncidents, recentRate } from "./present.js";
 import { keyName } from "./route.js";
 
 function viewOf(record) {
@@ -20,6 +21,12 @@ function scoreOf({ score, half_life: halfLife }) {
   const [loss, baseline] = [score.log_loss, score.baseline].map((each) => each.toPrecision(3));
   const fading = halfLife ? `Its half-life is ${duration(halfLife)}.` : "Nothing fades.";
   return `The model's log loss is ${loss}, against ${baseline} with no keys. ${fading}`;
+}
+
+/** Says which events the posterior rests on, so that nobody takes it for the present rate. */
+function spanOf({ half_life: halfLife, resets }) {
+  if (halfLife) return `Estimate with a half-life of ${duration(halfLife)}`;
+  return resets ? "Estimate since the last change" : "All-time estimate";
 }
 
 function fill({ summary, densities = [], course, alerts, parts }) {
@@ -41,7 +48,10 @@ export function showDetail(model, { record, course, alerts }) {
       topics.map((topic, i) => [i > 0 && " and ", name(topic)]),
     ),
     el("h2", {}, keyName(record.key)),
-    view.headline && el("p.headline", {}, view.headline),
+    openIncidents(record),
+    recentRate(record),
+    el("p.hint.span", { "data-id": "span" }, spanOf(model)),
+    view.headline && el("p.headline", { "data-id": "headline" }, view.headline),
     facts([["Trials", count(record.n)], ...view.facts, ["Last event", moment(record.time)]]),
     model.score && el("p.hint", {}, scoreOf(model)),
     !record.n &&
