@@ -1,5 +1,6 @@
 import json
 import re
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ from priorflow.stream.config import load, parse
 from priorflow.stream.demo import payments
 
 
-def test_the_demo_shows_its_change_and_then_the_new_rate(capsys):
+def test_the_demo_shows_its_change_and_then_the_new_rate(capsys, monkeypatch):
+    monkeypatch.setattr(payments, "Payments", partial(payments.Payments, seed=1))
     assert main(["demo", "--seconds", "1"]) == 0
     out = capsys.readouterr().out
     [found] = re.findall(r"alert: errors cards went up .* n = ([\d,]+)", out)
