@@ -97,10 +97,10 @@ def test_the_outage_raises_alerts_at_both_ends_and_nowhere_else(replay):
         return {(a["model"], a["type"], a.get("direction", a.get("category"))) for a in found}
 
     mix = ("status", "drift", None)
-    began = {("errors", "drift", "up"), ("errors", "threshold", None), mix}
+    began = {("errors", "drift", "up"), ("errors", "threshold", "up"), mix}
     assert between("10:30", "10:40") == began | {("status", "new_category", "503")}
-    ended = {("errors", "drift", "down"), ("errors", "recovered", None), mix}
-    assert between("11:00", "11:15") == ended
+    ended = {("errors", "resolved"), ("errors", "recovered"), ("status", "resolved")}
+    assert {each[:2] for each in between("11:00", "11:15")} == ended
     assert len(alerts) == 7
 
     page = (EXAMPLES.parent / "docs" / "drift.md").read_text("utf-8")

@@ -44,6 +44,11 @@ def test_a_record_has_every_field(replay):
     assert out["alerts"] == out["rejected"] == []
     [record] = out["posteriors"]
     assert record.pop("interval") == pytest.approx([0.1092634, 0.6097426], rel=1e-6)
+    assert [record.pop(name) for name in ("recent", "incidents", "open_incidents")] == [
+        None,
+        [],
+        [],
+    ]
     assert (record.pop("prior"), record.pop("as_of")) == ([1, 1], "2026-01-01T10:00:00Z")
     assert record == pytest.approx(
         {"model": "m", "key": "item-7", "kind": "binary", "n": 10, "time": "2026-01-01T10:00:00Z"}

@@ -55,7 +55,7 @@ def test_a_monitor_may_be_switched_off_and_on():
         service.restart()
         service.send("t", [{"k": "a", "v": n % 2, "ts": START} for n in range(100)])
         state = dict(service.settle()[-1]["state"])[b'["m","a"]']
-        assert (b"drift/1" in state, service.counts()) == (drift, {"a": 100 * turn})
+        assert (b"drift/2" in state, service.counts()) == (drift, {"a": 100 * turn})
 
 
 def test_a_key_with_few_events_stores_next_to_nothing_for_its_monitor():
@@ -64,7 +64,7 @@ def test_a_key_with_few_events_stores_next_to_nothing_for_its_monitor():
         service = Loopback({"m": RATE | {"drift": drift}})
         service.send("t", [{"k": "a", "v": n % 2, "ts": START} for n in range(3)])
         sizes.append(len(dict(service.settle()[-1]["state"])[b'["m","a"]']))
-    assert sizes[1] - sizes[0] < Part.KNOWN["drift"].dtype.itemsize / 8
+    assert sizes[1] - sizes[0] < 64  # two tags, and the sums of one round
 
 
 def test_a_setting_has_to_say_what_it_bears_on():

@@ -80,7 +80,7 @@ def test_two_arms_have_the_posteriors_of_the_textbook():
             "n": 1, "alpha": 2, "beta": 1, "probability": 2 / 3, "variance": 1 / 18,
             "predictive_variance": 2 / 9, "interval": None, "ml": 1, "map": 1, "p_best": 5 / 6,
             "expected_loss": 0.7 - 2 / 3, "share": 0.9 * 5 / 6 + 0.05, "pending": 0,
-            "successes": 1,
+            "successes": 1, "recent": None,
         }
     )  # fmt: skip
     assert record["arms"]["a"]["interval"] == pytest.approx([0.025**0.5, 0.975**0.5])

@@ -39,7 +39,7 @@ def test_one_alert_opens_an_incident_and_one_closes_it():
     assert opened["id"] != closed["id"]
     assert seconds(opened, "since") == pytest.approx(5000, abs=30)
     assert 6000 < seconds(closed) < 6150
-    assert closed["peak"] == pytest.approx(0.45, abs=0.1)  # the highest of ten chunks of 100
+    assert closed["peak"] == pytest.approx(0.4, abs=0.05)
     assert (record["incidents"], record["open_incidents"]) == ([], [])
 
 

@@ -1,5 +1,6 @@
 """A finding is something that a monitor's kernel has noticed, as a row of an array."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ SPELL_FIELDS = [
 """A monitor keeps these fields of its open incident."""
 
 _CHUNK, _CHUNK_OUTCOMES = 100, 25
+_ERRORS = 2.5  # standard errors, or the worst of many chunks would be mostly chance
 
 
 @kernel
@@ -55,7 +57,8 @@ def note_peak(state: Any, s: float, f: float, rising: bool) -> None:
     chunk = state["chunk"]
     s, f = chunk[0] + s, chunk[1] + f
     if s + f >= _CHUNK and (min(s, f) >= _CHUNK_OUTCOMES or s + f >= 10 * _CHUNK):
-        state["peak"], s, f = max(state["peak"], (s if rising else f) / (s + f)), 0.0, 0.0
+        surely = ((s if rising else f) - _ERRORS * math.sqrt(s * f / (s + f))) / (s + f)
+        state["peak"], s, f = max(state["peak"], surely), 0.0, 0.0
     chunk[0], chunk[1] = s, f
 
 

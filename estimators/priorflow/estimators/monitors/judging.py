@@ -21,8 +21,9 @@ from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 
 _MOVED_SCORE = 0.45  # the score at which a category is named beside the one that raised the alarm
 _BALANCING_SCORE = 0.12  # and for the one that best explains where its share came from or went
+_UNUSUAL = 0.5  # the score against the usual level, from which a step is not a return
 _SHIFTED_SCORE = 1.5  # Until then, a change within an incident may yet turn out to be clear.
-_JOINT_SCORE, _SAME_SPAN = 1.12, 2.0  # for two categories together, over windows this alike
+_SAME_SPAN = 2.0  # Two categories are scored together over windows whose trials are this alike.
 _NO_CHANGE = Change(0.0, 0.0, 0.0, 0.0, 0)
 
 
@@ -59,10 +60,10 @@ def judge(case: Case, watch: Any, terms: Terms, found: Rows, size: int) -> int:
     if not watch["open"]:
         return _open(case, watch, mover, top, terms, found, size)
     step = incidents.from_usual(stream, top, bar, _noise(case, watch, stream))
-    if step.score >= 1 and incidents.is_clear(top):
+    if step.score >= _UNUSUAL and incidents.is_clear(top):
         _end(case, watch, findings.SETTLED, found[size])
         return _open(case, watch, mover, step, terms, found, size + 1)
-    if step.score >= 1 and top.score >= _SHIFTED_SCORE:
+    if step.score >= _UNUSUAL and top.score >= _SHIFTED_SCORE:
         _report(case, watch, findings.SHIFTED, mover, top, found[size])
         for member in case.members:
             windows.restart(row(case.streams, member), 0.0, 0.0)
@@ -84,8 +85,15 @@ def _top(case: Case, watch: Any, least_score: float) -> tuple[Change, int]:
             if change.score > top.score:
                 top, change, mover = change, top, member
             counter = change if change.score > counter.score else counter
-    score = max(top.score, _joint_score(top, counter, bursts))
+    score = max(top.score, _joint_score(top, counter, bursts) / _joint_bar(case))
     return Change(score, top.before, top.after, top.trials, top.since), mover
+
+
+@kernel
+def _joint_bar(case: Case) -> float:
+    """Return the score that two categories need together, which grows with the choice of pairs."""
+    bar = case.round.bar
+    return 1 + (2 * math.log(bar.comparisons)) / windows.critical_value(bar.run_length, math.inf)
 
 
 @kernel
@@ -101,7 +109,7 @@ def _joint_score(top: Change, counter: Change, bursts: float) -> float:
     if not (opposite and alike and shared < 0.8):
         return 0.0
     own = max(math.sqrt(counter.score) - math.sqrt(shared * top.score), 0.0) ** 2 / (1 - shared)
-    return (top.score + own / (1 + bursts) ** 2) / _JOINT_SCORE
+    return top.score + own / (1 + bursts) ** 2
 
 
 @kernel

@@ -50,7 +50,8 @@ _CAPS = (10.0, 4.0)  # A short or long pair counts for at most this many times t
 _SHRINKAGE = (22.0, 80.0)
 _PRIOR_DISPERSION = 3.0  # φ before any data
 _PRIOR_RATE_VARIANCE = 0.02  # and the squared relative spread of the rates of large rows
-_TAIL_FACTOR = 3.0  # Bursts have heavier tails than their variance shows, at one in a million.
+_UNDER_WAY, _PATIENCE = 0.6, 3
+_TAIL_FACTOR = 3.3  # Bursts have heavier tails than their variance shows, at one in a million.
 _YOUTH = 32  # pairs
 _HOUR_CAP, _HOUR_MEMORY = 9.0, 168
 _CAUTION_STEP, _CAUTION_RANGE = 0.35, (-3.0, 0.7)
@@ -120,12 +121,15 @@ def alarmed(pool: Floats) -> None:
 
 
 @kernel
-def add_to_block(stream: Any, successes: float, failures: float) -> bool:
-    """Add outcomes to the open block, and tell whether it is to be closed."""
+def add_to_block(stream: Any, successes: float, failures: float, score: float) -> bool:
+    """Add outcomes to the open block, and tell whether it is to be closed.
+
+    It stays open for longer while a change has a high `score`, so that the change is found first.
+    """
     blocks = stream["blocks"]
     blocks[_S] += successes
     blocks[_F] += failures
-    return bool(blocks[_S] + blocks[_F] >= SHORT)
+    return bool(blocks[_S] + blocks[_F] >= SHORT * (_PATIENCE if score >= _UNDER_WAY else 1))
 
 
 @kernel

@@ -73,7 +73,7 @@ def end(
         if size > first:
             recent.restart_hits(stream, hits)
         s, f = expectation.adjusted(stream, hits, round.weight - hits, watch["open"] != 0)
-        if not changed and overdispersion.add_to_block(stream, s, f):
+        if not changed and overdispersion.add_to_block(stream, s, f, watch["score"]):
             overdispersion.close_block(stream, state.pool)
     return size
 

@@ -27,7 +27,7 @@ WATCHED = 50
 _ROUND, _LONGEST_ROUND = 4, 10_000_000  # trials, and microseconds
 _STREAMS_PER_TRIAL = 8  # at most, in a round that ends by the time
 # So many categories err as often as one rate: they are linked, and scored less often.
-_CATEGORIES_PER_TEST = 2.4
+_CATEGORIES_PER_TEST = 2.45
 _MORE_FINDINGS = 3  # in one round, beyond one for each stream
 
 

@@ -32,9 +32,9 @@ _ODDS_RATIOS = (1.0, 1.3, 2.5)  # the windows' reference values, beyond the leas
 _SCAN_PENALTY = 4.2  # nats, for trying windows of every length at every event
 # Windows of fewer trials must reach more still, since a few more nats cost them few events.
 _SHORT_WINDOW, _SHORTEST_TRY = 250.0, 100.0
-_MIX_BURSTS = 0.6  # That holds for bursty streams, and by this much for those of a mix.
+_MIX_BURSTS = 0.9  # That holds for bursty streams, and by this much for those of a mix.
 # As the rarer outcome dies out the ratio creeps up, and passes the bar oftener than by leaps.
-_FALL_PENALTY = 1.2
+_FALL_PENALTY = 1.8
 _EFFECT_SHARE = 0.6  # of the critical value, for the change beyond the least effect to reach
 _MAX_STEPS = 2.0**23  # steps in a window, past which float32 would stop counting
 
@@ -95,20 +95,37 @@ def largest_pearson(stream: Any) -> float:
 
 @kernel
 def strongest(stream: Any, bar: Bar, noise: Noise, min_score: float, since: int) -> Change:
-    """Return the best window that began at `since` or later. A score under `min_score` may be 0."""
+    """Return the best score of the windows that began at `since` or later.
+
+    The other fields are those of the window, in that direction, at which the change most likely
+    began. A score under `min_score` may be given as 0.
+    """
     all_s, all_f, windows = stream["calm_successes"], stream["calm_failures"], stream["windows"]
     best = Change(0.0, 0.0, 0.0, 0.0, 0)
     least = min_score * critical_value(bar.run_length, math.inf)
-    for k in range(6):
-        if stream["starts"][k] >= since and pearson(stream, k) > least:
-            s, f = np.float64(windows[2 * k]), np.float64(windows[2 * k + 1])
+    for side in (0, 3):
+        top, likeliest, at = 0.0, 0.0, side
+        for k in range(side, side + 3):
+            if stream["starts"][k] >= since and pearson(stream, k) > least:
+                s, f = np.float64(windows[2 * k]), np.float64(windows[2 * k + 1])
+                old_s, old_f = max(all_s - s, 0.0), max(all_f - f, 0.0)
+                top = max(top, score(s, f, old_s, old_f, bar, noise))
+                ratio = _evidence(s, f, old_s, old_f, noise)
+                likeliest, at = (ratio, k) if ratio > likeliest else (likeliest, at)
+        if top > best.score:
+            s, f = np.float64(windows[2 * at]), np.float64(windows[2 * at + 1])
             old_s, old_f = max(all_s - s, 0.0), max(all_f - f, 0.0)
-            found = score(s, f, old_s, old_f, bar, noise)
-            if found > best.score:
-                best = Change(
-                    found, old_s / (old_s + old_f), s / (s + f), s + f, stream["starts"][k]
-                )
+            best = Change(top, old_s / (old_s + old_f), s / (s + f), s + f, stream["starts"][at])
     return best
+
+
+@kernel
+def _evidence(s: float, f: float, old_s: float, old_f: float, noise: Noise) -> float:
+    """Return the log-likelihood ratio for two rates in place of one, over the inflation."""
+    n, old_n = s + f, old_s + old_f
+    p, q = (s + old_s) / (n + old_n), (f + old_f) / (n + old_n)
+    ratio = log_likelihood_ratio(s, f, p, q) + log_likelihood_ratio(old_s, old_f, p, q)
+    return ratio / overdispersion.inflation(noise, p * q * n * old_n / (n + old_n))
 
 
 @kernel
@@ -119,15 +136,13 @@ def score(s: float, f: float, old_s: float, old_f: float, bar: Bar, noise: Noise
         return 0.0
     before, after = old_s / old_n, s / n
     beyond = max(1 - bar.min_effect * min(before, 1 - before) / abs(after - before), 0.0)
-    p, q = (s + old_s) / (n + old_n), (f + old_f) / (n + old_n)
-    ratio = log_likelihood_ratio(s, f, p, q) + log_likelihood_ratio(old_s, old_f, p, q)
-    inflation = overdispersion.inflation(noise, p * q * n * old_n / (n + old_n))
     cap = abs(after - before) * n * overdispersion.max_evidence_per_outcome(noise)
     bursty = min(noise.bursts + _MIX_BURSTS * (bar.comparisons > 1), 1.0)
     critical = critical_value(bar.run_length, n, bursty) + math.log(bar.comparisons)
     fall = 1 - after / before if before < 0.5 else 1 - (1 - after) / (1 - before)
     critical += _FALL_PENALTY * fall**2 if fall > 0 else 0.0
-    return min(ratio / inflation, cap) * min(1.0, beyond**2 / _EFFECT_SHARE) / critical
+    evidence = min(_evidence(s, f, old_s, old_f, noise), cap)
+    return evidence * min(1.0, beyond**2 / _EFFECT_SHARE) / critical
 
 
 @kernel

@@ -1,7 +1,7 @@
 """These are the fields of the published posteriors. docs/config.md explains them to users."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -55,7 +55,7 @@ RECENT_MIX = Nullable(
 )
 INCIDENTS = Group(Field("incidents", list[str], "The types of the incidents that are open."))
 OPEN_INCIDENTS = Group(
-    Field("open_incidents", list[dict[str, Any]], "Each one's id, start and peak.")
+    Field("open_incidents", list[dict[str, str | float | None]], "Each one's id, start and peak.")
 )
 WATCHED = (INCIDENTS, OPEN_INCIDENTS)
 
