@@ -30,3 +30,4 @@ def test_an_alert_comes_once_whatever_becomes_of_its_commit(service, caplog, fat
     service.caught_up()
     [alert] = [json.loads(each.value()) for each in service.peer.read(service.topic("alerts"))]
     assert (alert["type"], alert["direction"], alert["n"] // 1000) == ("drift", "up", 3)
+    assert not alert["backfill"]

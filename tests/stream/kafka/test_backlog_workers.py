@@ -45,5 +45,5 @@ def test_the_order_of_reading_is_no_drift_and_a_real_step_is_found(service, monk
     service.until(lambda: sum(each["n"] for each in service.posteriors().values()) == 4 * COUNT)
     alerts = [json.loads(message.value()) for message in service.peer.read(service.topic("alerts"))]
     assert {alert["key"] for alert in alerts} == {"steps"}
-    assert alerts[0]["direction"] == "up"
+    assert (alerts[0]["direction"], alerts[0]["backfill"]) == ("up", True)
     assert 0 <= datetime.fromisoformat(alerts[0]["time"]).timestamp() - BEGAN - STEP < 3600

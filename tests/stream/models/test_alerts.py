@@ -30,7 +30,8 @@ def test_a_change_gives_one_alert_that_describes_it(before, after, way):
     n = alert.pop("n")
     assert 10_000 < n < 10_600
     assert seconds(alert, "since") == pytest.approx(10_000, abs=150)
-    assert {name: alert[name] for name in alert.keys() - {"id", "incident", "since", "backfill"}} == {
+    rest = alert.keys() - {"id", "incident", "since", "backfill"}
+    assert {name: alert[name] for name in rest} == {
         "model": "m", "key": "a", "type": "drift", "direction": way,
         "time": f"{np.datetime64(START + n - 1, 's')}Z",
         "before": pytest.approx(before, abs=0.015), "after": pytest.approx(after, abs=0.08),

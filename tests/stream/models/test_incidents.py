@@ -63,7 +63,8 @@ def test_a_clear_step_closes_one_incident_and_opens_the_next():
     alerts, _ = run(flips((0.01, 5000), (0.1, 2000), (0.6, 1000), (0.01, 1000)))
     told = [(alert["type"], alert.get("outcome"), alert["n"] // 1000) for alert in alerts]
     assert told == [
-        ("drift", None, 5), ("resolved", "new_level", 7), ("drift", None, 7), ("resolved", "back", 8),
+        ("drift", None, 5), ("resolved", "new_level", 7),
+        ("drift", None, 7), ("resolved", "back", 8),
     ]  # fmt: skip
     assert alerts[2]["before"] == pytest.approx(0.01, abs=0.005)
 
@@ -101,9 +102,8 @@ def test_a_weekend_is_expected_and_the_same_rate_on_a_weekday_is_not():
         return np.where((hours // 24 % 7 >= 5) | (hours // 24 == 23), 0.03, 0.02)
 
     alerts, _ = run(hourly(rate, 25), trials="n", drift=True)
-    assert [(each["type"], each["n"] // 20_000 // 24) for each in alerts if each["n"] > 20_000 * 24 * 15] == [
-        ("drift", 23), ("resolved", 24),
-    ]  # fmt: skip
+    told = [(alert["type"], alert["n"] // 20_000 // 24) for alert in alerts]
+    assert [each for each in told if each[1] > 14] == [("drift", 23), ("resolved", 24)]
 
 
 def test_an_outage_leaves_no_echo_a_day_or_a_week_later():

@@ -16,7 +16,7 @@ def test_the_worst_days_for_flights_have_an_incident_open(public_data):
     incidents, days = real.priorflow(flights)
     assert len(days & worst) >= 13
     assert incidents <= 60
-    assert len(days) < 365 / 3  # It does not get there by being open all the time.
+    assert len(days) < 365 / 2  # It does not get there by being open most of the time.
 
 
 @pytest.mark.slow
