@@ -20,7 +20,7 @@ from priorflow.stream.models.events import TIME
 from priorflow.stream.runtime import clock
 from tests.stream.engine.golden import records_of
 from tests.stream.engine.simulation import clients, schedule
-from tests.stream.engine.simulation.kafka import Kafka
+from tests.stream.engine.simulation.kafka import Kafka, Transaction
 from tests.stream.engine.simulation.world import EPOCH, World
 
 MODEL = {"kind": "binary", "topic": "events", "key": "k", "value": "v", "time": "ts"}
@@ -301,6 +301,24 @@ def test_a_partition_that_stands_still_is_given_up_and_its_events_are_marked(mon
 
     cluster.run(script)
     assert not cluster.applied[b'"z"'][0].unordered
+
+
+@pytest.mark.parametrize("cause", ["open transaction", "no leader"])
+def test_a_partition_with_nothing_to_give_stops_no_learning_and_no_monitor(monkeypatch, cause):
+    cluster = Cluster(monkeypatch, partitions=4)
+    unfinished = [Transaction()] * (cause == "open transaction")
+    cluster.kafka.logs[TopicPartition("events", 1)].append(None, b"{}", *unfinished)
+
+    def script():
+        cluster.stuck = set() if unfinished else {1}
+        cluster.start(2)
+        for second in range(18):
+            for partition in (0, 2, 3):
+                cluster.send(partition, [EPOCH + second])
+            cluster.world.sleep(1)
+
+    cluster.run(script)
+    cluster.assert_in_order()
 
 
 def test_a_crowded_inbox_lets_events_pass_and_marks_them(monkeypatch):

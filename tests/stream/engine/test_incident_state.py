@@ -74,13 +74,6 @@ def test_the_first_release_hands_on_the_levels_that_its_monitors_had_learned():
     text = (golden.FOLDERS[1] / "export.jsonl").read_bytes()
     text = text.replace(b'"calm_failures":0.0', b'"calm_failures":950.0')
     exported = imports.read(text.splitlines(), golden.tasks_of().models)
-    levels = {
-        name: [
-            level
-            for table in each.tables
-            for level in table.leaves[STREAM]["calm_failures"]
-            if level
-        ]
-        for name, each in exported.items()
-    }
-    assert levels == {"rate": 2, "mix": 3, "arms": 3, "joined": 2}  # their rates, cells and arms
+    levels = {name: each.tables[0].leaves[STREAM] for name, each in exported.items()}
+    kept = {name: rows["calm_failures"].sum() / 950 for name, rows in levels.items()}
+    assert kept == {"rate": 2, "mix": 3, "arms": 3, "joined": 2}  # their rates, cells and arms

@@ -11,7 +11,7 @@ from priorflow.stream.engine.watermarks import FOR_EVER
 from priorflow.stream.events.times import SECOND
 from priorflow.stream.models import Model
 
-_PATIENCE = 20 * SECOND  # The group takes up to 17 s to replace a worker that was killed.
+_PATIENCE = 60 * SECOND  # A worker may have to be replaced, or to restore millions of keys.
 
 
 def needs_order(model: Model) -> bool:

@@ -1,5 +1,6 @@
 """The learner is a model's last stage. It holds the keys that hash to its shard."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,8 @@ from priorflow.stream.models import Model, expiry
 from priorflow.stream.models.events import SUCCESSES, TIME, EventBuffer, Events, Layout
 from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.table import Table
+
+log = logging.getLogger(__name__)
 
 _SLICE = 2048  # keys and cells rendered at once, so that the work stays in the processor's cache
 _REPUBLISHED = 8 * _SLICE  # keys and cells in one commit
@@ -123,6 +126,11 @@ class Learner(Stage):
     def learn(self, room: Room) -> list[tuple[int, Records]]:
         buffer, self.buffer, self._reserved = self.buffer, EventBuffer(), 0
         table, moved = self.table, self._time_moved
+        if self.unordered and table.ordered:
+            log.warning(
+                "model %r could not wait for another worker, so shard %d raises no drift or "
+                "threshold alerts for a part of its backlog", self.model.name, self.shard,
+            )  # fmt: skip
         table.horizon, table.ordered, self.unordered = self.horizon, not self.unordered, False
         # Where alerts wait for the clock, a worker that keeps up raises them as their time comes.
         late, self._behind = self._behind or self.model.window, False

@@ -18,6 +18,7 @@ from priorflow.stream.events.times import SECOND, times
 
 _STRIDE = 4
 _MANY_PARTITIONS = 32
+_GIVE_UP = 15 * SECOND  # Other workers wait so long for a partition, whose leader may be moving.
 _ROW_BYTES = 200  # what a rejection adds to its payload; no event costs a commit more
 _LEAST_BYTES = 16 << 10
 
@@ -111,6 +112,13 @@ class Merger:
     def end(self, place: TopicPartition) -> None:
         """Note that a partition has no more for now."""
         self._behind.pop(place, None)
+
+    def give_up(self, now: int) -> None:
+        """End the backlogs that have given nothing for long, as behind an open transaction."""
+        for place in list(self._behind):
+            if not self._held[place] and now - self._asked[place] > _GIVE_UP:
+                self.end(place)
+                self._tasks.sources[place.topic].end_backlog(place)
 
     def release(self, now: int, cut: bool = False) -> None:
         """Hand the sources the batches that are within the bound, while the commit has room.

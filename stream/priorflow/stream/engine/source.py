@@ -137,6 +137,12 @@ class Source:
             if self.checkpoints[place][name].offset < stop and (clearly or place in backlog.ends):
                 backlog.ends[place] = end
 
+    def end_backlog(self, place: TopicPartition) -> None:
+        """Have no model, and no other worker, wait for a partition that has nothing to give."""
+        for model in self._models:
+            if self.backlogs[model.name].ends.pop(place, None) is not None:
+                self.announce(model)
+
     def peek(self, start: int, fetch: Fetch, now: int) -> None:
         """Move the fronts up to the events that wait their turn, from the offset `start`."""
         place, batch = fetch.place, None

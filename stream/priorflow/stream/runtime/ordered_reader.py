@@ -44,6 +44,7 @@ class OrderedReader:
             self.merger.add(*fetch[:3], fetch, lag > 0, clock())
             self.merger.release(clock())
         self.merger.release(clock())
+        self.merger.give_up(clock())
 
 
 def _lags(fetch: Fetch, lag: int, now: int) -> bool:
