@@ -57,6 +57,18 @@ def test_an_incident_is_closed_once_when_its_monitor_is_switched_off(change, clo
     assert {each["incident"] for each in service.posteriors()["a"]["open_incidents"]} == left
 
 
+@pytest.mark.parametrize("off", [{"drift": False}, {"drift": {"direction": "down"}}])
+def test_an_outage_is_reported_once_it_is_wanted_and_never_becomes_the_expected(off):
+    service = Loopback({"m": RATE | {"alert": {"above": 0.9}} | off})
+    feed(service, (50, 3000), (2, 3000))
+    service.models["m"]["drift"] = True
+    service.restart()
+    feed(service, (2, 300), (50, 3000))
+    opened, closed = alerts(service)
+    assert (opened["direction"], closed["outcome"]) == ("up", "back")
+    assert opened["before"] == pytest.approx(0.02, abs=0.005)
+
+
 def test_a_silence_is_closed_when_it_is_switched_off():
     service = Loopback({"m": RATE | {"alert": {"silence": True}}})
     service.send("t", [{"k": "a", "v": 0, "ts": START - n} for n in range(100)])

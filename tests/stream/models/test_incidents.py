@@ -118,6 +118,42 @@ def test_one_fast_clock_changes_no_incident():
     assert [alert.get("outcome") for alert in alerts] == [None, "back"]
 
 
+@pytest.mark.parametrize("every", [200, 4000])
+def test_late_events_neither_close_an_incident_nor_date_an_alert(every):
+    events = flips((0.02, 15_000), (0.3, 10_000), (0.02, 2000))
+    for at in range(every, len(events), every):
+        events[at] |= {"ts": START + at - 3 * HOUR}
+    opened, closed = run(events, 50)[0]
+    assert 14_900 < seconds(opened, "since") <= seconds(opened) < 15_200
+    assert 25_000 < seconds(closed) < 25_300
+
+
+def test_a_weekend_with_no_events_does_not_make_an_outage_the_new_level():
+    events = paced(lambda hours: np.where(abs(hours - 103) < 32, 0.3, 0.02), 140 * HOUR, 200)
+    events = [each for each in events if abs(each["ts"] - START - 103 * HOUR) > 31 * HOUR]
+    assert [alert.get("outcome") for alert in run(events)[0]] == [None, "back"]
+
+
+def test_an_incident_in_a_life_that_expires_is_found_in_one_batch_too():
+    events = [*flips((0.02, 3000), (0.6, 300)), *flips((0.02, 200), ts=START + DAY)]
+    alerts, [record] = run(events, expire_after="1h")
+    assert (types(alerts), record["n"]) == (["drift", "resolved"], 200)
+    assert seconds(alerts[1]) == 3299 + HOUR
+    assert run(events, 100, expire_after="1h")[0] == alerts
+
+
+def test_the_category_of_a_line_finds_room_in_a_full_key():
+    events = [{"v": f"c{n % 9}"} for n in range(500)] + [{"v": "500"}] * 50
+    line = {"above": 0.1, "category": "500"}
+    alerts, _ = run(events, kind="categorical", max_categories=4, alert=line, drift=False)
+    assert types(alerts) == ["threshold"]
+
+
+def test_a_line_alone_keeps_an_outage_out_of_the_expected():
+    _, [record] = run(flips((0.02, 3000), (0.4, 3000)), drift=False, alert={"above": 0.1})
+    assert record["recent"]["expected"] == pytest.approx(0.02, abs=0.01)
+
+
 def test_recent_shows_the_present_and_nothing_from_before_the_incident():
     events = flips((0.01, 20_000), (0.4, 150))
     [alert], [record] = run(events)

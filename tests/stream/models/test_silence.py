@@ -34,16 +34,19 @@ class Live:
         clock = Clock(now=lambda: int((START + self.now) * 1e6), monotonic=lambda: self.now)
         self._service = Embedded(config(**ON), clock=clock)
 
-    def wait(self, seconds, late=None):
+    def wait(self, seconds, late=None, keys="a"):
         """Let time pass. If `late` is given, five events come every 10 s, that many seconds old."""
         for _ in range(seconds // 10):
             self.now += 10
             if late is not None:
-                self.send(self.now - late - np.arange(5.0) * 2)
+                self.send(self.now - late - np.arange(5.0) * 2, keys)
             self.alerts += [json.loads(a) for texts in self._service.learn().alerts for a in texts]
 
-    def send(self, times):
-        self._service.send("t", Texts.of([json.dumps(each).encode() for each in events(a=times)]))
+    def send(self, times, keys="a"):
+        self._service.send(
+            "t",
+            Texts.of([json.dumps(each).encode() for each in events(**dict.fromkeys(keys, times))]),
+        )
 
 
 @pytest.mark.parametrize("batch", [500, 10**9])
@@ -96,6 +99,28 @@ def test_the_clock_finds_a_silence_however_late_the_events_always_are(late):
     live.wait(3 * MINUTE)
     assert [(alert["type"], alert["backfill"]) for alert in live.alerts] == [("silence", False)]
     live.wait(MINUTE, late)
+    assert types(live.alerts) == ["silence", "resolved"]
+
+
+def test_a_key_that_catches_up_after_a_silence_alerts_only_once():
+    live = Live()
+    live.wait(20 * MINUTE, 0, keys="ab")
+    live.wait(30 * MINUTE, 0, keys="b")
+    for behind in range(30 * MINUTE, 0, -10):
+        live.wait(10, 0, keys="b")
+        live.send(live.now - behind - np.arange(10.0) * 2)
+    opened, closed = live.alerts
+    assert (closed["incident"], closed["outcome"]) == (opened["incident"], "back")
+    assert seconds(opened) <= seconds(closed)
+
+
+def test_an_older_event_leaves_a_silence_open_under_its_id():
+    live = Live()
+    live.wait(20 * MINUTE, 0)
+    live.wait(10 * MINUTE)
+    live.send(np.array([20 * MINUTE - 90.0]))
+    live.wait(20, 0)
+    assert len({alert["incident"] for alert in live.alerts}) == 1
     assert types(live.alerts) == ["silence", "resolved"]
 
 

@@ -75,7 +75,7 @@ def abrupt(stream: Any, hour: int, bar: Bar, noise: Noise, min_score: float) -> 
         stream["lately"],
         windows.strongest(stream, bar, noise, min_score, (hour - 1) * seasons.HOUR),
     )
-    s, f = change.after * change.trials, (1 - change.after) * change.trials
+    s, f = windows.counts(change)
     old_s, old_f = float(lately[2]), float(lately[3])
     agreed = (s * old_f > f * old_s) == (change.after > change.before)
     score = min(change.score, windows.score(s, f, old_s, old_f, bar, noise)) * agreed

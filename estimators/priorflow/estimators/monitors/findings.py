@@ -14,6 +14,7 @@ back or has settled at a new level. A line is crossed, and the rate recovers.
 
 FINDING = np.dtype([
     ("event", "<i8"),
+    ("time", "<i8"),
     ("leaf", "<i8"),
     ("what", "<i8"),
     ("incident", "<i8"),

@@ -8,7 +8,7 @@ three ways:
 - The leader's latest outcomes, its *run*, are surely nearer to the usual level than to the
   incident's. The usual level is taken up again.
 - Some stream steps clearly to yet another level, which opens the next incident.
-- It has lasted for a day, and its level becomes the usual one.
+- It has been steady for over two days, and its level becomes the usual one.
 """
 
 import math
@@ -18,6 +18,7 @@ from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.keyed import NEVER
 from priorflow.estimators.monitors import expectation, findings, overdispersion, seasons, windows
 from priorflow.estimators.monitors.overdispersion import Noise
+from priorflow.estimators.monitors.terms import Terms
 from priorflow.estimators.monitors.windows import Bar, Change, log_likelihood_ratio
 from priorflow.estimators.numerics.arrays import Floats
 
@@ -25,7 +26,9 @@ FIELDS = [
     ("open", "i1"),
     ("rising", "i1"),
     ("wanted", "i1"),  # whether its direction is one to alert for
+    ("void", "i1"),  # whether the settings have changed, so that it ends with no word
     ("opened", "<i8"),
+    ("rounds", "<i2"),  # that it has had, up to the least for a new level
     ("least_trials", "<f8"),  # that it must have had, before it is a new level
     ("run", "<f8", (2,)),
     *findings.SPELL_FIELDS,
@@ -34,7 +37,8 @@ FIELDS = [
 
 GOES_ON = -1
 
-_DAY, _UNDATED_TRIALS = 50 * seasons.HOUR, 10_000
+# A new level has lasted longer than a weekend, with at least half the usual traffic of that time.
+_LASTING_HOURS, _UNDATED_TRIALS, _LASTING_ROUNDS = 50, 10_000, 12
 _RETURN_PENALTY = 3.0  # nats, beyond the logarithm of the incident's trials
 _AS_USUAL = 2.0  # nats, within which counts are taken to be at the usual level
 _CLEAR_STEP = 1.7  # an odds ratio
@@ -50,20 +54,23 @@ class Verdict(NamedTuple):
 
 
 @kernel
-def begin(watch: Any, change: Change, number: int, time: int, direction: int) -> None:
-    """Open an incident for a change from the usual level. `direction` is 1, −1, or 0 for both."""
-    s, f = change.after * change.trials, (1 - change.after) * change.trials
+def begin(watch: Any, change: Change, level: float, number: int, time: int, terms: Terms) -> None:
+    """Open an incident for a change from the usual `level`, which holds so many trials."""
+    s, f = windows.counts(change)
     findings.begin_spell(watch, number, change.since, s, f)
     watch["open"], watch["rising"], watch["opened"] = True, change.after > change.before, time
-    watch["wanted"] = direction * (change.after - change.before) >= 0
-    watch["least_trials"] = max(2 * change.trials, _UNDATED_TRIALS * (time == NEVER))
-    watch["run"][0] = watch["run"][1] = 0
+    watch["wanted"] = terms.drift and terms.direction * (change.after - change.before) >= 0
+    # The level is weighted as the incident's counts are, and holds at most about ten days.
+    hours = min(max(watch["hours"], _LASTING_HOURS / 2), 10 * 24)
+    usual = level * _LASTING_HOURS / hours / 2
+    watch["least_trials"] = max(2 * change.trials, _UNDATED_TRIALS if time == NEVER else usual)
+    watch["rounds"] = watch["run"][0] = watch["run"][1] = 0
 
 
 @kernel
 def set_aside(stream: Any, change: Change) -> None:
     """Keep a stream's level as the usual one, without the window in which it changed."""
-    s, f = change.after * change.trials, (1 - change.after) * change.trials
+    s, f = windows.counts(change)
     stream["usual"][0] = max(stream["calm_successes"] - s, 0.0)
     stream["usual"][1] = max(stream["calm_failures"] - f, 0.0)
 
@@ -80,6 +87,7 @@ def extend(watch: Any, leader: Any, s: float, f: float) -> None:
     """Add the leader's adjusted outcomes to the incident, and to the run unless they end it."""
     run, usual = watch["run"], _usual_rate(leader)
     edge = usual + (rate_so_far(watch) - usual) / 4
+    watch["rounds"] = min(watch["rounds"] + 1, _LASTING_ROUNDS)
     watch["spell"][0] += s
     watch["spell"][1] += f
     s, f = run[0] + s, run[1] + f
@@ -102,10 +110,14 @@ def verdict(watch: Any, leader: Any, time: int, bar: Bar, noise: Noise) -> Verdi
         return Verdict(
             findings.BACK, windows.score(s, f, usual[0], usual[1], bar, noise) >= _CONFIRMED
         )
-    lasted = time == NEVER or time - watch["opened"] >= _DAY
+    lasted = time == NEVER or time - watch["opened"] >= _LASTING_HOURS * seasons.HOUR
     learned = leader["calm_successes"] + leader["calm_failures"] >= watch["least_trials"] / 2
     ripe = lasted and learned and trials >= watch["least_trials"] and run[0] + run[1] < trials / 8
-    if ripe and windows.strongest(leader, bar, noise, 0.0, NEVER).score < _STEADY:
+    if (
+        ripe
+        and watch["rounds"] >= _LASTING_ROUNDS
+        and windows.strongest(leader, bar, noise, 0.0, NEVER).score < _STEADY
+    ):
         return Verdict(findings.SETTLED, False)
     return Verdict(GOES_ON, False)
 
@@ -131,7 +143,7 @@ def returning(watch: Any, leader: Any, bar: Bar, noise: Noise) -> bool:
 @kernel
 def from_usual(stream: Any, change: Change, bar: Bar, noise: Noise) -> Change:
     """Return a change within an incident as a change from the usual level."""
-    usual, s, f = stream["usual"], change.after * change.trials, (1 - change.after) * change.trials
+    usual, (s, f) = stream["usual"], windows.counts(change)
     before = usual[0] / max(usual[0] + usual[1], 1e-300)
     score = windows.score(s, f, usual[0], usual[1], bar, noise)
     return Change(score, before, change.after, change.trials, change.since)

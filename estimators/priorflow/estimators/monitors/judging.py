@@ -42,6 +42,8 @@ class Case(NamedTuple):
 def judge(case: Case, watch: Any, terms: Terms, found: Rows, size: int) -> int:
     """Open, step or close the watch's incident, and return the new number of findings."""
     bar = case.round.bar
+    if watch["open"] and watch["void"]:
+        _resume(case, watch, findings.BACK)
     if watch["open"]:
         leader = row(case.streams, _leader(case))
         noise = _noise(case, watch, leader)
@@ -118,7 +120,8 @@ def _open(
 ) -> int:
     """Open an incident, and name the streams that moved over a similar span, or that balance it."""
     stepping, weights = watch["open"] != 0, watch["hour_weight"]
-    incidents.begin(watch, top, findings.number(watch), case.time, terms.direction)
+    s, f = expectation.level(row(case.streams, mover), stepping)
+    incidents.begin(watch, top, s + f, findings.number(watch), case.time, terms)
     overdispersion.alarmed(case.pool)
     weights[1] = min(weights[1] + top.trials, weights[0])
     _report(case, watch, findings.OPENED, mover, top, found[size])
@@ -163,7 +166,7 @@ def _end(case: Case, watch: Any, what: int, found: Any) -> None:
 @kernel
 def _resume(case: Case, watch: Any, what: int) -> None:
     """Go on with no incident: from the usual level, or from the one that has settled."""
-    watch["open"] = False
+    watch["open"] = watch["void"] = False
     for member in case.members:
         stream = row(case.streams, member)
         if what == findings.BACK:

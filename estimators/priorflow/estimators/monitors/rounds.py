@@ -10,6 +10,7 @@ from typing import Any
 
 from priorflow.estimators.compiled import inner_kernel, kernel
 from priorflow.estimators.monitors import (
+    clock,
     expectation,
     findings,
     incidents,
@@ -36,17 +37,17 @@ def end(
     The first `count` of `members` are its streams. No window matters whose ratio is under `least`.
     """
     watch, first = claim(state.watches, round.id), size
-    hour, new = min(round.began, round.ended) // seasons.HOUR, not watch["seen"]
+    new = not watch["seen"]
+    round = clock.advance(watch, round, new)
+    hour, time = round.began // seasons.HOUR, watch["now"]
     if new:
-        watch["clock"], watch["hour"], watch["recent_began"] = round.ended, hour, round.ended
+        watch["hour"], watch["learned"], watch["recent_began"] = hour, hour, time
     for at in range(count):
         if new or not state.streams.places[members[at]]:
             _enlist(state.streams, members[:count], new)
             break
-    if not watch["hour"] - 1 <= hour <= watch["hour"]:
+    if not (watch["late_rounds"] or watch["hour"] - 1 <= hour <= watch["hour"]):
         _turn_hour(state.streams, state.seasons, watch, members[:count], hour)
-    # One event with a fast clock must move nothing, so two have to agree.
-    time, watch["clock"] = min(round.ended, watch["clock"]), round.ended
     watch["seen"] = (watch["seen"] + round.trials) % 2**61
     watch["hour_weight"][0] += round.weight
     watch["hour_weight"][1] += round.weight * watch["open"]
@@ -56,15 +57,16 @@ def end(
         recent.add_hits(stream, hits, turned)
         s, f = _note(watch, stream, hits, round.weight - hits)
         candidate |= windows.advance(stream, s, f, round.began, terms.min_effect, least)
-    if terms.drift:
-        overdispersion.relax(state.pool, round.trials * terms.sharers / round.bar.run_length)
-    if terms.drift and (candidate or watch["open"]):
+    overdispersion.relax(state.pool, round.trials * terms.sharers / round.bar.run_length)
+    if candidate or watch["open"]:
         case = Case(state.streams, state.seasons, state.pool, members[:count], round, time)
         size = judging.judge(case, watch, terms, found, size)
     changed = size > first
     if terms.line:
         line, hits = claim(state.lines, round.id), _hits(state, round.lined, round)
         size += thresholds.follow(line, hits, round, terms, findings.number(watch), found[size])
+    for at in range(first, size):
+        found[at]["time"] = round.ended
     if size > first:
         recent.restart(watch, round, time)
     for at in range(count):
@@ -116,13 +118,15 @@ def _enlist(streams: Sparse, members: Ints, new: bool) -> None:
 @kernel
 def _turn_hour(streams: Sparse, tables: Sparse, watch: Any, members: Ints, hour: int) -> None:
     passed, weights = min(max(hour - watch["hour"], 0), 24), watch["hour_weight"]
-    age = hour - watch["opened"] // seasons.HOUR
+    age, learns = hour - watch["opened"] // seasons.HOUR, watch["learned"] <= watch["hour"] < hour
+    watch["learned"] = watch["hour"] + 1 if learns else watch["learned"]
     for member in members:
         stream = row(streams, member)
         rarer = min(expectation.level(stream, watch["open"] != 0))
         if tables.places[member] or rarer >= expectation.SEASONAL:
             table = claim(tables, member)
-            expectation.learn_hour(stream, table, watch["hour"], weights[1] / weights[0], age)
+            if learns:
+                expectation.learn_hour(stream, table, watch["hour"], weights[1] / weights[0], age)
             expectation.begin_hour(stream, table, hour, passed)
         stream["this_hour"][0] = stream["this_hour"][1] = 0
     watch["hour"], watch["hours"], weights[0], weights[1] = hour, watch["hours"] + passed, 0, 0

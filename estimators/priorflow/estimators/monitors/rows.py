@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from priorflow.estimators.compiled import inner_kernel
-from priorflow.estimators.monitors import expectation, incidents, overdispersion, windows
+from priorflow.estimators.monitors import clock, expectation, incidents, overdispersion, windows
 from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 
 ROUND_FIELDS = [("trials", "<i8"), ("weight", "<f8"), ("began", "<i8"), ("streams", "<i2")]
@@ -18,8 +18,9 @@ HIT_FIELDS = [("hits", "<f8")]
 """Each rate or category has this much of the open round's weight."""
 
 WATCH_FIELDS = [
-    ("clock", "<i8"),
+    *clock.FIELDS,
     ("hour", "<i8"),
+    ("learned", "<i8"),  # The hours before this one have been learned.
     ("hours", "<i8"),  # that have passed since it began
     ("hour_weight", "<f4", (2,)),  # of all this hour's events, and of those in an incident
     ("seen", "<i8"),  # trials

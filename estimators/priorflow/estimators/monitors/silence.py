@@ -23,6 +23,7 @@ FIELDS = [
     ("last", "<i8"),
     ("before_last", "<i8"),  # The gaps up to this event have been learned.
     ("due", "<i8"),  # There is no silence before this time.
+    ("lag", "<i8"),  # how far it is behind, while it catches up after a silence
     ("open", "i1"),
     ("this_hour", "<f8"),  # events
     ("gap", "<f8"),  # the mean of the latest ones
@@ -34,15 +35,17 @@ WATCHED = 50
 """A key can be silent once it has had so many events, and has a table of seasons from then on."""
 
 _BAR = 25.0  # expected events. Independent ones stay away so long once in 7e10 gaps.
-_SHORTEST, _YOUNG = 60_000_000, 600_000_000  # the least silence, and a key's age
+_SHORTEST, _YOUNG = 60_000_000, 600_000_000  # the least silence, and that of a key under this age
 _LATEST_GAPS, _BURST_MEMORY = 32, 200
 _PRIOR = 0.5  # events, for the seasons: an hour that has always been empty is expected to be
 _FURTHEST = 2 * seasons.WEEK  # hours that are looked at one by one
 
 
 @kernel
-def observe(keys: Sparse, tables: Sparse, slots: Ints, times: Ints, horizon: int) -> Ints:
+def observe(keys: Sparse, tables: Sparse, slots: Ints, times: Ints, horizon: int, now: int) -> Ints:
     """Take in events, all before `horizon` having come. Return the silences that they end.
+
+    `now` is the time that `sweep` would be given.
 
     Each is a row: the event, the key's last one before it, when the silence became clear, and
     whether it was open already.
@@ -52,13 +55,16 @@ def observe(keys: Sparse, tables: Sparse, slots: Ints, times: Ints, horizon: int
         key, table, time = row(keys, slots[i]), row(tables, slots[i]), times[i]
         if not key["events"]:
             key["first"] = key["last"] = key["before_last"] = key["due"] = time
-        if key["before_last"] <= time < key["last"] - _SHORTEST:  # The last one's clock was fast.
+        fast = not key["open"] and key["last"] - _SHORTEST > max(time, horizon)
+        if fast and key["before_last"] <= time:  # The last event's clock was wrong.
             key["last"], key["due"] = key["before_last"], time
         _learn_gap(key, table)
         if time > key["last"]:
             if key["open"] or _is_silent(key, table, min(time, horizon)):
                 ended[size] = i, key["last"], key["due"], np.int64(key["open"])
                 size += 1
+            if key["open"] or key["lag"]:
+                key["lag"] = max(now - time, 0)
             key["due"] = time if key["open"] else min(key["due"], time + _YOUNG)
             key["last"], key["open"] = time, False
         key["events"] += 1
@@ -72,7 +78,7 @@ def sweep(keys: Sparse, tables: Sparse, slots: Ints, time: int) -> Ints:
     opened, size = np.empty(len(slots), np.int64), 0
     for slot in slots:
         key = row(keys, slot)
-        if not key["open"] and _is_silent(key, row(tables, slot), time):
+        if not key["open"] and _is_silent(key, row(tables, slot), time - key["lag"]):
             key["open"], opened[size], size = True, slot, size + 1
     return opened[:size]
 
@@ -81,7 +87,8 @@ def sweep(keys: Sparse, tables: Sparse, slots: Ints, time: int) -> Ints:
 def _is_silent(key: Any, table: Any, time: int) -> bool:
     if key["events"] < WATCHED or time < key["due"]:
         return False
-    key["due"] = max(_clear_at(key, table), key["last"] + _SHORTEST)
+    shortest = _YOUNG if key["last"] - key["first"] < _YOUNG else _SHORTEST
+    key["due"] = max(_clear_at(key, table), key["last"] + shortest)
     return bool(time >= key["due"])
 
 

@@ -28,6 +28,7 @@ class Outcomes(NamedTuple):
 
 class Terms(NamedTuple):
     drift: bool
+    """Whether drift is wanted. It is followed in any case, to know what is expected."""
     min_effect: float
     direction: int = 0
     """1 or −1 to want only rises or only falls."""

@@ -58,6 +58,12 @@ class Change(NamedTuple):
 
 
 @kernel
+def counts(change: Change) -> tuple[float, float]:
+    """Return the successes and the failures in a change's window."""
+    return change.after * change.trials, (1 - change.after) * change.trials
+
+
+@kernel
 def advance(stream: Any, s: float, f: float, time: int, min_effect: float, least: float) -> bool:
     """Count outcomes that began at `time`. Tell whether a window's ratio may be above `least`."""
     stream["calm_successes"] += s

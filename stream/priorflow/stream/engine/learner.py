@@ -137,14 +137,11 @@ class Learner(Stage):
         long_ago = self.now - _BACKFILL - self.model.window
         table.backfill_before = long_ago if late else NEVER
         for events in self._pieces(buffer.events().by_time()) if buffer.size else ():
-            if span := self.model.expire_after:
-                idle, events = expiry.returning(self.table, events, span, self.horizon)
-                self.model.forget(self.table, idle)
-            self.model.apply(self.table, events)
-            self._note(len(events))
+            self._apply(events)
         table.backfill_before = long_ago
         if moved:
             self.model.time_passes(table)
+        table.backfill_before -= (self.model.expire_after or 0) // _SWEEPS
         if self._sweep_due:
             self.sweep(room)
         if self.republishing or len(self._stale):
@@ -178,6 +175,16 @@ class Learner(Stage):
             return [slots[start : start + _SLICE] for start in range(0, len(slots), _SLICE)]
         numbers = bounds_of(self.table.cells.counts[slots] + 1 + self._borrowable)[:-1] // _SLICE
         return np.split(slots, np.flatnonzero(np.diff(numbers)) + 1) if len(slots) else []
+
+    def _apply(self, events: Events) -> None:
+        span, table = self.model.expire_after, self.table
+        turns = expiry.lives(table, events, span, self.horizon) if span else [(None, events)]
+        for expired, own in turns:
+            if expired:
+                slots = table.keys.find(expired)
+                self.model.forget(table, slots[slots != ABSENT])
+            self.model.apply(table, own)
+            self._note(len(own))
 
     def _note(self, changes: int) -> None:
         if self.upkeep:

@@ -21,7 +21,7 @@ class Alert(NamedTuple):
     change: bool = False
     """Whether the key's rates changed at that event, so that components may start again there."""
     time: int | None = None
-    """When it happened, if that was before the event."""
+    """When it happened, if that is not the event's own time."""
 
 
 class Notice(NamedTuple):
@@ -78,8 +78,11 @@ class Component:
         """Return the incidents that these keys have open, each after its key's place in `slots`."""
         return []
 
-    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[Notice]:
-        """Close the incidents that the settings no longer allow, or all if the keys are leaving."""
+    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[tuple[int, Details]]:
+        """Close the incidents that the settings no longer allow, or all if the keys are leaving.
+
+        Each closing alert comes after its key's place in `slots`.
+        """
         return []
 
     def report(self, table: Table, slots: Ints, leaves: Ints, sheet: Sheet) -> None:

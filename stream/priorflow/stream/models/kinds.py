@@ -89,7 +89,9 @@ def _bandit(settings: BanditSettings, shards: int) -> Composition:
 )
 def _categorical(settings: CategoricalSettings, shards: int) -> Composition:
     cap = None if settings.categories else settings.max_categories
-    cells = CellSet("category", CATEGORIES, settings.listed, cap, "evidence")
+    alert = settings.alert
+    lined = [alert.category] if alert and alert.category else []  # It must always find room.
+    cells = CellSet("category", CATEGORIES, [*settings.listed, *lined], cap, "evidence")
     read = inputs.label(cells.label, settings.value, None if cap else cells.listed)
     monitors = [SilenceMonitor(settings), MixWatch(settings, cells, shards)]
     monitors += [Newcomers()] * bool(settings.drift)

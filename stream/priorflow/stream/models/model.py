@@ -2,7 +2,7 @@
 
 import zlib
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
@@ -24,6 +24,7 @@ from priorflow.stream.models.priors.pool import Pool
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import fields, render
+from priorflow.stream.records.alerts import Details
 from priorflow.stream.records.recall import Recall
 from priorflow.stream.records.schema import Sheet
 
@@ -69,7 +70,8 @@ class Model:
         self._fingerprint = settings.fingerprint(Bears.STATE)
         self.output_fingerprint = settings.fingerprint(Bears.OUTPUT)
         self.output_fingerprint["fields"] = zlib.crc32(b"".join(self.kind.record.words()))
-        watched = bool(settings.drift), settings.alert and settings.alert.model_dump()
+        drift, alert = settings.drift, settings.alert
+        watched = drift and drift.direction, alert and alert.model_dump()
         self.output_fingerprint["alerts"] = zlib.crc32(msgspec.json.encode(watched))
         self.expire_after = round(settings.expire_after * SECOND) if settings.expire_after else None
         self.window = round(settings.join.window * SECOND) if settings.join else 0
@@ -180,8 +182,12 @@ class Model:
 
     def unwatch(self, table: Table, slots: Ints, leaving: bool = False) -> None:
         """Close the incidents that the settings no longer allow, or all if the keys are leaving."""
-        notices = [n for each in self._components for n in each.unwatch(table, slots, leaving)]
-        alerting.queue(self.prefix, table, notices)
+        ended = [each for part in self._components for each in part.unwatch(table, slots, leaving)]
+        if ended:
+            times = table.rows["time"][slots]
+            expired = np.minimum(times + (self.expire_after or 0), table.horizon)
+            times = np.maximum(times, expired if leaving else table.pool.standing.as_of)
+            alerting.queue(self.prefix, table, [Notice(slots[at], times[at], d) for at, d in ended])
 
     def forget(self, table: Table, slots: Ints) -> None:
         if len(slots):
@@ -282,19 +288,15 @@ class Model:
         return self.kind.record.render(sheet)
 
     def _queue(self, update: Update, alerts: list[Alert]) -> None:
-        alerts = sorted((each for each in alerts if each.details), key=lambda each: each.event)
-        notices = [
-            Notice(
-                update.slots[event], update.events.time_of(event) if time is None else time, details
+        told = sorted((each for each in alerts if each.details), key=lambda each: each.event)
+        if not told:
+            return
+        counts, notices = update.counts_at(np.array([each.event for each in told])), []
+        for at, (event, details, _, time) in enumerate(told):
+            own, trials = update.events.time_of(event), update.events[TRIALS]
+            if time is not None and time < own:  # The key did not have this event yet.
+                counts[at] -= trials[event] if len(trials) else 1
+            notices.append(
+                Notice(update.slots[event], own if time is None else time, cast(Details, details))
             )
-            for event, details, _, time in alerts
-            if details
-        ]
-        if notices:
-            # One that happened before its event has the count from before it too.
-            rows = np.array([each.event for each in alerts])
-            trials = update.events[TRIALS][rows] if len(update.events[TRIALS]) else 1
-            counts = update.counts_at(rows) - trials * np.array(
-                [a.time is not None for a in alerts]
-            )
-            alerting.queue(self.prefix, update.table, notices, counts)
+        alerting.queue(self.prefix, update.table, notices, counts)

@@ -84,7 +84,7 @@ def reset_key(config: Config, model: Model, key: bytes) -> int:
         for shard in session.tasks.shards.values():
             table = shard.models[model.name].table
             slots = table.keys.find(Texts.of([key]))
-            table.forget(slots[slots != ABSENT])
+            model.forget(table, slots[slots != ABSENT])
             count += int(slots[0] != ABSENT)
         _commit(session, note_reset(config, session.admin, model.name, key))
         return count

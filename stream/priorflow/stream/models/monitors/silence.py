@@ -15,7 +15,7 @@ from priorflow.stream.models.monitors.parts import GAPS, VOLUME
 from priorflow.stream.models.table import Table
 from priorflow.stream.models.update import Update
 from priorflow.stream.records import render
-from priorflow.stream.records.alerts import OpenIncident, Resolved, Silence
+from priorflow.stream.records.alerts import Details, OpenIncident, Resolved, Silence
 
 _LATE, _HABIT, _PATIENCE = 30 * SECOND, 60 * SECOND, 15 * SECOND
 
@@ -36,32 +36,28 @@ class SilenceMonitor(Component):
         if not (self._active and len(times)):
             return []
         rows = np.flatnonzero(trials > 0) if len(trials) else np.arange(len(times))
-        slots, own = update.slots[rows], np.zeros(table.keys.size, np.int64)
-        np.add.at(own, slots, 1)
-        heard = np.flatnonzero(own)
+        slots = update.slots[rows]
+        heard, counts = np.unique(slots, return_counts=True)
         places = table.state.claim(GAPS, heard)
         table.state.claim(
-            VOLUME, heard[table.state[GAPS]["events"][places] + own[heard] >= silence.WATCHED]
+            VOLUME, heard[table.state[GAPS]["events"][places] + counts >= silence.WATCHED]
         )
         self._note_lateness(table, int(times.max()))
-        alerts = []
-        for at, last, due, was_open in silence.observe(
-            *_parts(table), slots, times[rows], table.horizon
-        ).tolist():
+        now, alerts = table.horizon - self._lateness(table), []
+        ended = silence.observe(*_parts(table), slots, times[rows], table.horizon, now)
+        for at, last, due, was_open in ended.tolist():
             if not was_open:
                 alerts.append(Alert(int(rows[at]), Silence(**_common(last)), time=due))
-            alerts.append(Alert(int(rows[at]), _resolved(last, "back")))
+            alerts.append(
+                Alert(int(rows[at]), _resolved(last, "back"), time=max(due, times[rows[at]]))
+            )
         return alerts
 
     def time_passes(self, table: Table) -> list[Notice]:
-        totals, gaps = table.totals, table.state[GAPS]
-        lateness = min(totals.get("lateness", 0), max(table.horizon - table.pool.standing.as_of, 0))
-        heard = totals.get("heard", table.horizon)
-        if heard - totals.get("late_since", heard) < _HABIT and table.horizon - heard > _PATIENCE:
-            lateness = 0
-        table.backfill_before -= int(lateness)
-        slots = silence.sweep(*_parts(table), table.live, table.horizon - int(lateness))
-        own = gaps[table.state.places(GAPS, slots)][["last", "due"]].tolist()
+        lateness = self._lateness(table)
+        table.backfill_before -= lateness
+        slots = silence.sweep(*_parts(table), table.live, table.horizon - lateness)
+        own = table.state[GAPS][table.state.places(GAPS, slots)][["last", "due"]].tolist()
         return [
             Notice(slot, due, Silence(**_common(last)))
             for slot, (last, due) in zip(slots, own, strict=True)
@@ -73,15 +69,20 @@ class SilenceMonitor(Component):
             for row, last in _open(table, slots)
         ]
 
-    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[Notice]:
+    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[tuple[int, Details]]:
         if self._active and not leaving:
             return []
         found = _open(table, slots)
         table.state.clear_rows(slots, [GAPS])
-        return [
-            Notice(slots[row], max(last, table.horizon), _resolved(last, "unwatched"))
-            for row, last in found
-        ]
+        return [(row, _resolved(last, "unwatched")) for row, last in found]
+
+    def _lateness(self, table: Table) -> int:
+        totals, heard = table.totals, table.totals.get("heard", table.horizon)
+        if heard - totals.get("late_since", heard) < _HABIT and table.horizon - heard > _PATIENCE:
+            return 0
+        return int(
+            min(totals.get("lateness", 0), max(table.horizon - table.pool.standing.as_of, 0))
+        )
 
     def _note_lateness(self, table: Table, newest: int) -> None:
         totals, lateness = (

@@ -13,10 +13,10 @@ from msgspec import UNSET, UnsetType
 from priorflow.estimators.monitors import findings, incidents, overdispersion, watch
 from priorflow.estimators.monitors.rows import Watches
 from priorflow.estimators.monitors.terms import Outcomes, Terms
-from priorflow.stream.columns import Array, Floats, Ints
+from priorflow.stream.columns import Array, Floats, Ints, Mask
 from priorflow.stream.config.alerts import DriftSettings
 from priorflow.stream.config.models import ModelSettings
-from priorflow.stream.models.component import Alert, Component, Notice
+from priorflow.stream.models.component import Alert, Component
 from priorflow.stream.models.events import TIME, WEIGHT
 from priorflow.stream.models.monitors import budget
 from priorflow.stream.models.monitors.parts import HITS, LINE, ROUND, SEASONS, STREAM, WATCH
@@ -103,9 +103,11 @@ class Watch(Component, ABC):
         table.totals.update(zip(_TOTALS, totals.tolist(), strict=True))
         alerts = []
         for moves in np.split(found, np.flatnonzero(found["what"] != findings.MOVED))[1:]:
-            at, change = moves[["event", "change"]][0].tolist()
+            at, time, change = moves[["event", "time", "change"]][0].tolist()
             details = self._details(table, int(outcomes.ids[at]), moves)
-            alerts.append(Alert(at if isinstance(rows, slice) else int(rows[at]), details, change))
+            event = at if isinstance(rows, slice) else int(rows[at])
+            time = max(time, update.events.time_of(event))  # A late event does not date an alert.
+            alerts.append(Alert(event, details, change and self._terms.drift, time))
         return alerts
 
     def incidents(self, table: Table, slots: Ints) -> list[tuple[int, OpenIncident]]:
@@ -113,27 +115,37 @@ class Watch(Component, ABC):
         found = chain(self._open_drifts(table, ids), self._open_lines(table, ids))
         return [(rows[at], incident) for at, incident in found]
 
-    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[Notice]:
-        state, (ids, rows), terms = self._state(table), self._ids(table, slots), self._terms
-        ended: list[tuple[int, Details]] = []
-        if leaving or not terms.drift:
-            for at, each in self._open_drifts(table, ids):
-                ended.append((at, Resolved(closes="drift", **_unwatched(each))))
-            state[WATCH]["open"][state.places(WATCH, ids)] = False
-        lines = state[LINE][["line", "category"]][state.places(LINE, ids)]
-        # Release 0.1.0 did not store its line, which is taken to be today's.
-        same = (lines["line"] == 0) | (lines["line"] == terms.line) & (
-            lines["category"] == terms.category
-        )
-        stale = np.flatnonzero(~same | (leaving or not terms.line))
-        for at, each in self._open_lines(table, ids[stale]):
-            ended.append(
-                (stale[at], Recovered(line=each.line, probability=None, **_unwatched(each)))
-            )
-        state.clear_rows(ids[stale], [LINE])
-        state.clear_rows(ids, [WATCH] * (not self._active))
-        owners = [(slots[rows[at]], details) for at, details in ended]
-        return [Notice(slot, table.rows["time"][slot], details) for slot, details in owners]
+    def unwatch(self, table: Table, slots: Ints, leaving: bool) -> list[tuple[int, Details]]:
+        state, (ids, rows) = self._state(table), self._ids(table, slots)
+        drifts = np.flatnonzero(self._outdated(state, ids) | leaving)
+        lines = np.flatnonzero(self._redrawn(state, ids) | leaving)
+        ended: list[tuple[int, Details]] = [
+            (rows[drifts[at]], Resolved(closes="drift", **_unwatched(each)))
+            for at, each in self._open_drifts(table, ids[drifts])
+        ]
+        ended += [
+            (rows[lines[at]], Recovered(line=each.line, probability=None, **_unwatched(each)))
+            for at, each in self._open_lines(table, ids[lines])
+        ]
+        void = state.places(WATCH, ids[drifts])
+        void = void[state[WATCH]["open"][void] != 0]
+        state[WATCH]["void"][void], state[WATCH]["wanted"][void] = True, False
+        state.clear_rows(ids[lines], [LINE])
+        if not self._active:
+            state.clear_rows(ids, [WATCH])
+        return ended
+
+    def _outdated(self, state: State, ids: Ints) -> Mask:
+        """Mark the watches whose incident would be wanted now and was not, or the other way round."""
+        own = state[WATCH][["rising", "wanted"]][state.places(WATCH, ids)]
+        wanted = self._terms.direction * (own["rising"] - 0.5) >= 0
+        return np.asarray((wanted & self._terms.drift) != own["wanted"])
+
+    def _redrawn(self, state: State, ids: Ints) -> Mask:
+        """Mark the watches whose line is gone or another. Release 0.1.0 did not store its line."""
+        own, terms = state[LINE][["line", "category"]][state.places(LINE, ids)], self._terms
+        same = (own["line"] == terms.line) & (own["category"] == terms.category)
+        return np.asarray(~(same | (own["line"] == 0)) | (not terms.line))
 
     def _latest(self, table: Table, ids: Ints, streams: Ints) -> Floats:
         """Return what `watch.latest` gives for these streams."""
