@@ -118,7 +118,7 @@ class PooledClassifier(base.Classifier):
         event = learning.Outcomes(keys, leaves, hits, trials, np.array([weight]), times)
         manner = learning.Manner(float(self._as_of), exact=True, feeds=True)
         # A mix is scored as it is predicted only if all its leaves are estimated.
-        out = np.empty((len(tree.paths) * self._multiclass, hierarchy.DISCOUNT + 1))
+        out = np.empty((len(tree.paths) * self._multiclass, hierarchy.COLUMNS))
         others = np.zeros(len(self._scores))
         learning.learn(tree, self._rules, self._scores, others, event, manner, out)
         if self._scores[selection.EVENTS] > self._refit_at:

@@ -29,7 +29,8 @@ from priorflow.estimators.priors import ladder
 FEWEST_KEYS, FEWEST_TRIALS = 10, 100
 """The prior is flat until there are this many keys or, where evidence fades, this many trials."""
 
-ALPHA, REST, HITS, MISSES, DISCOUNT = range(5)
+COLUMNS = 5
+ALPHA, REST, HITS, MISSES, DISCOUNT = range(COLUMNS)
 """An estimate has the prior for a leaf and against it, then the same of its evidence, and last the
 factor by which those four have been scaled down for the `doubt` about a moving parent."""
 
@@ -325,7 +326,7 @@ def estimate(
 
     Evidence that has been carried to a prior already comes with that prior's mean, as `earlier`.
     """
-    out, chain, bounds = np.empty((len(tree.paths), DISCOUNT + 1)), scratch(rules), tree.bounds
+    out, chain, bounds = np.empty((len(tree.paths), COLUMNS)), scratch(rules), tree.bounds
     for key in range(len(times)):
         estimate_key(out, bounds[key], chain, tree, key, times[key], rules, choice, keys, earlier)
     return out

@@ -136,7 +136,7 @@ class Watch(Component, ABC):
         return ended
 
     def _outdated(self, state: State, ids: Ints) -> Mask:
-        """Mark the watches whose incident would be wanted now and was not, or the other way round."""
+        """Mark the watches whose incident is wanted now and was not, or the other way round."""
         own = state[WATCH][["rising", "wanted"]][state.places(WATCH, ids)]
         wanted = self._terms.direction * (own["rising"] - 0.5) >= 0
         return np.asarray((wanted & self._terms.drift) != own["wanted"])

@@ -226,7 +226,7 @@ class PriorSource(Component, ABC):
             if table.predictions is not None
             else np.zeros(0, np.int64)
         )
-        out = np.empty((sizes.sum(), hierarchy.DISCOUNT + 1))
+        out = np.empty((sizes.sum(), hierarchy.COLUMNS))
         keys, places, hits, trials = outcomes
         learning.learn(
             tree, self.rules, scores, others,
