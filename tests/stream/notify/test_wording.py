@@ -63,6 +63,17 @@ def test_text_from_events_is_never_markup(markup):
         assert markup not in sentence(fields)
 
 
+@pytest.mark.parametrize("mention", ["@everyone", "@here"])
+def test_a_mention_within_a_word_is_no_mention(mention):
+    assert mention not in sentence(drift(key=f"x{mention}")) + inert(f"x{mention}y")
+
+
+@pytest.mark.parametrize("mark", "*~`|_")
+def test_no_text_begins_emphasis_that_another_could_end(mark):
+    fields = drift(key=[f"{mark}a", f"é{mark}b"], arm=f"c {mark}")
+    assert mark not in sentence(fields)
+
+
 @pytest.mark.parametrize("text", ["eu-west_1", "ann@example.com", "<100", ">=500", 'é "q" \\ a&b'])
 def test_plain_text_is_left_alone(text):
     assert inert(text) == text

@@ -6,9 +6,13 @@ that would act gives way to its full-width twin, which looks alike and means not
 
 import re
 
-_ACTIVE = re.compile(r"<(?![\d\s=]|$)|(?<![^\W_])@|(?<=\])\(|&(?=#?\w+;)")
-"""These begin a tag or a Slack command, a mention, a link's target, and an entity."""
-_EMPHASIS = re.compile(r"(?<![^\W_])_(?=.*_)|([*~`|])(?=.*\1)")
+_ACTIVE = re.compile(r"<(?![\d\s=]|$)|(?<![^\W_])@|@(?=everyone|here)|(?<=\])\(|&(?=#?\w+;)")
+"""These begin a tag or a Slack command, a mention, a link's target, and an entity.
+
+Discord finds its two mentions even within a word.
+"""
+_EMPHASIS = re.compile(r"(?<![A-Za-z0-9])_|[*~`|]")
+"""These begin emphasis. One is enough, since any other text in the message may end it."""
 _FULL_WIDTH = 0xFEE0
 _LONGEST = 120
 
@@ -27,7 +31,7 @@ def quoted(text: str) -> str:
     """Return the text as a sentence shows it: inert, with no emphasis, short and in quotes.
 
     >>> print(quoted("*a* b_c"))
-    “＊a* b_c”
+    “＊a＊ b_c”
     """
     short = text if len(text) <= _LONGEST else text[: _LONGEST - 1] + "…"
     return f"“{_EMPHASIS.sub(_twin, inert(short))}”"
