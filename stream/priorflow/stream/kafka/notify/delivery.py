@@ -15,6 +15,7 @@ from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.notify import store
 from priorflow.stream.kafka.notify.store import Position
 from priorflow.stream.kafka.notify.term import Term
+from priorflow.stream.kafka.tail import Tail
 from priorflow.stream.kafka.worker.stats import WorkerStats
 from priorflow.stream.models import Model
 from priorflow.stream.notify.receivers import open_receiver
@@ -41,12 +42,8 @@ class Delivery:
 
     def __init__(self, config: Config, models: Mapping[str, Model], stats: WorkerStats) -> None:
         """Check the receivers' settings."""
-        self._config, self._models, self._worker, self._stats = (
-            config,
-            models,
-            stats,
-            stats.delivery,
-        )
+        self._config, self._models = config, models
+        self._worker, self._stats = stats, stats.delivery
         self._receivers = [
             open_receiver(config.name, *each) for each in enumerate(config.notify, 1)
         ]
@@ -143,9 +140,9 @@ class Delivery:
         """Wait until the worker that delivers has taken the alerts, or has left its turn to us."""
         config = self._config
         with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
-            end = Position.end(config, admin)
+            end, tail = Position.end(config, admin), Tail(admin, reader, [config.notify_topic])
             while self._finishing and not (self._leads or self._closed.wait(_TURN_SECONDS)):
-                taken = store.load(config, admin, reader, lambda: None).position
+                taken = store.load(config, tail.fetches()).position
                 if taken and taken.reaches(end):
                     self._conclude()
                 self._lose_patience()

@@ -1,7 +1,7 @@
 """`NAME.notify` holds the ledger's records, and how far the alerts topic was read for them."""
 
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from typing import NamedTuple
 
@@ -12,12 +12,10 @@ from priorflow.stream.columns.texts import Records, Texts
 from priorflow.stream.config import Config
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.envelope import Unreadable, seal, unseal
-from priorflow.stream.engine.messages import Write
+from priorflow.stream.engine.messages import Fetch, Write
 from priorflow.stream.errors import Failure
 from priorflow.stream.kafka.adapter.admin import Admin
-from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
-from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.kafka.topics import own_topics
 from priorflow.stream.notify.alert import Key
 
@@ -78,11 +76,12 @@ def prepare(config: Config, admin: Admin) -> Position:
     return end
 
 
-def load(config: Config, admin: Admin, reader: Reader, check: Callable[[], None]) -> Stored:
+def load(config: Config, fetches: Iterable[Fetch]) -> Stored:
+    """Return what these fetches of the topic hold."""
     records: dict[bytes, bytes] = {}
-    place, decode = TopicPartition(config.notify_topic, 0), msgspec.msgpack.decode
+    decode = msgspec.msgpack.decode
     try:
-        for fetch in StateReader(config, admin, reader, check).scan([place]):
+        for fetch in fetches:
             keys, values = fetch.records
             bodies = iter(unseal(values.take(~values.null))[1])
             for key, deleted in zip(keys, values.null.tolist(), strict=True):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import msgspec
 
 from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
@@ -17,6 +18,7 @@ from priorflow.stream.kafka.notify.backlog import Backlogs, CaughtUp
 from priorflow.stream.kafka.notify.checkpoints import Checkpoints
 from priorflow.stream.kafka.notify.feed import Feed
 from priorflow.stream.kafka.notify.store import Position
+from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.models import Model
 from priorflow.stream.notify.courier import Courier
 from priorflow.stream.notify.enrolment import Enrolment
@@ -51,7 +53,8 @@ class Term:
         )
         reader = stack.enter_context(closing(Reader(kafka, max_wait=_POLL_SECONDS)))
         side_reader = stack.enter_context(closing(Reader(kafka)))
-        stored = store.load(config, admin, side_reader, check)
+        place = TopicPartition(config.notify_topic, 0)
+        stored = store.load(config, StateReader(config, admin, side_reader, check).scan([place]))
         try:
             self._ledger = Ledger(stored.ledger, config.models, time.time())
         except ValueError:
