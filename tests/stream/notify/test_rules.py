@@ -142,7 +142,7 @@ def test_events_that_always_come_late_still_page(desk):
 
 def test_alerts_that_nobody_took_for_days_are_a_backfill(desk):
     desk.publish(drift(), resolved(), old_style("drift"), age=2 * ledger.STALE_SECONDS)
-    desk.ledger.end_backfills(desk.now)
+    desk.ledger.finish(desk.now)
     desk.wait()
     assert desk.receiver.alerts == []
 
@@ -160,21 +160,25 @@ def test_a_reset_closes_the_incidents_of_a_key_or_a_model(desk):
     assert outcomes(desk.receiver)[1:] == [("recovered", "b1", "unwatched")]
 
 
-def test_a_model_that_leaves_the_config_has_its_incidents_closed(desk):
+def test_a_run_that_finishes_closes_the_incidents_of_a_model_that_left_the_config(desk):
     desk.publish(drift(), drift("c1", model="other"))
     desk.wait()
     desk.restart(models=["other"])
+    desk.ledger.finish(desk.now)
     desk.wait()
     assert outcomes(desk.receiver) == [("resolved", "a1", "unwatched")]
 
 
-def test_a_model_that_is_being_rolled_out_is_given_time(desk):
+@pytest.mark.parametrize("known", [["rate"], ["rate", "new"]])
+def test_a_worker_with_an_old_config_gives_a_new_model_time_from_its_terms_start(desk, known):
+    desk.restart(models=known)
     desk.publish(drift(model="new"))
     desk.wait()
+    desk.now += 2 * ledger.STRANGER_SECONDS
     desk.restart()
-    desk.wait()
-    assert desk.receiver.alerts == []
     desk.wait(ledger.STRANGER_SECONDS)
+    assert desk.receiver.alerts == []
+    desk.wait()
     assert outcomes(desk.receiver) == [("resolved", "a1", "unwatched")]
 
 

@@ -71,7 +71,8 @@ class Courier:
             else:
                 self._failed(error, now)
         stats, outbox = self._stats, self._outbox
-        stats.waiting, stats.held = sum(map(len, outbox.waiting.values())), len(outbox.held)
+        stats.waiting = sum(map(len, outbox.waiting.values()))
+        stats.held = sum(map(len, outbox.held.values()))
         stats.oldest = min(outbox.oldest().values(), default=None)
 
     def prepare(self, now: float, hurry: bool = False) -> bool:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 ABSENCE_SECONDS = 86400
 """A receiver that left the config keeps its outbox this long, since a roll-out may be under way."""
 STRANGER_SECONDS = 600
-"""For the same reason, a model that no delivering process has known is trusted this long."""
+"""For the same reason, a model that is not in this process's config is trusted this long."""
 STALE_SECONDS = 86400
 """An alert that nobody took for this long counts as backfill."""
 QUIET_SECONDS, FLOWING_QUIET_SECONDS = 5, 30
@@ -28,7 +28,6 @@ _LIVE_SECONDS = 3600
 
 _SETUP = b"setup"
 _Name = tuple[int, Shelf, int]
-_Setup = tuple[dict[int, Enrolment], frozenset[str]]
 _Stored = tuple[bytes, float, bytes | None]
 
 
@@ -42,15 +41,15 @@ class Ledger:
     def __init__(self, records: Mapping[bytes, bytes], models: Collection[str], now: float) -> None:
         """Restore a ledger, for a config with these models. Bad records raise a ValueError."""
         self._models, self._began = frozenset(models), now
-        self._stored: _Setup = {}, frozenset()
+        self._stored: dict[int, Enrolment] = {}
         entries = defaultdict[int, list[tuple[Shelf, Entry]]](list)
         for name, value in records.items():
             if name == _SETUP:
-                self._stored = msgspec.msgpack.decode(value, type=_Setup)
+                self._stored = msgspec.msgpack.decode(value, type=dict[int, Enrolment])
             else:
                 owner, shelf, number = msgspec.json.decode(name, type=_Name)
                 entries[owner].append((shelf, _decode(number, value)))
-        self._enrolled, self._removed = dict(self._stored[0]), self._stored[1] - self._models
+        self._enrolled = dict(self._stored)
         self._outboxes = {n: Outbox(each.choice, entries[n]) for n, each in self._enrolled.items()}
         self._backfilled: dict[str, float] = {}
         """Each model's last backfill alert arrived at this time."""
@@ -58,7 +57,7 @@ class Ledger:
     @property
     def backfilling(self) -> set[str]:
         """These models have held alerts."""
-        return {subject.model for each in self._outboxes.values() for subject in each.held}
+        return {model for each in self._outboxes.values() for model in each.held}
 
     def enrol(self, receivers: Sequence[Enrolment], now: float) -> list[Outbox]:
         """Return the configured receivers' outboxes. A new one gets the alerts from now on."""
@@ -91,30 +90,24 @@ class Ledger:
         quiet = asked - self._backfilled.get(model, self._began)
         over = quiet >= (FLOWING_QUIET_SECONDS if flowing else QUIET_SECONDS)
         before = math.inf if over else asked - LATE_SECONDS
-        self._release(lambda entry: entry.alert.model == model and entry.arrived <= before, now)
+        self._release(model, lambda entry: entry.arrived <= before, now)
 
-    def end_backfills(self, now: float) -> None:
-        """Queue all that is held, since the input has ended."""
-        self._release(lambda entry: entry.alert.model in self._models, now)
+    def finish(self, now: float) -> None:
+        """Queue all that is held, and wait for no roll-out, since the input has ended."""
+        self._abandon_strangers(math.inf, now)
+        for model in sorted(self.backfilling):
+            self._release(model, lambda _: True, now)
 
     def forget(self, model: str, now: float, keys: Container[Key] | None = None) -> None:
         """Close the incidents of a model that was reset, or those of some of its keys."""
-
-        def gone(entry: Entry) -> bool:
-            return entry.alert.model == model and (keys is None or entry.alert.subject.key in keys)
-
         for outbox in self._outboxes.values():
-            outbox.abandon(gone, now)
+            outbox.abandon(model, lambda each: keys is None or each.alert.subject.key in keys, now)
 
     def sweep(self, now: float) -> None:
         """Close the incidents of models that left the config, and drop receivers that did."""
-
-        def gone(entry: Entry) -> bool:
-            model, overdue = entry.alert.model, now - entry.arrived > STRANGER_SECONDS
-            return model in self._removed or (overdue and model not in self._models)
-
+        if self._began < (before := now - STRANGER_SECONDS):
+            self._abandon_strangers(before, now)
         for number, receiver in list(self._enrolled.items()):
-            self._outboxes[number].abandon(gone, now)
             if receiver.left is not None and now - receiver.left > ABSENCE_SECONDS:
                 self._outboxes[number].clear()
                 del self._enrolled[number]
@@ -122,17 +115,23 @@ class Ledger:
     def changes(self) -> dict[bytes, bytes | None]:
         """Return the records that changed since the last call, with None for a deleted one."""
         records: dict[bytes, bytes | None] = {}
-        if (setup := (dict(self._enrolled), self._models)) != self._stored:
-            self._stored, records[_SETUP] = setup, msgspec.msgpack.encode(setup)
+        if self._enrolled != self._stored:
+            self._stored = dict(self._enrolled)
+            records[_SETUP] = msgspec.msgpack.encode(self._stored)
         for owner, outbox in self._outboxes.items():
             for name, entry in outbox.changes.items():
                 records[msgspec.json.encode((owner, *name))] = _encode(entry) if entry else None
             outbox.changes.clear()
         return records
 
-    def _release(self, over: Callable[[Entry], bool], now: float) -> None:
+    def _release(self, model: str, over: Callable[[Entry], bool], now: float) -> None:
         for outbox in self._outboxes.values():
-            outbox.release(over, now)
+            outbox.release(model, over, now)
+
+    def _abandon_strangers(self, before: float, now: float) -> None:
+        for outbox in self._outboxes.values():
+            for model in sorted({*outbox.held, *outbox.open} - self._models):
+                outbox.abandon(model, lambda entry: entry.arrived < before, now)
 
 
 def _encode(entry: Entry) -> bytes:

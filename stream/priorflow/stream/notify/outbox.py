@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
@@ -63,9 +63,14 @@ class Outbox:
     def __init__(self, choice: Choice, stored: Iterable[tuple[Shelf, Entry]] = ()) -> None:
         self.choice = choice
         self.waiting: dict[str, dict[int, Entry]] = {}
-        """Each model's entries are here by number, the oldest first."""
-        self.held: dict[Subject, Entry] = {}
-        self.open: dict[Subject, Entry] = {}
+        """Each model's entries are here by number, the oldest first. No shelf has an empty model."""
+        self.held: dict[str, dict[Subject, Entry]] = {}
+        self.open: dict[str, dict[Subject, Entry]] = {}
+        self._shelves: dict[Shelf, dict[str, dict[Any, Entry]]] = {
+            Shelf.WAITING: self.waiting,
+            Shelf.HELD: self.held,
+            Shelf.OPEN: self.open,
+        }
         self.changes: dict[tuple[Shelf, int], Entry | None] = {}
         self._subjects: dict[tuple[str, str | None], Subject] = {}
         """Each held or open incident has its subject here, by model and `incident`."""
@@ -83,17 +88,17 @@ class Outbox:
         else:
             self._take_lone(alert, now)
 
-    def release(self, over: Callable[[Entry], bool], now: float) -> None:
-        """Queue the held alerts whose backfill is over."""
-        for entry in list(filter(over, self.held.values())):
+    def release(self, model: str, over: Callable[[Entry], bool], now: float) -> None:
+        """Queue the model's held alerts whose backfill is over."""
+        for entry in self._those(Shelf.HELD, model, over):
             self._remove(Shelf.HELD, entry)
             self._queue(entry.alert, now)
 
-    def abandon(self, gone: Callable[[Entry], bool], now: float) -> None:
-        """Close these incidents, which no monitor will, and forget these held alerts."""
-        for entry in list(filter(gone, self.held.values())):
+    def abandon(self, model: str, gone: Callable[[Entry], bool], now: float) -> None:
+        """Close these incidents of a model, which no monitor will, and forget these held alerts."""
+        for entry in self._those(Shelf.HELD, model, gone):
             self._remove(Shelf.HELD, entry)
-        for entry in list(filter(gone, self.open.values())):
+        for entry in self._those(Shelf.OPEN, model, gone):
             self._close(entry, unwatched(entry.alert, now), now)
 
     def oldest(self) -> dict[str, float]:
@@ -108,7 +113,7 @@ class Outbox:
             if entries and (len(entries) == most or size > MESSAGE_BYTES):
                 return Message(model, entries, False)
             entries.append(entry)
-        return Message(model, entries, all(subject.model != model for subject in self.open))
+        return Message(model, entries, model not in self.open)
 
     def sent(self, message: Message) -> None:
         for entry in message.entries:
@@ -118,33 +123,39 @@ class Outbox:
         """Return the alerts that were sent, and whose incidents are still open."""
         return [
             entry.alert
-            for entry in self.open.values()
-            if entry.number not in self.waiting.get(entry.alert.model, ())
+            for model, entries in self.open.items()
+            for entry in entries.values()
+            if entry.number not in self.waiting.get(model, ())
         ]
 
     def clear(self) -> None:
-        for each in self.waiting.values():
-            self.changes |= {(Shelf.WAITING, number): None for number in each}
-        for shelf, entries in ((Shelf.HELD, self.held), (Shelf.OPEN, self.open)):
-            self.changes |= {(shelf, entry.number): None for entry in entries.values()}
-        self.waiting, self.held, self.open, self._subjects = {}, {}, {}, {}
+        for shelf, models in self._shelves.items():
+            for entry in [entry for each in models.values() for entry in each.values()]:
+                self._remove(shelf, entry)
+
+    def _those(self, shelf: Shelf, model: str, chosen: Callable[[Entry], bool]) -> list[Entry]:
+        return list(filter(chosen, self._shelves[shelf].get(model, {}).values()))
+
+    def _find(self, shelf: Shelf, subject: Subject) -> Entry | None:
+        return self._shelves[shelf].get(subject.model, {}).get(subject)
 
     def _take_closing(self, alert: Alert, now: float) -> None:
         subject = alert.subject
         if alert.incident:
             subject = self._subjects.get((alert.model, alert.incident), subject)
-        entry = self.held.get(subject) or self.open.get(subject)
+        held = self._find(Shelf.HELD, subject)
+        entry = held or self._find(Shelf.OPEN, subject)
         # Release 0.1.0 named no incident, so its threshold goes by the subject alone.
         if entry is None or len({entry.alert.incident, alert.incident} - {None}) > 1:
             if self.choice.wants(alert) and not alert.backfill:
                 self._queue(alert, now)
-        elif subject in self.held:
+        elif held:
             self._remove(Shelf.HELD, entry)
         else:
             self._close(entry, alert, now)
 
     def _take_opening(self, alert: Alert, now: float) -> None:
-        if earlier := self.open.get(alert.subject):
+        if earlier := self._find(Shelf.OPEN, alert.subject):
             if alert.incident and alert.incident == earlier.alert.incident:
                 return
             self._close(earlier, unwatched(earlier.alert, now), now)
@@ -157,15 +168,15 @@ class Outbox:
             if alert.type == "winner_withdrawn" and self._supersede(winner):
                 return
             self._supersede(alert.subject)
-            withdrawal = self.held.get(alert.subject._replace(type="winner_withdrawn"))
+            withdrawal = self._find(Shelf.HELD, alert.subject._replace(type="winner_withdrawn"))
             if withdrawal and alert.type == "winner" and not alert.backfill:
-                self.release(withdrawal.__eq__, now)  # or it would come after the new winner
+                self.release(alert.model, withdrawal.__eq__, now)  # or it would follow the winner
         if alert.type in _LASTING or not alert.backfill:
             self._admit(alert, now)
 
     def _supersede(self, subject: Subject) -> bool:
         """Forget the subject's held alert, and tell whether it had one."""
-        if entry := self.held.get(subject):
+        if entry := self._find(Shelf.HELD, subject):
             self._remove(Shelf.HELD, entry)
         return entry is not None
 
@@ -194,19 +205,19 @@ class Outbox:
     def _put(self, shelf: Shelf, entry: Entry) -> None:
         alert = entry.alert
         self.changes[shelf, entry.number] = entry
-        if shelf is Shelf.WAITING:
-            self.waiting.setdefault(alert.model, {})[entry.number] = entry
-        else:
-            (self.held if shelf is Shelf.HELD else self.open)[alert.subject] = entry
+        self._shelves[shelf].setdefault(alert.model, {})[_place(shelf, entry)] = entry
+        if shelf in (Shelf.HELD, Shelf.OPEN):
             self._subjects[alert.model, alert.incident] = alert.subject
 
     def _remove(self, shelf: Shelf, entry: Entry) -> None:
-        alert = entry.alert
+        alert, models = entry.alert, self._shelves[shelf]
         self.changes[shelf, entry.number] = None
-        if shelf is Shelf.WAITING:
-            del self.waiting[alert.model][entry.number]
-            if not self.waiting[alert.model]:
-                del self.waiting[alert.model]
-        else:
-            del (self.held if shelf is Shelf.HELD else self.open)[alert.subject]
+        del models[alert.model][_place(shelf, entry)]
+        if not models[alert.model]:
+            del models[alert.model]
+        if shelf in (Shelf.HELD, Shelf.OPEN):
             self._subjects.pop((alert.model, alert.incident), None)
+
+
+def _place(shelf: Shelf, entry: Entry) -> object:
+    return entry.number if shelf is Shelf.WAITING else entry.alert.subject

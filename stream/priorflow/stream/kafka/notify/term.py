@@ -104,8 +104,7 @@ class Term:
     def finish(self) -> None:
         """Queue all that has been published, since the input has ended."""
         self._feed.read_to(self._feed.end(), self._check)
-        self._ledger.sweep(time.time())
-        self._ledger.end_backfills(time.time())
+        self._ledger.finish(time.time())
 
     def leave(self) -> None:
         """Wait briefly for the requests under way, so that the next term need not repeat them."""
