@@ -8,10 +8,11 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from priorflow.stream.notify.outbox import MESSAGE_ALERTS
 from priorflow.stream.notify.receivers import endpoint
 from tests.stream.notify.desk import Desk
 from tests.stream.notify.mock_hook import SECRET
-from tests.stream.notify.samples import drift, resolved
+from tests.stream.notify.samples import alert, drift, resolved
 
 HOSTILE = "<!channel> <b>x</b> @here [a](b)\n"
 
@@ -90,21 +91,51 @@ def test_apprise_gets_sentences_and_success_once_all_is_closed(hook):
     assert second.startswith("rate “us”")
 
 
+@pytest.fixture
+def posted(monkeypatch):
+    """This keeps the body of each request, so that nothing leaves the process."""
+    bodies = []
+
+    def send(_, request, **options):
+        bodies.append(json.loads(request.body))
+        return SimpleNamespace(status_code=200, content=b"ok", text="ok", headers={})
+
+    monkeypatch.setattr(requests.Session, "send", send)
+    return bodies
+
+
+LONE = alert("new_category", category="x")
+
+
+@pytest.mark.parametrize(
+    ("groups", "actions"),
+    [
+        ([[drift(), resolved()]], "trigger resolve"),
+        ([[drift(), resolved(), drift("a2"), resolved("a2")]], "trigger resolve"),
+        ([[drift()], [resolved(), LONE]], "trigger resolve trigger"),
+        ([[drift()], [LONE, resolved()]], "trigger trigger resolve"),
+        ([[drift()], [resolved(), drift("a2")]], "trigger trigger"),
+        ([[drift()], [resolved(), *[LONE] * MESSAGE_ALERTS]], "trigger resolve trigger"),
+    ],
+)
+def test_pagerduty_resolves_once_a_model_has_no_incident(posted, groups, actions):
+    desk = Desk({"to": "apprise", "url": "pagerduty://a@b?action=map"}, real=True)
+    for group in groups:
+        desk.publish(*group)
+        desk.wait()
+    assert [each["event_action"] for each in posted] == actions.split()
+    assert len({each["dedup_key"] for each in posted}) == 1
+    assert desk.stats[0].delivered == sum(map(len, groups))
+
+
 @pytest.mark.parametrize(
     "url", ["slack://T1/B2/c3", "discord://" + "1" * 24 + "/" + "t" * 64, "pagerduty://a@b"]
 )
-def test_a_service_gets_no_markup_and_no_more_than_it_takes(url, monkeypatch):
-    posted = []
-
-    def send(_, request, **options):
-        posted.append(json.dumps(json.loads(request.body), ensure_ascii=False))
-        return SimpleNamespace(status_code=200, content=b"ok", text="ok", headers={})
-
-    monkeypatch.setattr(requests.Session, "send", send)  # Nothing leaves the process.
+def test_a_service_gets_no_markup_and_no_more_than_it_takes(url, posted):
     desk = Desk({"to": "apprise", "url": url}, real=True)
     desk.publish(*(drift(f"{n}", key=f"{HOSTILE}{n}") for n in range(500)))
     desk.wait()
-    [message] = posted
+    [message] = (json.dumps(each, ensure_ascii=False) for each in posted)
     assert desk.stats[0].delivered == 500
     assert "more, of which 0 close" in message
     assert not any(markup in message for markup in ("<!", "<b", "@here", "]("))

@@ -96,7 +96,7 @@ class Courier:
         if model is None:
             self._message, self._errand = None, partial(receiver.renew, standing, now)
         else:
-            self._message = outbox.message(model, self._most)
+            self._message = receiver.trim(outbox.message(model, self._most))
             self._errand = partial(receiver.send, self._message, now)
         return True
 

@@ -39,7 +39,7 @@ class Message(NamedTuple):
     model: str
     entries: list[Entry]
     all_clear: bool
-    """Whether the model has no open incident after them."""
+    """Whether the model has no open incident after them, and no closing alert left to send."""
 
 
 class Choice(Struct, frozen=True):
@@ -111,9 +111,12 @@ class Outbox:
         for entry in self.waiting[model].values():
             size += len(entry.alert.json) + 1
             if entries and (len(entries) == most or size > MESSAGE_BYTES):
-                return Message(model, entries, False)
+                break
             entries.append(entry)
-        return Message(model, entries, model not in self.open)
+        taken = {entry.number for entry in entries}
+        rest = (entry for entry in self.waiting[model].values() if entry.number not in taken)
+        unclosed = model in self.open or any(entry.alert.closes for entry in rest)
+        return Message(model, entries, not unclosed)
 
     def sent(self, message: Message) -> None:
         for entry in message.entries:

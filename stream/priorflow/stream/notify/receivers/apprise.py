@@ -31,6 +31,16 @@ class Apprise(Receiver):
         for each in self._apprise:
             each.socket_read_timeout = max(each.socket_read_timeout, ANSWER_SECONDS)
 
+    def trim(self, message: Message) -> Message:
+        """Give a model's last closing alerts a message of their own, whose type can resolve."""
+        closes = [entry.alert.closes for entry in message.entries]
+        if not (message.all_clear and any(closes)):
+            return message
+        start = stop = len(closes) - closes[::-1].index(True)
+        while start and closes[start - 1]:
+            start -= 1
+        return Message(message.model, message.entries[: start or stop], all_clear=not start)
+
     def send(self, message: Message, now: float) -> None:
         # The title is the same each time, since PagerDuty matches a resolution by it.
         title = f"{self.service}: {inert(message.model)}"

@@ -25,6 +25,10 @@ class Receiver(ABC):
     def __init__(self, service: str, name: str, settings: NotifySettings) -> None:
         self.service, self.name, self.group_for = service, name, settings.group_for
 
+    def trim(self, message: Message) -> Message:
+        """Return as much of a message's beginning as may go in one request."""
+        return message
+
     @abstractmethod
     def send(self, message: Message, now: float) -> None: ...
 
