@@ -11,10 +11,12 @@ from datetime import datetime
 import httpx
 import pytest
 
-from priorflow.stream.notify.receivers.alertmanager import LEASE_SECONDS
+from priorflow.stream.notify.receivers.alertmanager import LEASE_SECONDS, Alertmanager
 from tests.stream.kafka.peer import wait_for
 from tests.stream.notify.desk import Desk
 from tests.stream.notify.samples import alert, drift, old_style, resolved, threshold
+
+HOLD = int(Alertmanager.shortest_incident) + 5
 
 
 @pytest.fixture
@@ -53,7 +55,7 @@ def firing(url):
 
 
 def test_an_incident_pages_and_is_resolved_after_a_restart(alertmanager, hook):
-    desk, table = desk_for(alertmanager)
+    desk, table = desk_for(alertmanager, ago=HOLD)
     desk.publish(drift(key=["eu", "<!channel>\n"]))
     desk.wait(2)
     [page] = wait_for(lambda: hook.bodies)[0]["alerts"]
@@ -65,11 +67,21 @@ def test_an_incident_pages_and_is_resolved_after_a_restart(alertmanager, hook):
     assert "rose to 50%" in page["annotations"]["summary"]
     desk.restart(table)
     desk.publish(resolved(key=["eu", "<!channel>\n"]))
-    desk.wait(2)
+    desk.wait(HOLD)
     assert firing(alertmanager) == []
     [end] = wait_for(lambda: [b for b in hook.bodies if b["status"] == "resolved"])[0]["alerts"]
     assert end["labels"] == page["labels"]
     assert "back to what is expected" in end["annotations"]["resolution"]
+
+
+def test_an_incident_that_ended_before_it_was_sent_still_pages(alertmanager, hook):
+    desk, _ = desk_for(alertmanager, ago=HOLD)
+    desk.publish(drift(), resolved())
+    desk.wait(2)
+    assert len(firing(alertmanager)) == 1
+    assert wait_for(lambda: hook.bodies)[0]["status"] == "firing"
+    desk.wait(HOLD)
+    assert firing(alertmanager) == []
 
 
 def test_an_open_incident_is_kept_alive(alertmanager):
@@ -84,7 +96,7 @@ def test_an_open_incident_is_kept_alive(alertmanager):
 
 
 def test_every_shape_of_alert_is_taken(alertmanager):
-    desk, _ = desk_for(f"{alertmanager}/api/v2/alerts")
+    desk, _ = desk_for(f"{alertmanager}/api/v2/alerts", ago=HOLD)
     desk.publish(
         drift(), resolved(outcome="new_level"), drift("a2"),
         threshold(key=None), old_style("threshold", probability=0.4), old_style("drift"),
@@ -93,7 +105,7 @@ def test_every_shape_of_alert_is_taken(alertmanager):
         drift("f3", key="timeless", since=None, time=None),
         alert("new_category", category='\x00"\\'), alert("winner", arm="b"),
     )  # fmt: skip
-    desk.wait(2)
+    desk.wait(HOLD)
     found = {each["labels"].get("incident") for each in firing(alertmanager)}
     assert (desk.stats[0].failures, len(firing(alertmanager))) == (0, 9)
     assert "a2" in found

@@ -3,6 +3,7 @@
 import json
 import logging
 import socket
+from datetime import datetime
 from types import SimpleNamespace
 
 import pytest
@@ -46,6 +47,53 @@ def test_a_refusal_loses_nothing_and_no_log_shows_the_url(hook, caplog, to, stat
     assert all(words in caplog.text for words in ("cannot deliver", "others still log"))
     for secret in SECRET, hook.address:
         assert secret not in f"{caplog.text}{desk.records}{desk.receiver!r}"
+
+
+@pytest.mark.parametrize(
+    ("status", "passes"), [(400, True), (413, True), (422, True), (401, False)]
+)
+def test_only_a_status_that_may_blame_the_alert_lets_others_pass(hook, status, passes):
+    desk, hook.status = Desk({"url": hook.url, "group_for": "1s"}, real=True), status
+    desk.publish(*(sent := [drift(), drift("a2", key="us")]))
+    while len(hook.requests) < 2:
+        desk.wait(1)
+    hook.status = 200
+    desk.wait()
+    assert hook.alerts == (sent[::-1] if passes else sent)
+
+
+def firing(body, now):
+    return [
+        (each["labels"]["incident"], datetime.fromisoformat(each["endsAt"]).timestamp() > now)
+        for each in body
+    ]
+
+
+def test_alertmanager_gets_a_closing_a_minute_after_its_opening_even_over_a_restart(hook):
+    settings = table("alertmanager", hook.address) | {"group_for": "1s"}
+    desk, hook.status = Desk(settings, real=True), 503
+    before = set(desk.records)
+    desk.publish(drift(), resolved(), drift("a2"), resolved("a2"))
+    desk.wait(100)
+    hook.status = 200
+    desk.restart(settings)
+    desk.wait(40)
+    desk.restart(settings)
+    desk.publish(drift("a3"), resolved("a3"))
+    desk.wait(15)
+    openings = [[("a1", True), ("a2", True)], [("a3", True)]]
+    assert [firing(body, desk.now) for body in hook.bodies] == openings
+    desk.wait(10)
+    assert [firing(body, desk.now) for body in hook.bodies[2:]] == [[("a1", False), ("a2", False)]]
+    desk.wait(60)
+    assert (len(hook.bodies), set(desk.records)) == (4, before)
+
+
+def test_an_incident_that_is_learned_again_does_not_pass_its_held_closing(hook):
+    desk = Desk(table("alertmanager", hook.address), real=True)
+    desk.publish(drift(), resolved(), drift())
+    desk.wait(100)
+    assert firing(hook.bodies[-1], desk.now) == [("a1", False), ("a1", True)]
 
 
 def test_retry_after_is_read(hook):

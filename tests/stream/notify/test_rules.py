@@ -5,7 +5,7 @@ from concurrent.futures import Future
 import pytest
 
 from priorflow.stream.notify import ledger
-from priorflow.stream.notify.alert import read
+from priorflow.stream.notify.alert import Alert, read
 from priorflow.stream.notify.outbox import MESSAGE_ALERTS, MESSAGE_BYTES
 from priorflow.stream.notify.receivers.base import Undelivered
 from tests.stream.notify.desk import Desk
@@ -182,6 +182,14 @@ def test_a_worker_with_an_old_config_gives_a_new_model_time_from_its_terms_start
     assert outcomes(desk.receiver) == [("resolved", "a1", "unwatched")]
 
 
+def test_the_upkeep_of_each_second_looks_at_no_alert(desk, monkeypatch):
+    desk.publish(drift(), drift("a2", key="us", backfill=True))
+    monkeypatch.delattr(Alert, "model")
+    monkeypatch.delattr(Alert, "subject")
+    desk.ledger.sweep(desk.now + 2 * ledger.STRANGER_SECONDS)
+    assert desk.ledger.backfilling == {"rate"}
+
+
 def test_a_receiver_that_is_down_loses_nothing_and_holds_up_no_other(caplog):
     desk = Desk({}, {"url": "b"})
     desk.receiver.refuse = lambda _: OSError("http://host/secret")
@@ -218,10 +226,53 @@ def test_retry_after_is_obeyed(desk):
 
 
 def test_a_message_that_is_too_large_is_halved(desk):
-    desk.receiver.refuse = lambda sent: len(sent.entries) > 3 and Undelivered("", too_large=True)
+    desk.receiver.refuse = lambda sent: len(sent.entries) > 3 and Undelivered("", refused=True)
     desk.publish(*(sent := [drift(f"{n}", key=f"{n}") for n in range(10)]))
     desk.wait(60)
     assert desk.receiver.alerts == sent
+
+
+def refuse_key(key):
+    def refuse(message):
+        bad = any(entry.alert.subject.key == key for entry in message.entries)
+        return bad and Undelivered("it answered 400", refused=True)
+
+    return refuse
+
+
+def test_an_alert_that_is_always_refused_holds_up_only_its_own_closing(desk, caplog):
+    desk.receiver.refuse = refuse_key("bad")
+    kept = [drift("b1", key="bad"), resolved("b1", key="bad")]
+    desk.publish(opening := drift(), *kept, closing := resolved())
+    desk.wait(600)
+    assert (desk.receiver.alerts, desk.stats[0].waiting) == ([opening, closing], 2)
+    assert len(desk.receiver.tries) < 35
+    assert caplog.text.count(kept[0]["id"]) == 1
+    desk.publish(*(later := [drift(f"{n}", key=f"{n}") for n in range(5)]))
+    desk.wait(65)
+    assert desk.receiver.messages[-1] == later
+    desk.receiver.refuse = lambda _: None
+    desk.wait()
+    assert (desk.receiver.alerts[-2:], desk.stats[0].waiting) == (kept, 0)
+
+
+def test_a_withdrawal_does_not_pass_a_winner_that_is_refused(desk):
+    desk.receiver.refuse = lambda message: (
+        message.entries[0].alert.type == "winner" and Undelivered("", refused=True)
+    )
+    desk.publish(alert("winner", arm="a"), alert("winner_withdrawn"), other := drift())
+    desk.wait(100)
+    assert desk.receiver.alerts == [other]
+
+
+def test_a_wrong_token_that_looks_like_a_refusal_loses_nothing(desk):
+    desk.receiver.refuse = refuse_key("eu")
+    desk.publish(*(sent := [drift(), threshold(), resolved()]))
+    desk.wait(100)
+    desk.now += 10 * ledger.STALE_SECONDS
+    desk.wait(100)
+    desk.restart({"url": "corrected"})
+    assert desk.receiver.messages == [sent]
 
 
 def test_a_message_that_is_refused_holds_up_no_other_model(desk):

@@ -1,7 +1,8 @@
 """An outbox decides which alerts one receiver gets, and keeps them until it has."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from enum import StrEnum
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -22,6 +23,8 @@ class Shelf(StrEnum):
     """The alert is of a backfill, and is sent if it still stands at the end."""
     OPEN = "open"
     """The alert opened an incident, which the receiver has heard of or is about to."""
+    FRESH = "fresh"
+    """The alert opened an incident, and was sent so lately that its closing alert must wait."""
 
 
 class Entry(NamedTuple):
@@ -31,6 +34,14 @@ class Entry(NamedTuple):
     arrived: float
     opening: Alert | None = None
     """This opened the incident that `alert` closes."""
+
+    @property
+    def strand(self) -> Hashable:
+        """Entries of one strand never pass each other: an incident's, or a key's winners."""
+        first = self.opening or self.alert
+        if first.type in ("winner", "winner_withdrawn"):
+            return first.subject._replace(type="winner")
+        return (first.subject, first.incident) if first.opens else self.number
 
 
 class Message(NamedTuple):
@@ -63,13 +74,15 @@ class Outbox:
     def __init__(self, choice: Choice, stored: Iterable[tuple[Shelf, Entry]] = ()) -> None:
         self.choice = choice
         self.waiting: dict[str, dict[int, Entry]] = {}
-        """Each model's entries are here by number, the oldest first. No shelf has an empty model."""
+        """Each model's entries are here by number, the oldest first. No model is kept empty."""
         self.held: dict[str, dict[Subject, Entry]] = {}
         self.open: dict[str, dict[Subject, Entry]] = {}
+        self._fresh: dict[str, dict[Hashable, Entry]] = {}
         self._shelves: dict[Shelf, dict[str, dict[Any, Entry]]] = {
             Shelf.WAITING: self.waiting,
             Shelf.HELD: self.held,
             Shelf.OPEN: self.open,
+            Shelf.FRESH: self._fresh,
         }
         self.changes: dict[tuple[Shelf, int], Entry | None] = {}
         self._subjects: dict[tuple[str, str | None], Subject] = {}
@@ -105,10 +118,13 @@ class Outbox:
         """Return when each model's oldest waiting alert arrived."""
         return {model: next(iter(each.values())).arrived for model, each in self.waiting.items()}
 
-    def message(self, model: str, most: int = MESSAGE_ALERTS) -> Message:
-        """Return the model's oldest waiting alerts, as many as fit in a message."""
+    def message(self, model: str, most: int, apart: bool, skipped: Container[int]) -> Message:
+        """Return the model's oldest alerts that may go, as many as fit in a message, if any.
+
+        `apart` keeps a closing alert out of its opening's message. `skipped` has entries' numbers.
+        """
         entries, size = list[Entry](), 0
-        for entry in self.waiting[model].values():
+        for entry in self._ready(model, apart, skipped):
             size += len(entry.alert.json) + 1
             if entries and (len(entries) == most or size > MESSAGE_BYTES):
                 break
@@ -121,6 +137,18 @@ class Outbox:
     def sent(self, message: Message) -> None:
         for entry in message.entries:
             self._remove(Shelf.WAITING, entry)
+
+    def hold_closings(self, message: Message, now: float) -> None:
+        """Hold back the closing alerts of the incidents that this message opened."""
+        for entry in message.entries:
+            if entry.alert.opens:
+                self._put(Shelf.FRESH, self._entry(entry.alert, now))
+
+    def free_closings(self, before: float) -> None:
+        """Let go the closing alerts of the incidents that were sent by this time."""
+        for entries in list(self._fresh.values()):
+            for entry in list(takewhile(lambda each: each.arrived <= before, entries.values())):
+                self._remove(Shelf.FRESH, entry)
 
     def standing(self) -> list[Alert]:
         """Return the alerts that were sent, and whose incidents are still open."""
@@ -135,6 +163,17 @@ class Outbox:
         for shelf, models in self._shelves.items():
             for entry in [entry for each in models.values() for entry in each.values()]:
                 self._remove(shelf, entry)
+
+    def _ready(self, model: str, apart: bool, skipped: Container[int]) -> Iterator[Entry]:
+        fresh, stopped = set(self._fresh.get(model, ())), set[Hashable]()
+        for entry in self.waiting[model].values():
+            strand = entry.strand
+            if entry.number in skipped or strand in stopped or (entry.opening and strand in fresh):
+                stopped.add(strand)
+            else:
+                yield entry
+                if apart:
+                    fresh.add(strand)
 
     def _those(self, shelf: Shelf, model: str, chosen: Callable[[Entry], bool]) -> list[Entry]:
         return list(filter(chosen, self._shelves[shelf].get(model, {}).values()))
@@ -222,5 +261,7 @@ class Outbox:
             self._subjects.pop((alert.model, alert.incident), None)
 
 
-def _place(shelf: Shelf, entry: Entry) -> object:
+def _place(shelf: Shelf, entry: Entry) -> Hashable:
+    if shelf is Shelf.FRESH:
+        return entry.strand
     return entry.number if shelf is Shelf.WAITING else entry.alert.subject

@@ -23,7 +23,7 @@ from priorflow.stream.notify.receivers import open_receiver
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 60
-"""`--until-idle` gives up once nothing has been delivered for this long."""
+"""`--until-idle` gives up once nothing has been delivered for this long, beyond any hold."""
 _TURN_SECONDS = 0.2
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 10
 """After an error, a worker that was replaced has time to learn so before it fences the other."""
@@ -150,7 +150,8 @@ class Delivery:
     def _lose_patience(self) -> None:
         if self._finishing and self._delivered != self._progress[0]:
             self._progress = self._delivered, time.monotonic()
-        if self._finishing and time.monotonic() - self._progress[1] > PATIENCE_SECONDS:
+        hold = max((each.shortest_incident for each in self._receivers), default=0)
+        if self._finishing and time.monotonic() - self._progress[1] > PATIENCE_SECONDS + hold:
             self._gave_up = True
             self._conclude()
 

@@ -26,6 +26,7 @@ _EPOCH = datetime.fromtimestamp(1, UTC)
 
 class Alertmanager(Receiver):
     renew_every = 60  # It forgets its alerts when it restarts.
+    shortest_incident = 60  # It pages only for what still fires after its `group_wait`.
 
     def __init__(self, service: str, name: str, settings: NotifySettings) -> None:
         super().__init__(service, name, settings)

@@ -11,9 +11,10 @@ from priorflow.stream.notify.outbox import Message
 class Undelivered(Exception):
     """A request failed. The reason is logged, so it quotes neither the URL nor the answer."""
 
-    def __init__(self, reason: str, retry_after: float = 0, too_large: bool = False) -> None:
+    def __init__(self, reason: str, retry_after: float = 0, refused: bool = False) -> None:
+        """`refused` says that the alerts may be at fault, so that others could be taken."""
         super().__init__(reason)
-        self.reason, self.retry_after, self.too_large = reason, retry_after, too_large
+        self.reason, self.retry_after, self.refused = reason, retry_after, refused
 
 
 class Receiver(ABC):
@@ -21,6 +22,8 @@ class Receiver(ABC):
 
     renew_every: float | None = None
     """The receiver must hear of the open incidents again after this many seconds."""
+    shortest_incident: float = 0
+    """The receiver gets a closing alert no sooner than this many seconds after the opening one."""
 
     def __init__(self, service: str, name: str, settings: NotifySettings) -> None:
         self.service, self.name, self.group_for = service, name, settings.group_for

@@ -13,6 +13,7 @@ from priorflow.stream.errors import UsageError
 from priorflow.stream.notify.receivers.base import Undelivered
 
 CONNECT_SECONDS, ANSWER_SECONDS = 10, 30
+_REFUSALS = HTTPStatus.BAD_REQUEST, HTTPStatus.CONTENT_TOO_LARGE, HTTPStatus.UNPROCESSABLE_CONTENT
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "priorflow"}
 
 
@@ -42,8 +43,8 @@ class Endpoint:
         except requests.RequestException as error:
             raise Undelivered(_reason(error)) from None
         if not 200 <= status < 300:
-            too_large = status == HTTPStatus.CONTENT_TOO_LARGE
-            raise Undelivered(f"it answered {status}", retry_after(wait, time.time()), too_large)
+            refused = status in _REFUSALS
+            raise Undelivered(f"it answered {status}", retry_after(wait, time.time()), refused)
 
 
 def retry_after(header: str, now: float) -> float:
