@@ -8,7 +8,8 @@ from fastapi.testclient import TestClient
 
 from priorflow.stream.engine.source import Source
 from priorflow.stream.errors import Failure
-from priorflow.stream.kafka.notify import backlog, delivery
+from priorflow.stream.kafka.notify import backlog, delivery, store
+from priorflow.stream.kafka.worker.stats import WorkerStats
 from priorflow.stream.notify import ledger
 from priorflow.stream.serve.worker_metrics import create_app
 from tests.stream.kafka.peer import PATIENCE
@@ -123,6 +124,31 @@ def test_until_idle_fails_if_it_cannot_deliver_and_the_next_run_does(paged, hook
     hook.status = 200
     paged.drain()
     assert hook.alerts == [opening]
+
+
+def test_a_worker_that_does_not_deliver_follows_the_store_until_the_alerts_are_taken(
+    paged, monkeypatch
+):
+    paged.drain()
+    publish(paged, drift())
+    positions, load = [], store.load
+
+    def noted_load(*arguments):
+        stored = load(*arguments)
+        positions.append(stored.position)
+        return stored
+
+    monkeypatch.setattr(store, "load", noted_load)
+    monkeypatch.setattr(delivery, "PATIENCE_SECONDS", 3600)
+    config, finished = paged.config(), threading.Event()
+    bystander = delivery.Delivery(config, {}, WorkerStats(config))
+    paged.callback(bystander.close)
+    bystander.start()
+    bystander.finish(finished.set)
+    paged.until(lambda: any(positions) and positions[-1] is None)  # It reads nothing twice.
+    assert not finished.is_set()
+    paged.start()
+    paged.until(finished.is_set)
 
 
 @pytest.mark.parametrize("joined", [False, True])
