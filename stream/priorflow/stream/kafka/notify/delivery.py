@@ -15,6 +15,7 @@ from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.notify import store
 from priorflow.stream.kafka.notify.store import Position
 from priorflow.stream.kafka.notify.term import Term
+from priorflow.stream.kafka.tail import Tail
 from priorflow.stream.kafka.worker.stats import WorkerStats
 from priorflow.stream.models import Model
 from priorflow.stream.notify.receivers import open_receiver
@@ -22,7 +23,7 @@ from priorflow.stream.notify.receivers import open_receiver
 log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 60
-"""`--until-idle` gives up once nothing has been delivered for this long."""
+"""`--until-idle` gives up once nothing has been delivered for this long, beyond any hold."""
 _TURN_SECONDS = 0.2
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 2, 10
 """After an error, a worker that was replaced has time to learn so before it fences the other."""
@@ -41,12 +42,8 @@ class Delivery:
 
     def __init__(self, config: Config, models: Mapping[str, Model], stats: WorkerStats) -> None:
         """Check the receivers' settings."""
-        self._config, self._models, self._worker, self._stats = (
-            config,
-            models,
-            stats,
-            stats.delivery,
-        )
+        self._config, self._models = config, models
+        self._worker, self._stats = stats, stats.delivery
         self._receivers = [
             open_receiver(config.name, *each) for each in enumerate(config.notify, 1)
         ]
@@ -143,9 +140,9 @@ class Delivery:
         """Wait until the worker that delivers has taken the alerts, or has left its turn to us."""
         config = self._config
         with closing(Admin(config.kafka)) as admin, closing(Reader(config.kafka)) as reader:
-            end = Position.end(config, admin)
+            end, tail = Position.end(config, admin), Tail(admin, reader, [config.notify_topic])
             while self._finishing and not (self._leads or self._closed.wait(_TURN_SECONDS)):
-                taken = store.load(config, admin, reader, lambda: None).position
+                taken = store.load(config, tail.fetches()).position
                 if taken and taken.reaches(end):
                     self._conclude()
                 self._lose_patience()
@@ -153,7 +150,8 @@ class Delivery:
     def _lose_patience(self) -> None:
         if self._finishing and self._delivered != self._progress[0]:
             self._progress = self._delivered, time.monotonic()
-        if self._finishing and time.monotonic() - self._progress[1] > PATIENCE_SECONDS:
+        hold = max((each.shortest_incident for each in self._receivers), default=0)
+        if self._finishing and time.monotonic() - self._progress[1] > PATIENCE_SECONDS + hold:
             self._gave_up = True
             self._conclude()
 

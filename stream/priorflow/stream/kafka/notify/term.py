@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import msgspec
 
 from priorflow.stream.config import Config
+from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.reader import Reader
 from priorflow.stream.kafka.adapter.writer import Writer
@@ -17,6 +18,7 @@ from priorflow.stream.kafka.notify.backlog import Backlogs, CaughtUp
 from priorflow.stream.kafka.notify.checkpoints import Checkpoints
 from priorflow.stream.kafka.notify.feed import Feed
 from priorflow.stream.kafka.notify.store import Position
+from priorflow.stream.kafka.state.reader import StateReader
 from priorflow.stream.models import Model
 from priorflow.stream.notify.courier import Courier
 from priorflow.stream.notify.enrolment import Enrolment
@@ -51,7 +53,8 @@ class Term:
         )
         reader = stack.enter_context(closing(Reader(kafka, max_wait=_POLL_SECONDS)))
         side_reader = stack.enter_context(closing(Reader(kafka)))
-        stored = store.load(config, admin, side_reader, check)
+        place = TopicPartition(config.notify_topic, 0)
+        stored = store.load(config, StateReader(config, admin, side_reader, check).scan([place]))
         try:
             self._ledger = Ledger(stored.ledger, config.models, time.time())
         except ValueError:
@@ -101,8 +104,7 @@ class Term:
     def finish(self) -> None:
         """Queue all that has been published, since the input has ended."""
         self._feed.read_to(self._feed.end(), self._check)
-        self._ledger.sweep(time.time())
-        self._ledger.end_backfills(time.time())
+        self._ledger.finish(time.time())
 
     def leave(self) -> None:
         """Wait briefly for the requests under way, so that the next term need not repeat them."""
