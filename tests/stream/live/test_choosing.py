@@ -29,7 +29,9 @@ class Chooser:
             self.publish(shares)
 
     def publish(self, shares, key="x"):
-        record = shares and json.dumps({"arms": {a: {"share": s} for a, s in shares.items()}})
+        record = shares and json.dumps(
+            {"arms": {a: {"alpha": 1, "beta": 1, "share": s} for a, s in shares.items()}}
+        )
         self.model_view.store.put(Records.of(message_key(key), record and record.encode()))
         return self
 
@@ -101,10 +103,11 @@ def test_units_are_dealt_afresh_for_each_key_whatever_the_order_of_the_arms():
 
 def test_a_choice_can_be_limited_and_can_bring_in_new_arms():
     choose = Chooser(SHARES | {"old": 0}, retired=["old"])
-    assert choose.chances(arms=["b", "c", "c", "old"]) == pytest.approx({"b": 0.6, "c": 0.4})
-    expected = {"b": 0.4, "c": 0.8 / 3, "7": 1 / 3}
-    assert choose.chances(arms=["b", "c", 7]) == pytest.approx(expected)
-    assert Chooser({"a": 1, "b": 0, "c": 0}).chances(arms=["b", "c"]) == {"b": 0.5, "c": 0.5}
+    assert choose.chances(arms=["a", "b", "c", "c", "old"]) == pytest.approx(SHARES)
+    assert choose.chances(arms=[*SHARES, 7]) == pytest.approx(
+        {"a": 0.375, "b": 0.225, "c": 0.15, "7": 0.25}
+    )
+    assert choose.chances(arms=["c", "old"]) == {"c": 1}
 
 
 def test_a_key_not_yet_seen_has_the_prior_and_even_chances():

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from hashlib import sha256
 from itertools import accumulate
@@ -19,18 +19,6 @@ class Choice(NamedTuple):
     arm: str
     propensity: float
     """The arm was chosen with this probability. Log it, for `priorflow evaluate`."""
-
-
-def propensities(shares: Mapping[str, float], offered: Sequence[str]) -> dict[str, float]:
-    """An arm that has no share yet gets an even part. The others split the rest by their shares.
-
-    >>> propensities({"a": 0.125, "b": 0.5, "c": 0.375}, ["a", "c", "new", "newer"])
-    {'a': 0.125, 'c': 0.375, 'new': 0.25, 'newer': 0.25}
-    """
-    known = [shares[arm] for arm in offered if arm in shares]
-    total, even = math.fsum(known), 1 / len(offered)
-    part = len(known) / len(offered)
-    return {arm: shares[arm] / total * part if total and arm in shares else even for arm in offered}
 
 
 class Lottery:

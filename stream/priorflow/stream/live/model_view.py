@@ -3,14 +3,16 @@
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import numpy as np
 
 from priorflow.stream.columns.texts import Texts
+from priorflow.stream.config.models import BanditSettings
 from priorflow.stream.live import parameters
-from priorflow.stream.live.choice import Choice, Lottery, propensities
+from priorflow.stream.live.choice import Choice, Lottery
+from priorflow.stream.live.odds import Odds, warm_up
 from priorflow.stream.live.parameters import BadArgument, Key, Label, PlainKey
 from priorflow.stream.live.present import Present
 from priorflow.stream.live.record_store import RecordStore
@@ -18,17 +20,6 @@ from priorflow.stream.models import Model
 from priorflow.stream.models.model import NO_KEY
 
 _CACHED_ARMS = 100_000
-
-
-class _Arm(msgspec.Struct):
-    share: float
-
-
-class _Shares(msgspec.Struct):
-    arms: dict[str, _Arm]
-
-
-_SHARES = msgspec.json.Decoder(_Shares)
 
 
 @dataclass(slots=True)
@@ -97,6 +88,7 @@ class ModelView:
         present.record(record := present.unseen(parts, msgspec.json.encode(parts)))
         if self.model.policy:
             present.for_choosing(record)
+            warm_up()
         Lottery({"?": 1.0}).for_unit(b"")
 
     def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None) -> _Ready:
@@ -112,16 +104,15 @@ class ModelView:
             return ready
         present = self.present
         record = present.for_choosing(published) if published else present.unseen(key, encoded)
-        shares = {name: arm.share for name, arm in _SHARES.decode(record).arms.items()}
-        names = list({*(shares if offered is None else offered)}.difference(policy.retired))
-        if not names:
+        odds = Odds(record, policy.retired, cast(BanditSettings, self.model.settings).floor)
+        if not (names := odds.candidates(offered)):
             raise BadArgument(
                 "arms",
                 f"model {self.model.name!r} has no arm to choose for this key: "
                 "offer one that is not retired, or list `arms` in the config",
             )
-        lottery = Lottery(propensities(shares, names))
-        self._cached_arms += 0 if ready else len(offered or shares) + 4
+        lottery = Lottery(odds.propensities(names))
+        self._cached_arms += 0 if ready else len(offered or names) + 4
         if self._cached_arms > _CACHED_ARMS:
             self._ready, self._cached_arms = {}, 0
         ready = _Ready(version, era, hash(published), self.model.prefix + encoded + b"]", lottery)

@@ -64,8 +64,8 @@ class PosteriorView:
     ) -> Choice:
         """Draw an arm by the key's shares, and return it with the exact probability of that draw.
 
-        `arms` limits the choice, and may name arms that the key has not had yet. A `unit`, such as
-        a user's id, gets the same arm in every process for as long as the shares stand.
+        With `arms` it is Thompson sampling among those, which may be new to the key. A `unit`, such
+        as a user's id, gets the same arm in every process for as long as the record stands.
         """
         return self.model_view(model).choose(key, arms, unit, self._random)
 

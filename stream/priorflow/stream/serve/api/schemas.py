@@ -35,7 +35,7 @@ class ChoiceRequest(Body):
     arms: list[Label] | None = Field(
         None, max_length=limits.CATEGORIES, description="Choose among these. New arms may be named."
     )
-    unit: Label = Field(None, description="Gets the same arm for as long as the shares stand.")
+    unit: Label = Field(None, description="Gets the same arm for as long as the record stands.")
     fields: dict[str, Any] | None = Field(None, description="Further fields for the impression.")
     log: bool = Field(True, description="False chooses without logging an impression.")
 
