@@ -1,8 +1,11 @@
 """`fit-prior` and `evaluate`."""
 
+import csv
+import gzip
 import json
 import tomllib
 
+import numpy as np
 import pytest
 
 from priorflow.stream.cli import main
@@ -167,3 +170,69 @@ def test_a_bad_policy_is_a_wrong_call(run, tmp_path, policy, shares, cause):
     status, out, err = run("evaluate", LOG, *COLUMNS, "--policy", policy)
     assert (status, out) == (2, "")
     assert cause in err
+
+
+SALES = "arm,revenue,p\na,30.5,0.5\na,0,0.5\nb,1,0.25\n007,0,0.25\n"
+LOGGED = ("--arm", "arm", "--propensity", "p", "--json", "--policy")
+
+
+@pytest.mark.parametrize(
+    ("policy", "mean"), [("arm:a", 15.25), ("arm:007", 0), ("uniform", 65 / 12)]
+)
+def test_a_policy_is_judged_by_amounts(run, policy, mean):
+    status, out, err = run("evaluate", SALES + "a,-3,0.5\n", "--amount", "revenue", *LOGGED, policy)
+    result = json.loads(out)
+    assert (status, result["ips"], result["snips"]) == pytest.approx((0, mean, mean))
+    assert 0 <= result["interval"][0] <= mean < result["interval"][1] <= 30.5
+    assert '1 rejected; the first is line 6: field "revenue"' in err
+
+
+def test_amounts_may_be_in_the_file_of_rewards(run, tmp_path):
+    options = "--amount", "revenue", *LOGGED, "uniform"
+    joined = "evaluate", SHOWN, "--rewards", "sales", "--id", "id", *options
+    (tmp_path / "sales").write_text("id,revenue\nx,1\nstray,9\n7,30.5\n7,99\n")
+    assert run(*joined)[:2] == run("evaluate", SALES, *options)[:2]
+    (tmp_path / "sales").write_text("id,revenue\n")
+    status, out, err = run(*joined)
+    assert (status, json.loads(out)["ips"]) == (0, 0)
+    assert "every amount is 0" in err
+
+
+@pytest.mark.parametrize("cells", [["0"] * 99 + ["29.99"], ["5", "7"], ["0", "0", "$12"], "011112"])
+def test_amounts_are_not_taken_for_rewards(run, cells):
+    rows = "arm,p,revenue\n" + "".join(f"a,1,{cell}\n" for cell in cells)
+    status, out, err = run("evaluate", rows, "--reward", "revenue", *LOGGED, "uniform")
+    assert (status, out) == (2, "")
+    assert "--amount revenue" in err
+
+
+def test_a_stray_number_among_rewards_is_left_out(run):
+    rows, options = "arm,r,p\n" + "a,1,1\na,0,1\n" * 50, (*COLUMNS, "--policy", "uniform")
+    status, out, err = run("evaluate", rows + "a,2,1\n", *options)
+    assert (status, out) == run("evaluate", rows, *options)[:2]
+    assert "in 1 of the rows" in err
+
+
+@pytest.mark.parametrize("options", [(), ("--reward", "revenue", "--amount", "revenue")])
+def test_one_kind_of_reward_is_needed(run, options):
+    status, out, err = run("evaluate", SALES, *options, *LOGGED, "uniform")
+    assert (status, out) == (2, "")
+    assert "--amount COL" in err
+
+
+def test_a_public_test_of_mails_earns_what_numpy_says(run, public_data):
+    with gzip.open(public_data / "hillstrom_emails.csv.gz", "rt") as file:
+        rows = [(row["treatment"], row["spend"]) for row in csv.DictReader(file)]
+    log = "arm,revenue,p\n" + "".join(f"{arm},{spend},{1 / 3}\n" for arm, spend in rows)
+    arms, spend = np.array(rows)[:, 0], np.array(rows)[:, 1].astype(float)
+    for arm in set(arms):
+        status, out, err = run("evaluate", log, "--amount", "revenue", *LOGGED, f"arm:{arm}")
+        result, own = json.loads(out), spend[arms == arm]
+        assert (status, err) == (0, "")
+        assert result["ips"] == pytest.approx(3 * own.sum() / len(spend))
+        assert result["snips"] == pytest.approx(own.mean())
+        normal = own.mean() + np.array([-1.96, 1.96]) * own.std() / np.sqrt(len(own))
+        assert result["interval"] == pytest.approx(normal, rel=0.06)
+    status, out, err = run("evaluate", log, "--reward", "revenue", *LOGGED, "uniform")
+    assert (status, out) == (2, "")
+    assert "--amount revenue" in err

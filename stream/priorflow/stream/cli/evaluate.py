@@ -1,6 +1,7 @@
 """`priorflow evaluate` estimates from a log of choices what another policy would have earned."""
 
 import json
+import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable
@@ -10,7 +11,12 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from priorflow.estimators.bandit.off_policy import MIN_PROPENSITY, Evaluation, evaluate_policy
+from priorflow.estimators.bandit.off_policy import (
+    MIN_PROPENSITY,
+    Evaluation,
+    evaluate_amounts,
+    evaluate_policy,
+)
 from priorflow.stream import limits
 from priorflow.stream.cli.numeric_rows import read_rows
 from priorflow.stream.cli.table import columns
@@ -18,18 +24,25 @@ from priorflow.stream.cli.terminal import printable
 from priorflow.stream.columns import Array
 from priorflow.stream.columns.index import Index
 from priorflow.stream.errors import UsageError
+from priorflow.stream.events import values
 from priorflow.stream.events.reading import Reading
 
 _Shares = dict[str, Annotated[float, msgspec.Meta(ge=0, le=1)]]
 _FEW = 3
 _ROUNDING = 0.0101  # Three shares of 0.33 are a policy.
+_STRAY_AMOUNTS = 0.1  # Up to this many for each yes, other numbers are taken for bad rows.
 
 
 def main(args: Namespace) -> None:
     if (args.rewards is None) != (args.id is None):
         raise UsageError("--rewards FILE and --id COL go together")
+    if args.reward is not None and args.amount is not None:
+        raise UsageError("give --reward COL or --amount COL, and not both")
+    if args.reward is None and args.amount is None and args.rewards is None:
+        raise UsageError("give --reward COL, --amount COL or --rewards FILE")
     policy, arms = _policy(args.policy), Index()
-    shown, chances, rewards = (_own_rewards if args.id is None else _joined_rewards)(args, arms)
+    read = _own_rewards if args.amount is None else _own_amounts
+    shown, chances, rewards = (read if args.id is None else _joined_rewards)(args, arms)
     codes, counts = np.unique(shown, return_counts=True)
     logged = {msgspec.json.decode(arms.texts[code]): code for code in codes.tolist()}
     shares = np.zeros(arms.size)
@@ -46,20 +59,51 @@ def main(args: Namespace) -> None:
             f"but is in only {rows} of the rows; is it misspelt?",
             file=sys.stderr,
         )
-    result = evaluate_policy(rewards, chances, shares[shown])
+    if args.amount is not None and not rewards.any():
+        print("warning: every amount is 0, so the interval says nothing", file=sys.stderr)
+    evaluate = evaluate_policy if args.amount is None else evaluate_amounts
+    result = evaluate(rewards, chances, shares[shown])
     _warn(result, len(shown), float(np.mean(shares[shown] / chances)))
     print(json.dumps(result._asdict()) if args.json else _table(result))
 
 
 def _own_rewards(args: Namespace, arms: Index) -> list[Array]:
-    """Return each row's arm, propensity and reward."""
-    return _read_log(args, arms, args.reward, lambda reading: reading.outcomes(args.reward))
+    """Return each row's arm, propensity and reward.
+
+    A column of amounts is refused as a whole. Row by row, only its zeros would be left.
+    """
+
+    def outcomes(reading: Reading) -> Array:
+        found = values.outcomes(column := reading.column(args.reward))
+        if (bad := found == values.NEITHER).any():
+            bad &= values.by_distinct(column, _has_digits) == 0
+            reading.refuse(bad, args.reward, "is not a yes or a no, such as true or 0")
+        return found
+
+    shown, chances, rewards = _read_log(args, arms, args.reward, outcomes)
+    kept = rewards != values.NEITHER
+    if amounts := len(kept) - int(kept.sum()):
+        name = printable(args.reward)
+        found = f'field "{name}" has a number other than 0 or 1 in {amounts:,} of the rows'
+        if amounts > _STRAY_AMOUNTS * np.count_nonzero(rewards == 1):
+            raise UsageError(f"{found}, and --reward takes a yes or a no; use --amount {name}")
+        print(f"warning: {found}, which are left out; --amount counts them", file=sys.stderr)
+    return [shown[kept], chances[kept], rewards[kept]]
+
+
+def _has_digits(value: object) -> bool:
+    return isinstance(value, str | int | float) and bool(re.search(r"\d", str(value)))
+
+
+def _own_amounts(args: Namespace, arms: Index) -> list[Array]:
+    """Return each row's arm, propensity and amount."""
+    return _read_log(args, arms, args.amount, lambda reading: reading.amounts(args.amount))
 
 
 def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
     """Return the arm, propensity and reward of each id's first row.
 
-    A row is rewarded if the rewards file has its id.
+    A row is rewarded if the rewards file has its id, and earns the amount of the first there.
     """
     if str(args.file) == str(args.rewards) == "-":
         raise UsageError("only one of the two files can be standard input")
@@ -69,9 +113,15 @@ def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
         texts, codes = reading.labels(args.id, limits.KEY_BYTES)
         return np.take(ids.add(texts), codes)
 
+    def earned(reading: Reading) -> list[Array]:
+        if args.amount is None:
+            return [numbered(reading), np.ones(len(reading.rows))]
+        return [numbered(reading), reading.amounts(args.amount)]
+
     shown, chances, rows = _read_log(args, arms, args.id, numbered)
-    found = read_rows(args, [args.id], lambda reading: [numbered(reading)], args.rewards)
-    rewarded = np.unique(found[0] if found else rows[:0])
+    paths = [args.id] if args.amount is None else [args.id, args.amount]
+    found = read_rows(args, paths, earned, args.rewards) or [rows[:0], np.zeros(0)]
+    rewarded, earliest = np.unique(found[0], return_index=True)
     logged, firsts = np.unique(rows, return_index=True)
     rewards = np.isin(logged, rewarded)
     repeats, strays = len(rows) - len(logged), len(rewarded) - int(rewards.sum())
@@ -82,7 +132,9 @@ def _joined_rewards(args: Namespace, arms: Index) -> list[Array]:
         )
     if not rewards.any():
         print("warning: no impression's id is among the rewards", file=sys.stderr)
-    return [shown[firsts], chances[firsts], rewards]
+    amounts = np.zeros(ids.size)
+    amounts[rewarded] = found[1][earliest]
+    return [shown[firsts], chances[firsts], amounts[logged]]
 
 
 def _read_log(

@@ -74,9 +74,12 @@ def parser() -> argparse.ArgumentParser:
         for name in names.split():
             reader.add_argument(f"--{name}", required=True, metavar="COL", help="a column or path")
         reader.add_argument("--json", action="store_true", help="print the result as JSON")
-    rewards = evaluate.add_mutually_exclusive_group(required=True)
-    rewards.add_argument("--reward", metavar="COL", help="a column or path")
+    rewards = evaluate.add_mutually_exclusive_group()
+    rewards.add_argument("--reward", metavar="COL", help="a column or path with a yes or a no")
     rewards.add_argument("--rewards", metavar="FILE", help="the ids that were rewarded")
+    evaluate.add_argument(
+        "--amount", metavar="COL", help="what each row earned; with --rewards, in that file"
+    )
     evaluate.add_argument("--id", metavar="COL", help="with --rewards: the id, in both files")
     evaluate.add_argument(
         "--policy", required=True, metavar="P", help="uniform, arm:NAME or a JSON file of shares"
