@@ -6,6 +6,7 @@ from pytest import approx
 from scipy import integrate, stats
 
 from priorflow.estimators import expected_loss, prob_best
+from priorflow.estimators.bandit.comparison import prob_top
 from tests.estimators.reference import SCALES, log_beta, mp
 
 
@@ -77,3 +78,15 @@ def test_bad_arms_are_refused(arms):
     for call in (prob_best, expected_loss):
         with pytest.raises(ValueError):
             call(*arms)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_best_few_fill_their_places_at_any_scale(seed):
+    random = np.random.default_rng(seed)
+    trials, rates = 10 ** random.uniform(-1, seed, 12), 10 ** random.uniform(-1.5, -0.1, 12)
+    alphas, betas = trials * rates, trials * (1 - rates)
+    tops = np.array([prob_top(alphas, betas, places) for places in range(13)])
+    assert tops.sum(axis=1) == pytest.approx(range(13), abs=1e-6)
+    assert tops[1] == pytest.approx(prob_best(alphas, betas), abs=1e-6)
+    # An arm is among the best few unless it is among the worst rest.
+    assert tops[4] == pytest.approx(1 - prob_top(betas, alphas, 8), abs=1e-6)

@@ -34,6 +34,9 @@ class Bandit:
     def choose(self, arms=None, unit=None):
         return self.view.choose("headline", "x", arms=arms, unit=unit)
 
+    def slate(self, count, arms=None, unit=None):
+        return self.view.choose_many("headline", "x", count, arms, unit)
+
 
 def among_the_best(arms, places=1):
     """Return the chance that each of a record's arms is among the highest, by brute force."""

@@ -308,14 +308,14 @@ def test_choices_follow_the_prior_and_the_fading(settings):
     scene = Scene(settings | {"floor": 0.1}).play(range(60), 1500, 0.05).hear().publish()
     key = ('g"2', "5")
     assert (before := chances(scene, key)) == pytest.approx(shares(scene.published[key]))
-    lottery = scene.model_view._ready[key, None].lottery
+    lottery = scene.model_view._ready[key, None, 1].lottery
     scene.second -= 1
     scene.play([1], 1, 0, seconds=0).hear()
     assert chances(scene, key) == before
     scene.play(range(1000, 1040), 3000, 0.15).hear()
     assert chances(scene, key) == pytest.approx(shares(scene.due()[key]))
     assert chances(scene, key) != pytest.approx(before, abs=0.003)
-    assert scene.model_view._ready[key, None].lottery is not lottery
+    assert scene.model_view._ready[key, None, 1].lottery is not lottery
 
 
 def test_threads_ask_while_summaries_come():

@@ -180,6 +180,24 @@ def test_a_model_reads_what_choose_and_reward_log_whatever_its_paths(settings, k
     assert pending == Counter(choice["arm"] for choice in choices[1:])
 
 
+def test_each_choice_of_a_slate_is_an_impression_with_its_propensity():
+    model = MODELS["joined"] | {"arm": "shown.arm", "arms": list("abcd")}
+    logged = {"kind": "categorical", "topic": "shown", "key": "id", "value": "propensity"}
+    with site({"m": model, "logged": logged | {"where": {"shown.page": 1}}}) as api:
+        body = {"key": "s", "count": 3, "fields": {"shown": {"page": 1}}}
+        slate = schemas.Slate.model_validate_json(api.post("/v1/models/m/choose", json=body).text)
+        for choice in slate.choices:
+            record = api.get("/v1/models/logged/posterior", params={"key": choice.id}).json()
+            assert (record["n"], list(record["categories"])) == (1, [str(choice.propensity)])
+            assert choice.propensity == pytest.approx(0.75)
+        api.post("/v1/models/m/reward", json={"id": slate.choices[1].id})
+        one = api.post("/v1/models/m/choose", json={"key": "s", "count": 1, "log": False}).json()
+        arms = api.get("/v1/models/m/posterior?key=s").json()["arms"]
+    assert len(one["choices"]) == 1
+    found = [(arms[each.arm]["successes"], arms[each.arm]["pending"]) for each in slate.choices]
+    assert found == [(0, 1), (1, 0), (0, 1)]
+
+
 def test_the_callers_fields_go_into_the_impression():
     models = {
         "m": MODELS["joined"] | {"where": {"user.bot": False}},
@@ -242,6 +260,15 @@ def test_a_bad_read_names_its_field(unchanged, target, status, field):
         (
             "models/joined/choose",
             json.dumps({"key": 1, "fields": {"a": "a" * 10**6}}),
+            413,
+            "fields",
+        ),
+        ("models/joined/choose", '{"key": "a", "count": 0}', 422, "count"),
+        ("models/joined/choose", '{"key": "a", "count": 101}', 422, "count"),
+        ("models/joined/choose", '{"key": "a", "count": true}', 422, "count"),
+        (
+            "models/joined/choose",
+            json.dumps({"key": 1, "count": 2, "fields": {"a": "a" * 600_000}}),
             413,
             "fields",
         ),

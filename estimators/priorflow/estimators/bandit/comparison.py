@@ -7,6 +7,8 @@ With fᵢ and Fᵢ the density and distribution function of arm i's log-odds,
 The integrals run from right to left over Gauss-Legendre panels, each as wide as the narrowest arm
 in it allows. The same nodes integrate each fᵢ into its Fᵢ, so no incomplete Beta function is
 needed, and the sweep ends as soon as some arm is certain to be further right.
+
+For the best few, the product gives way to the probability that few enough others are above t.
 """
 
 import math
@@ -17,7 +19,7 @@ from numpy.polynomial import legendre
 from priorflow.estimators import arguments, columns
 from priorflow.estimators.compiled import kernel
 from priorflow.estimators.distributions.formulas import mean
-from priorflow.estimators.numerics.arrays import Floats
+from priorflow.estimators.numerics.arrays import Floats, Ints
 from priorflow.estimators.numerics.logodds import log_peak, log_rate, rate
 
 _ORDER = 12
@@ -64,17 +66,8 @@ def _checked(alphas: columns.Column, betas: columns.Column) -> tuple[Floats, Flo
 def compare(alphas: Floats, betas: Floats) -> tuple[Floats, Floats]:
     """Return P(best) and the expected loss of one or more arms with positive parameters."""
     arms = len(alphas)
-    a, b = np.empty(arms), np.empty(arms)
-    peak, height, start = np.empty(arms), np.empty(arms), np.empty(arms)
-    right, knee = -math.inf, 0.0
-    for i in range(arms):
-        shrink = min(1.0, _MAX_EVIDENCE / min(alphas[i], betas[i]))
-        a[i], b[i] = alphas[i] * shrink, betas[i] * shrink
-        peak[i], height[i] = math.log(a[i] / b[i]), log_peak(a[i], b[i])
-        start[i] = peak[i] + _right_tail(a[i], b[i], peak[i])
-        right = max(right, start[i])
-        knee = max(knee, math.log(a[i] + b[i]))
-
+    a, b, peak, height, start, knee = _shapes(alphas, betas)
+    right = start.max()
     best, above = np.zeros(arms), np.zeros(arms)
     reverse_hazard = np.empty((arms, _ORDER))
     grid = np.empty((4, _ORDER))
@@ -113,6 +106,97 @@ def compare(alphas: Floats, betas: Floats) -> tuple[Floats, Floats]:
         best[i] /= total
         loss[i] = max(highest / total - mean(alphas[i], betas[i]), 0.0) if arms > 1 else 0.0
     return best, loss
+
+
+@kernel
+def prob_top(alphas: Floats, betas: Floats, places: int) -> Floats:
+    """Return each arm's probability of having one of the `places` highest rates.
+
+    >>> prob_top(np.array([2.0, 1.0, 1.0]), np.ones(3), 2).round(6).tolist()
+    [0.833333, 0.583333, 0.583333]
+    """
+    arms = len(alphas)
+    if not 0 < places < arms:
+        return np.full(arms, 1.0 if places else 0.0)
+    a, b, peak, height, start, knee = _shapes(alphas, betas)
+    end = np.empty(arms)
+    for i in range(arms):
+        end[i] = peak[i] - _right_tail(b[i], a[i], -peak[i])
+    top, above, right = np.zeros(arms), np.zeros(arms), start.max()
+    density, beyond = np.empty((_ORDER, arms)), np.empty((_ORDER, arms))
+    inside, grid, spare = np.empty(arms, np.int64), np.ones((4, _ORDER)), np.empty(_ORDER)
+    tallies = np.empty((arms + 1, places))
+    for _ in range(20_000):
+        half = 0.5 * _panel_width(a, b, start, right, knee)
+        centre = right - half
+        for k in range(_ORDER):
+            grid[0, k] = _log_rate_ratio(centre, half * _NODES[k])
+            grid[1, k] = _log_rate_ratio(-centre, -half * _NODES[k])
+        right, count = centre - half, 0
+        for i in range(arms):
+            if start[i] > right:
+                level = height[i] + _log_density_ratio(a[i], b[i], peak[i], centre - peak[i])
+                grid[2] = 1.0
+                above[i] = _integrate_panel(a[i], b[i], level, half, above[i], grid, spare)
+                for k in range(_ORDER):
+                    density[k, count] = _WEIGHTS[k] * grid[3, k]
+                    beyond[k, count] = 1.0 - grid[2, k]
+                inside[count] = i
+                count += 1
+        room = 1.0
+        for k in range(_ORDER):
+            room = min(room, _credit(top, inside[:count], density[k], beyond[k], places, tallies))
+        for i in inside[:count]:
+            if end[i] > right:  # From here on it has a place, and it narrows no more panels.
+                start[i] = -math.inf
+                places -= 1
+        if places <= 0 or not room > _NEGLIGIBLE:
+            break
+    return np.minimum(top, 1.0)
+
+
+@kernel
+def _credit(
+    top: Floats, arms: Ints, density: Floats, beyond: Floats, places: int, tallies: Floats
+) -> float:
+    """Give each arm its density at a node, times the chance that the others leave it a place.
+
+    `beyond` has their chances of being above the node. Returns the chance that a place is free.
+    """
+    # tallies[i, n] is the chance that at most n of the arms from i on are above.
+    tallies[len(arms)] = 1.0
+    for i in range(len(arms) - 1, -1, -1):
+        p = beyond[i]
+        tallies[i, 0] = (1.0 - p) * tallies[i + 1, 0]
+        for n in range(1, places):
+            tallies[i, n] = (1.0 - p) * tallies[i + 1, n] + p * tallies[i + 1, n - 1]
+    # earlier[n] is the chance that exactly n of the arms before i are.
+    earlier = np.zeros(places)
+    earlier[0] = 1.0
+    for i in range(len(arms)):
+        p, free = beyond[i], earlier[0] * tallies[i + 1, places - 1]
+        for n in range(places - 1, 0, -1):
+            free += earlier[n] * tallies[i + 1, places - 1 - n]
+            earlier[n] = (1.0 - p) * earlier[n] + p * earlier[n - 1]
+        earlier[0] *= 1.0 - p
+        top[arms[i]] += density[i] * max(free, 0.0)
+    return float(tallies[0, places - 1])
+
+
+@kernel
+def _shapes(alphas: Floats, betas: Floats) -> tuple[Floats, Floats, Floats, Floats, Floats, float]:
+    """Return each arm's parameters, peak, log density there and right end, and then the knee."""
+    arms = len(alphas)
+    a, b = np.empty(arms), np.empty(arms)
+    peak, height, start = np.empty(arms), np.empty(arms), np.empty(arms)
+    knee = 0.0
+    for i in range(arms):
+        shrink = min(1.0, _MAX_EVIDENCE / min(alphas[i], betas[i]))
+        a[i], b[i] = alphas[i] * shrink, betas[i] * shrink
+        peak[i], height[i] = math.log(a[i] / b[i]), log_peak(a[i], b[i])
+        start[i] = peak[i] + _right_tail(a[i], b[i], peak[i])
+        knee = max(knee, math.log(a[i] + b[i]))
+    return a, b, peak, height, start, knee
 
 
 @kernel

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any, cast
 
 import msgspec
@@ -37,7 +38,7 @@ class ModelView:
     """A model's view looks up its records and chooses its arms.
 
     One thread puts records in `store`, another may call `move_to`, and any number of threads ask.
-    `choose` caches a lottery for each key and list of offered arms. When the store's version has
+    It caches a lottery for each key, list of offered arms and count. When the store's version has
     moved, it reads the key's record again, and builds a new lottery only if that record has changed
     or a new era has begun. An era lasts while the present stays near its first. The cache is
     emptied when it holds too many arms.
@@ -48,7 +49,7 @@ class ModelView:
     ) -> None:
         self.model, self.store = model, new_store(model)
         self.present = self._era = Present(model)
-        self._ready: dict[tuple[PlainKey, tuple[Any, ...] | None], _Ready] = {}
+        self._ready: dict[tuple[PlainKey, tuple[Any, ...] | None, int], _Ready] = {}
         self._cached_arms = 0
 
     def move_to(self, present: Present) -> None:
@@ -69,15 +70,30 @@ class ModelView:
         offered = None if arms is None else tuple(arms)
         try:
             # Only text is ever cached, so a hit needs no checking, and True cannot pass for 1.
-            ready = self._ready.get((key, offered))  # type: ignore[arg-type]
+            ready = self._ready.get((key, offered, 1))  # type: ignore[arg-type]
         except TypeError:
             ready = None
         if ready is None or ready.version != self.store.version or ready.era is not self._era:
-            ready = self._prepare(parameters.plain_key(self.model, key), offered)
+            ready = self._prepare(parameters.plain_key(self.model, key), offered, 1)
         if unit is None:
             return ready.lottery.at(rng.random())
         text = unit if type(unit) is str and unit else parameters.text(unit, "unit")
         return ready.lottery.for_unit(ready.message_key + text.encode())
+
+    def choose_many(
+        self, key: Key, count: int, arms: Iterable[Label] | None, unit: Label | None,
+        rng: random.Random,
+    ) -> list[Choice]:  # fmt: skip
+        if (count := parameters.slate_length(count)) == 1:
+            return [self.choose(key, arms, unit, rng)]
+        if isinstance(arms, str | bytes):
+            raise BadArgument("arms", "arms must be a list of names")
+        offered = None if arms is None else tuple(arms)
+        ready = self._prepare(parameters.plain_key(self.model, key), offered, count)
+        if unit is None:
+            return ready.lottery.slate(rng.randbytes(8))
+        name = ready.message_key + parameters.text(unit, "unit").encode()
+        return ready.lottery.slate(sha256(name).digest())
 
     def warm_up(self) -> None:
         """Load the kernels now, so that no caller waits for them."""
@@ -89,13 +105,14 @@ class ModelView:
         if self.model.policy:
             present.for_choosing(record)
             warm_up()
+            Lottery({"?": 1.0}).slate(bytes(8))
         Lottery({"?": 1.0}).for_unit(b"")
 
-    def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None) -> _Ready:
+    def _prepare(self, key: PlainKey, arms: tuple[Label, ...] | None, count: int) -> _Ready:
         if (policy := self.model.policy) is None:
             raise BadArgument("model", f"model {self.model.name!r} is no bandit, so it has no arms")
-        offered = arms and parameters.arm_names(arms)
-        ready, version, era = self._ready.get((key, offered)), self.store.version, self._era
+        offered = None if arms is None else parameters.arm_names(arms)
+        ready, version, era = self._ready.get((key, offered, count)), self.store.version, self._era
         if ready and ready.version == version and ready.era is era:
             return ready
         published = self._published(encoded := msgspec.json.encode(key))
@@ -111,12 +128,12 @@ class ModelView:
                 f"model {self.model.name!r} has no arm to choose for this key: "
                 "offer one that is not retired, or list `arms` in the config",
             )
-        lottery = Lottery(odds.propensities(names))
+        lottery = Lottery(odds.propensities(names, count))
         self._cached_arms += 0 if ready else len(offered or names) + 4
         if self._cached_arms > _CACHED_ARMS:
             self._ready, self._cached_arms = {}, 0
         ready = _Ready(version, era, hash(published), self.model.prefix + encoded + b"]", lottery)
-        self._ready[key, offered] = ready
+        self._ready[key, offered, count] = ready
         return ready
 
     def _published(self, key: bytes) -> bytes:

@@ -15,6 +15,7 @@ Label = str | int | float | bool
 Key = Label | Sequence[Label] | None
 PlainKey = str | tuple[str, ...] | None
 
+MAX_COUNT = 100  # The work on a slate's propensities grows with its length, times the arms.
 _SHORT = limits.CATEGORY_BYTES // 6  # No character takes more bytes than that in JSON.
 
 
@@ -46,6 +47,13 @@ def arm_names(arms: tuple[Label, ...]) -> tuple[str, ...]:
     if set(map(type, arms)) == {str} and all(arms) and max(map(len, texts)) <= _SHORT:
         return texts
     return tuple(text(arm, "arms", "an arm", limits.CATEGORY_BYTES) for arm in arms)
+
+
+def slate_length(count: Any) -> int:
+    whole = isinstance(count, int | np.integer) and not isinstance(count, bool)
+    if not (whole and 1 <= count <= MAX_COUNT):
+        raise BadArgument("count", f"count must be a whole number from 1 to {MAX_COUNT}")
+    return int(count)
 
 
 def text(value: Any, name: str, what: str | None = None, limit: int = limits.KEY_BYTES) -> str:

@@ -69,6 +69,21 @@ class PosteriorView:
         """
         return self.model_view(model).choose(key, arms, unit, self._random)
 
+    def choose_many(
+        self,
+        model: str,
+        key: Key,
+        count: int,
+        arms: Iterable[Label] | None = None,
+        unit: Label | None = None,
+    ) -> list[Choice]:
+        """Draw `count` different arms, or all if there are fewer, in a shuffled order.
+
+        Each propensity is the exact probability of that arm's being in the list. `arms` and `unit`
+        work as in `choose`.
+        """
+        return self.model_view(model).choose_many(key, count, arms, unit, self._random)
+
     def model_view(self, model: str) -> ModelView:
         try:
             return self._model_views[model]

@@ -1,12 +1,14 @@
 """Impressions and rewards are built here, so that a model's own paths read them."""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from datetime import UTC, datetime
 from itertools import compress
 from typing import Any
 
 import msgspec
 
+from priorflow.stream import limits
 from priorflow.stream.config.models import MESSAGE_KEY, BanditSettings, ModelSettings
 from priorflow.stream.events.column import Column
 from priorflow.stream.events.paths import find
@@ -14,6 +16,7 @@ from priorflow.stream.events.values import matches
 from priorflow.stream.live.choice import Choice
 from priorflow.stream.live.parameters import BadArgument, Key, text
 from priorflow.stream.serve.backends.backend import Message
+from priorflow.stream.serve.http.refusal import Refusal
 
 
 class EventBuilder:
@@ -32,7 +35,20 @@ class EventBuilder:
         if settings.weight:
             self._defaults.setdefault(settings.weight, 1)
 
-    def impression(
+    def impressions_of(
+        self, choices: Mapping[str, Choice], key: Key, fields: dict[str, Any] | None
+    ) -> list[Message]:
+        """Return an impression for each choice, which is given under its id."""
+        if not fields or len(choices) == 1:
+            return [self._impression(id, key, choice, fields) for id, choice in choices.items()]
+        if len(msgspec.json.encode(fields)) * len(choices) > limits.POSTED_EVENT_BYTES:
+            limit = f"{limits.POSTED_EVENT_BYTES:,} bytes"
+            raise Refusal(413, f"fields: once for each choice, they take at most {limit}", "fields")
+        return [
+            self._impression(id, key, choice, deepcopy(fields)) for id, choice in choices.items()
+        ]
+
+    def _impression(
         self, id: str, key: Key, choice: Choice, fields: dict[str, Any] | None
     ) -> Message:
         """Return the impression of a choice. It is built in `fields`, which is changed."""

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
 from priorflow.stream import limits
+from priorflow.stream.live.parameters import MAX_COUNT
 from priorflow.stream.models import KINDS
 from priorflow.stream.records import alerts, schema
 from priorflow.stream.serve.listing.listing import Sort
@@ -35,6 +36,9 @@ class ChoiceRequest(Body):
     arms: list[Label] | None = Field(
         None, max_length=limits.CATEGORIES, description="Choose among these. New arms may be named."
     )
+    count: int | None = Field(
+        None, ge=1, le=MAX_COUNT, description="Choose this many arms, and answer with `choices`."
+    )
     unit: Label = Field(None, description="Gets the same arm for as long as the record stands.")
     fields: dict[str, Any] | None = Field(None, description="Further fields for the impression.")
     log: bool = Field(True, description="False chooses without logging an impression.")
@@ -44,6 +48,10 @@ class Chosen(BaseModel):
     arm: str
     propensity: float = Field(description="The probability with which this arm was chosen.")
     id: str = Field(description="The impression's id, for its reward.")
+
+
+class Slate(BaseModel):
+    choices: list[Chosen] = Field(description="No arm comes twice, and their order is shuffled.")
 
 
 class RewardRequest(Body):

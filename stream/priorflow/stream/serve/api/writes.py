@@ -46,7 +46,7 @@ def add_writes(
     builders = {name: EventBuilder(each) for name, each in view.config.models.items() if each.join}
     described: list[APIRoute] = []
 
-    def plain(path: str, model: type) -> Callable[[Any], None]:
+    def plain(path: str, model: Any) -> Callable[[Any], None]:
         def add(endpoint: Any) -> None:
             app.router.routes.append(plain_post(path, endpoint))
             described.append(
@@ -55,28 +55,38 @@ def add_writes(
 
         return add
 
-    async def publish(topic: str, messages: Sequence[Message], field: str) -> None:
-        _check_sizes(messages, limits.POSTED_EVENT_BYTES, field)
+    async def publish(
+        topic: str, messages: Sequence[Message], field: str, numbered: bool = False
+    ) -> None:
+        _check_sizes(messages, limits.POSTED_EVENT_BYTES, field, numbered)
         try:
             if messages:
                 await backend.publish(topic, messages)
         except Oversize as error:
-            _check_sizes(messages, error.limit, field, f", by the max.message.bytes of {topic}")
+            _check_sizes(
+                messages, error.limit, field, numbered, f", by the max.message.bytes of {topic}"
+            )
             raise
         written[topic] += len(messages)
 
-    @plain("/v1/models/{model}/choose", schemas.Chosen)
+    @plain("/v1/models/{model}/choose", schemas.Chosen | schemas.Slate)
     async def choose(model: str, body: schemas.ChoiceRequest) -> Response:
-        """Draw an arm by the key's shares. With a join, log the impression, and then answer."""
+        """Draw an arm, or `count` of them. With a join, log each impression, and then answer."""
         view.model_view(model)
-        staleness, id = age(backend.view_freshness), secrets.token_hex(16)
-        choice = view.choose(model, body.key, arms=body.arms, unit=body.unit)
-        if body.log and (builder := builders.get(model)):
-            impression = builder.impression(id, body.key, choice, body.fields)
+        staleness = age(backend.view_freshness)
+        if body.count is None:
+            drawn = [view.choose(model, body.key, arms=body.arms, unit=body.unit)]
+        else:
+            drawn = view.choose_many(model, body.key, body.count, body.arms, body.unit)
+        builder = builders.get(model) if body.log else None
+        by_id = {secrets.token_hex(16): choice for choice in drawn}
+        if builder:
+            impressions = builder.impressions_of(by_id, body.key, body.fields)
             backend.open(builder.rewards)  # No window closes until that topic exists.
-            await publish(builder.impressions, [impression], "fields")
-        choices[model] += 1
-        return answer({"arm": choice.arm, "propensity": choice.propensity, "id": id}, staleness)
+            await publish(builder.impressions, impressions, "fields")
+        choices[model] += len(drawn)
+        chosen = [{"arm": arm, "propensity": p, "id": id} for id, (arm, p) in by_id.items()]
+        return answer(chosen[0] if body.count is None else {"choices": chosen}, staleness)
 
     @plain("/v1/models/{model}/reward", schemas.Accepted)
     async def reward(model: str, body: schemas.RewardRequest) -> Response:
@@ -107,16 +117,18 @@ def add_writes(
         if message_key and len(message_key) * len(messages) > limits.BODY_BYTES:
             limit = f"{limits.BODY_BYTES >> 20} MiB"
             raise Refusal(413, f"key: once for each event, it takes at most {limit} in all", "key")
-        await publish(topic, messages, "body")
+        await publish(topic, messages, "body", numbered=len(messages) > 1)
         return answer({"accepted": len(messages)})
 
     return described
 
 
-def _check_sizes(messages: Sequence[Message], limit: int, field: str, why: str = "") -> None:
+def _check_sizes(
+    messages: Sequence[Message], limit: int, field: str, numbered: bool, why: str = ""
+) -> None:
     for number, message in enumerate(messages):
         if message.size > limit:
-            field = f"{field}.{number}" if len(messages) > 1 else field
+            field = f"{field}.{number}" if numbered else field
             raise Refusal(413, f"{field}: an event takes at most {limit:,} bytes{why}", field)
 
 
