@@ -1,5 +1,5 @@
 # Kafka, two workers, the dashboard and demo traffic:   docker compose up --build
-# The dashboard's link, with its token:                 docker compose logs serve
+# The dashboard's link, and the token for writing:      docker compose logs serve
 # More workers:                                         docker compose up --scale worker=3
 
 x-environment: &environment
@@ -79,21 +79,28 @@ services:
   serve:
     <<: *priorflow
     # A token that is published here would be no secret, so each start makes its own.
+    # A link gets passed on, so it carries the one that only reads.
     entrypoint:
       - sh
       - -ec
       - |
+        secret() { python -c "import secrets; print(secrets.token_hex(16))"; }
         if [ -z "$$PRIORFLOW_TOKEN" ]; then
-          PRIORFLOW_TOKEN=$$(python -c "import secrets; print(secrets.token_hex(16))")
-          echo "The dashboard: http://127.0.0.1:8000/#token=$$PRIORFLOW_TOKEN"
+          PRIORFLOW_TOKEN=$$(secret)
+          echo "The token for writing: $$PRIORFLOW_TOKEN"
+          if [ -z "$$PRIORFLOW_READ_TOKEN" ]; then
+            PRIORFLOW_READ_TOKEN=$$(secret)
+            echo "The dashboard: http://127.0.0.1:8000/#token=$$PRIORFLOW_READ_TOKEN"
+          fi
         fi
-        export PRIORFLOW_TOKEN
+        export PRIORFLOW_TOKEN PRIORFLOW_READ_TOKEN
         exec priorflow "$$@"
       - priorflow
     command: serve -c examples/shop.toml --host 0.0.0.0 --port 8000
     environment:
       <<: *environment
       PRIORFLOW_TOKEN: ${PRIORFLOW_TOKEN:-}
+      PRIORFLOW_READ_TOKEN: ${PRIORFLOW_READ_TOKEN:-}
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:

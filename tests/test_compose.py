@@ -121,6 +121,14 @@ def test_all_come_up_healthy_and_learn(services, local_kafka, tmp_path):
         assert serve.get("/v1/models").status_code == 401
         headers = {"Authorization": f"Bearer {token}"}
 
+        full = re.search(r"The token for writing: (\w+)", serve.logs())[1]
+        for bearer, status in ((token, 403), (full, 200)):
+            url, sent = (
+                f"http://127.0.0.1:{serve.port}/v1/events/clicks",
+                {"Authorization": f"Bearer {bearer}"},
+            )
+            assert httpx.post(url, json=[], headers=sent, trust_env=False).status_code == status
+
         def learned(model):
             records = serve.get(f"/v1/models/{model}/posteriors", headers=headers).json()
             return sum(record["n"] for record in records["posteriors"]) >= 1000

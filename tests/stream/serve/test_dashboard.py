@@ -494,7 +494,8 @@ def test_it_asks_for_the_token_once_a_tab(site, monkeypatch):
 
 
 def test_a_link_may_bring_the_token_which_then_leaves_the_address(site, monkeypatch):
-    monkeypatch.setenv("PRIORFLOW_TOKEN", TOKEN)
+    monkeypatch.setenv("PRIORFLOW_TOKEN", "the-token-for-writing")
+    monkeypatch.setenv("PRIORFLOW_READ_TOKEN", TOKEN)
     site.views("boots", 3, 10)
     site.url = site.server.enter_context(listening(create_app(site.backend), "127.0.0.1", 0)) + "/"
     site.page.goto(f"{site.url}#token={TOKEN}")

@@ -9,6 +9,8 @@ from priorflow.stream.serve.backends.memory import MemoryBackend
 from tests.stream.serve.site import client_of, refusal
 
 TOKEN = "a-token-of-some-length"
+READ_TOKEN = "a-token-that-only-reads"
+READER, WRITER = ({"Authorization": f"Bearer {each}"} for each in (READ_TOKEN, TOKEN))
 SHOP = str(Path(__file__).parents[3] / "examples" / "shop.toml")
 EVENT = {"url": "/v1/events/t", "json": {"v": 1}}
 
@@ -86,6 +88,44 @@ def test_it_refuses_to_start_unguarded(monkeypatch, capsys, token, host, message
     monkeypatch.setattr(socket, "create_server", None)  # Nothing may listen, even for a moment.
     assert main(["serve", "-c", SHOP, "--host", host, "--port", "0"]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("full", [TOKEN, ""])
+def test_the_read_token_opens_reads_and_nothing_that_writes(monkeypatch, full):
+    monkeypatch.setenv("PRIORFLOW_TOKEN", full)
+    monkeypatch.setenv("PRIORFLOW_READ_TOKEN", READ_TOKEN)
+    bandit = {"kind": "bandit", "topic": "t", "arm": "a", "arms": ["a", "b"]}
+    join = {"topic": "r", "id": "id", "window": "1h"}
+    models = {"direct": bandit | {"value": "v"}, "joined": bandit | {"join": join}}
+    choose = "/v1/models/joined/choose"
+    writes = [
+        (choose, {}),
+        (choose, {"count": 2}),
+        ("/v1/models/joined/reward", {"id": "x"}),
+        ("/v1/events/t", {"a": "a", "v": 1, "id": "x"}),
+    ]
+    with client_of(MemoryBackend(parse({"name": "n", "models": models}))) as api:
+        for path, body in writes:
+            assert refusal(api.post(path, json=body, headers=READER)) == (403, "Authorization")
+            assert api.post(path, json=body).status_code == 401
+        assert api.post(choose, json={"log": False}, headers=READER).is_success
+        assert api.post("/v1/models/direct/choose", json={}, headers=READER).is_success
+        for path in ("/v1/models", "/v1/models/joined/posterior", "/v1/alerts", "/metrics"):
+            assert api.get(path, headers=READER).is_success
+            assert api.get(path).status_code == 401
+        assert "serve_events_total{" not in api.get("/metrics", headers=READER).text
+        for path, body in writes:  # on the connection that the reader has just used
+            assert api.post(path, json=body, headers=WRITER).status_code == (200 if full else 401)
+        for path in ("/", "/docs", "/openapi.json", "/v1/models", "/metrics"):
+            assert TOKEN not in api.get(path, headers=READER).text
+
+
+@pytest.mark.parametrize(("token", "message"), [("short", "needs 16"), (TOKEN, "must differ")])
+def test_a_weak_read_token_is_refused(monkeypatch, capsys, token, message):
+    monkeypatch.setenv("PRIORFLOW_TOKEN", TOKEN)
+    monkeypatch.setenv("PRIORFLOW_READ_TOKEN", token)
+    assert main(["serve", "-c", SHOP, "--port", "0"]) == 2
+    assert f"PRIORFLOW_READ_TOKEN {message}" in capsys.readouterr().err
 
 
 def test_a_busy_port_is_named(capsys):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 _LOOPBACK = "127.0.0.1"
-_HOST_HELP = f"default {_LOOPBACK}; other addresses need PRIORFLOW_TOKEN"
+_HOST_HELP = f"default {_LOOPBACK}; other addresses need PRIORFLOW_TOKEN or PRIORFLOW_READ_TOKEN"
 
 
 def parser() -> argparse.ArgumentParser:

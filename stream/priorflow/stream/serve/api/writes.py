@@ -15,6 +15,7 @@ from priorflow.stream.serve.api import schemas
 from priorflow.stream.serve.api.event_builder import EventBuilder
 from priorflow.stream.serve.api.responses import age, answer
 from priorflow.stream.serve.backends.backend import Backend, Message, Oversize
+from priorflow.stream.serve.http.guard import require_writer
 from priorflow.stream.serve.http.refusal import Refusal, invalid
 from priorflow.stream.serve.http.requests import body_of, plain_post
 
@@ -81,6 +82,7 @@ def add_writes(
         builder = builders.get(model) if body.log else None
         by_id = {secrets.token_hex(16): choice for choice in drawn}
         if builder:
+            require_writer('; with "log": false it would only read')
             impressions = builder.impressions_of(by_id, body.key, body.fields)
             backend.open(builder.rewards)  # No window closes until that topic exists.
             await publish(builder.impressions, impressions, "fields")

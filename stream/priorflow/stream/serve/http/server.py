@@ -2,7 +2,6 @@
 
 import ipaddress
 import os
-import re
 import socket
 import threading
 import time
@@ -15,7 +14,7 @@ from starlette.types import ASGIApp
 
 from priorflow.stream.errors import Failure, UsageError
 from priorflow.stream.serve.http.connection import Connection
-from priorflow.stream.serve.http.guard import TOKEN, Guard
+from priorflow.stream.serve.http.guard import READ_TOKEN, TOKEN, Guard, Tokens
 
 _HEADERS = [
     ("Cache-Control", "no-store"),
@@ -31,8 +30,8 @@ class Port:
     """A port is bound at once, so that a wrong address is refused before any slow start."""
 
     def __init__(self, host: str, port: int) -> None:
-        self._host, self._token = host, _token()
-        self._listener = _bind(host, port, guarded=bool(self._token))
+        self._host, self._tokens = host, Tokens.from_environment()
+        self._listener = _bind(host, port, guarded=any(self._tokens))
         address, port = self._listener.getsockname()[:2]
         self.url = f"http://{f'[{address}]' if ':' in address else address}:{port}"
 
@@ -46,7 +45,7 @@ class Port:
     def serving(self, app: ASGIApp) -> Iterator[None]:
         """Serve the application in a thread. On leaving, requests under way get their answers."""
         config = uvicorn.Config(
-            Guard(app, self._token, self._host), http=Connection, ws="none", lifespan="off",
+            Guard(app, self._tokens, self._host), http=Connection, ws="none", lifespan="off",
             log_config=None, access_log=False, proxy_headers=False, server_header=False,
             headers=_HEADERS,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS, timeout_graceful_shutdown=_DRAIN_SECONDS,
@@ -72,16 +71,6 @@ def listening(app: ASGIApp, host: str, port: int) -> Iterator[str]:
         yield taken.url
 
 
-def _token() -> str | None:
-    token = os.environ.get(TOKEN, "").strip()
-    if token and not re.fullmatch(r"[!-~]{16,}", token):
-        raise UsageError(
-            f"{TOKEN} needs 16 or more ASCII characters and no spaces. "
-            "`openssl rand -hex 16` makes one."
-        )
-    return token or None
-
-
 def _bind(host: str, port: int, guarded: bool) -> socket.socket:
     try:
         # The lowest family first, so that `localhost` is 127.0.0.1 where it is also ::1.
@@ -91,7 +80,8 @@ def _bind(host: str, port: int, guarded: bool) -> socket.socket:
     if not guarded and not ipaddress.ip_address(address[0]).is_loopback:
         raise UsageError(
             f"other machines can reach {host}, so it needs a token.\n"
-            f"Set {TOKEN} to a secret, such as one from `openssl rand -hex 16`."
+            f"Set {TOKEN} to a secret, such as one from `openssl rand -hex 16`, "
+            f"or {READ_TOKEN} to allow only reading."
         )
     try:
         return socket.create_server(address, family=family)
