@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from collections import Counter
 
 import pytest
@@ -11,7 +12,7 @@ from scipy import stats
 
 from priorflow.stream import limits
 from priorflow.stream.config import parse
-from priorflow.stream.serve.api import schemas
+from priorflow.stream.serve.api import ids, schemas
 from priorflow.stream.serve.backends.memory import MemoryBackend
 from tests.stream.serve.site import client_of, refusal
 
@@ -196,6 +197,21 @@ def test_each_choice_of_a_slate_is_an_impression_with_its_propensity():
     assert len(one["choices"]) == 1
     found = [(arms[each.arm]["successes"], arms[each.arm]["pending"]) for each in slate.choices]
     assert found == [(0, 1), (1, 0), (0, 1)]
+
+
+def test_a_reward_after_its_window_says_so_where_the_id_can_tell(api):
+    def reward(id):
+        return api.post("/v1/models/joined/reward", json={"id": id}).raise_for_status().json()
+
+    old = ids.dated(time.time() - 7200)
+    late = schemas.Rewarded.model_validate(reward(old))
+    assert (late.accepted, late.late) == (1, True)
+    assert "window of model 'joined' is 3,600 s" in late.warning
+    fresh = api.post("/v1/models/joined/choose", json={"key": "s"}).json()["id"]
+    assert 0 <= ids.age_of(fresh) < 3600
+    altered = old[:-1] + ("1" if old[-1] == "0" else "0")
+    for id in (fresh, ids.dated(time.time() - 1800), altered, "0" * 32, "é" * 32, 7):
+        assert reward(id) == {"accepted": 1}
 
 
 def test_the_callers_fields_go_into_the_impression():

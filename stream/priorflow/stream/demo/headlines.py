@@ -21,7 +21,7 @@ SETTINGS: dict[str, Any] = {
     "arms": list(RATES),
     "floor": 0.1,
     "time": "ts",
-    "join": {"topic": "clicks", "id": "id", "window": "1s", "retain": "1m"},
+    "join": {"topic": "clicks", "id": "id", "window": "1m"},
 }
 _LONGEST_DELAY = 0.9  # seconds
 

@@ -62,6 +62,11 @@ class Accepted(BaseModel):
     accepted: int = Field(description="How many events Kafka has taken.")
 
 
+class Rewarded(Accepted):
+    late: bool = Field(False, description="True where the id shows that its window has passed.")
+    warning: str | None = Field(None, description="Says so in words.")
+
+
 class Error(BaseModel):
     error: str
     field: str | None = Field(description="The part of the request that is at fault.")

@@ -1,6 +1,5 @@
 """These routes choose an arm, and put events on Kafka."""
 
-import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any
@@ -11,7 +10,7 @@ from fastapi.routing import APIRoute
 
 from priorflow.stream import limits
 from priorflow.stream.live.parameters import BadArgument, text
-from priorflow.stream.serve.api import schemas
+from priorflow.stream.serve.api import ids, schemas
 from priorflow.stream.serve.api.event_builder import EventBuilder
 from priorflow.stream.serve.api.responses import age, answer
 from priorflow.stream.serve.backends.backend import Backend, Message, Oversize
@@ -80,7 +79,7 @@ def add_writes(
         else:
             drawn = view.choose_many(model, body.key, body.count, body.arms, body.unit)
         builder = builders.get(model) if body.log else None
-        by_id = {secrets.token_hex(16): choice for choice in drawn}
+        by_id = {ids.dated() if builder else ids.undated(): choice for choice in drawn}
         if builder:
             require_writer('; with "log": false it would only read')
             impressions = builder.impressions_of(by_id, body.key, body.fields)
@@ -90,14 +89,24 @@ def add_writes(
         chosen = [{"arm": arm, "propensity": p, "id": id} for id, (arm, p) in by_id.items()]
         return answer(chosen[0] if body.count is None else {"choices": chosen}, staleness)
 
-    @plain("/v1/models/{model}/reward", schemas.Accepted)
+    @plain("/v1/models/{model}/reward", schemas.Rewarded)
     async def reward(model: str, body: schemas.RewardRequest) -> Response:
-        """Count an impression as a success. A repeat counts once."""
+        """Count an impression as a success. A repeat counts once, and a late one not at all."""
         settings = view.model_view(model).model.settings
         if not (builder := builders.get(model)):
             advice = f"post its outcomes to /v1/events/{settings.topic}"
             raise BadArgument("model", f"model {model!r} has no join, so {advice}")
-        await publish(builder.rewards, [builder.reward(text(body.id, "id"))], "id")
+        assert settings.join
+        id, window = text(body.id, "id"), settings.join.window
+        waited = ids.age_of(id) or 0.0
+        # A late reward is written too, for `evaluate` and for models with a longer window.
+        await publish(builder.rewards, [builder.reward(id)], "id")
+        if waited > window:
+            warning = (
+                f"this reward does not count: its impression is {waited:,.1f} s old, "
+                f"and the join window of model {model!r} is {window:,.10g} s"
+            )
+            return answer({"accepted": 1, "late": True, "warning": warning})
         return answer({"accepted": 1})
 
     @app.post(
