@@ -64,10 +64,25 @@ class PosteriorView:
     ) -> Choice:
         """Draw an arm by the key's shares, and return it with the exact probability of that draw.
 
-        `arms` limits the choice, and may name arms that the key has not had yet. A `unit`, such as
-        a user's id, gets the same arm in every process for as long as the shares stand.
+        With `arms` it is Thompson sampling among those, which may be new to the key. A `unit`, such
+        as a user's id, gets the same arm in every process for as long as the record stands.
         """
         return self.model_view(model).choose(key, arms, unit, self._random)
+
+    def choose_many(
+        self,
+        model: str,
+        key: Key,
+        count: int,
+        arms: Iterable[Label] | None = None,
+        unit: Label | None = None,
+    ) -> list[Choice]:
+        """Draw `count` different arms, or all if there are fewer, in a shuffled order.
+
+        Each propensity is the exact probability of that arm's being in the list. `arms` and `unit`
+        work as in `choose`.
+        """
+        return self.model_view(model).choose_many(key, count, arms, unit, self._random)
 
     def model_view(self, model: str) -> ModelView:
         try:

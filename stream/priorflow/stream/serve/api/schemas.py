@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
 from priorflow.stream import limits
+from priorflow.stream.live.parameters import MAX_COUNT
 from priorflow.stream.models import KINDS
 from priorflow.stream.records import alerts, schema
 from priorflow.stream.serve.listing.listing import Sort
@@ -35,7 +36,10 @@ class ChoiceRequest(Body):
     arms: list[Label] | None = Field(
         None, max_length=limits.CATEGORIES, description="Choose among these. New arms may be named."
     )
-    unit: Label = Field(None, description="Gets the same arm for as long as the shares stand.")
+    count: int | None = Field(
+        None, ge=1, le=MAX_COUNT, description="Choose this many arms, and answer with `choices`."
+    )
+    unit: Label = Field(None, description="Gets the same arm for as long as the record stands.")
     fields: dict[str, Any] | None = Field(None, description="Further fields for the impression.")
     log: bool = Field(True, description="False chooses without logging an impression.")
 
@@ -46,12 +50,21 @@ class Chosen(BaseModel):
     id: str = Field(description="The impression's id, for its reward.")
 
 
+class Slate(BaseModel):
+    choices: list[Chosen] = Field(description="No arm comes twice, and their order is shuffled.")
+
+
 class RewardRequest(Body):
     id: Label = Field(examples=["the id that choose gave"])
 
 
 class Accepted(BaseModel):
     accepted: int = Field(description="How many events Kafka has taken.")
+
+
+class Rewarded(Accepted):
+    late: bool = Field(False, description="True where the id shows that its window has passed.")
+    warning: str | None = Field(None, description="Says so in words.")
 
 
 class Error(BaseModel):
