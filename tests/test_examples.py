@@ -90,7 +90,9 @@ def test_the_log_tells_what_one_headline_would_have_earned(headline, capsys, mon
 
 def test_the_outage_raises_alerts_at_both_ends_and_nowhere_else(replay):
     records, alerts = replay("drift/monitor.toml", "drift/responses.csv")
-    assert covers(records["errors", "api"], PLANTED["CALM"][500])
+    assert records["errors", "api"]["recent"]["expected"] == pytest.approx(
+        PLANTED["CALM"][500], abs=0.005
+    )
 
     def between(start, end):
         found = (alert for alert in alerts if start <= minute(alert) < end)

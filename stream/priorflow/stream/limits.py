@@ -11,7 +11,7 @@ REJECTED_PAYLOAD_BYTES = 64 << 10
 ALERT_CATEGORIES = 20  # in one drift alert, and in a record's `recent`
 RECORD_INCIDENTS = 100  # that one record describes
 METRIC_KEYS = 10_000  # of one model
-RECORD_BYTES = 8 << 20  # what the limits above keep every key's records under
+RECORD_BYTES = 8 << 20  # what topics are made to take, unless the config needs more
 MESSAGE_BYTES = 1_000_000  # what every own topic must take; Kafka's default was once 1,000,012
 
 BODY_BYTES = 8 << 20  # of an HTTP request

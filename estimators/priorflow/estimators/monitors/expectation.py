@@ -17,6 +17,7 @@ FIELDS = [
     ("lately", "<f4", (4,)),  # adjusted counts of a few hours: up to the last, and the one before
     ("season", "<f4"),  # the odds that are expected at this hour over the average, less 1
     ("season_evidence", "<f4"),
+    ("season_learned", "<f4"),  # the share of the season that is not shrunk away
     ("known_hours", "<i2"),  # since it last met a time of the week that was new to it
 ]
 
@@ -62,6 +63,7 @@ def seasonal(stream: Any, rate: float) -> float:
 def doubt(stream: Any, hours: int) -> float:
     """Return the variance of the log odds that unknown cycles may bring, at this age in hours."""
     unseen = _UNSEEN_CYCLE**2 * 0.5 ** (stream["known_hours"] / _DOUBT_HALF_LIFE)
+    unseen = max(unseen, (_UNSEEN_CYCLE * (1 - stream["season_learned"])) ** 2 / 2)
     return float(min(hours / _CYCLE_HOURS, 1.0) ** 2 * (unseen + _LASTING_DOUBT**2))
 
 
@@ -104,6 +106,7 @@ def begin_hour(stream: Any, table: Any, hour: int, passed: int) -> None:
     prior = _PRIOR * overdispersion.long_dispersion(stream)
     stream["season"] = min(max(seasons.factor(table, hour, prior, True), _SMALLEST), _LARGEST) - 1
     evidence = seasons.evidence(table, hour)
+    stream["season_learned"] = evidence / (evidence + prior)
     stream["season_evidence"] = (evidence + prior) ** 2 / evidence if evidence > 1 else 0
     rarer = min(stream["calm_successes"], stream["calm_failures"])
     known = min(stream["known_hours"] + passed, _HALF_LIFE) * seasons.has_seen(table, hour)

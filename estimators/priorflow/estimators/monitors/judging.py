@@ -16,11 +16,12 @@ from priorflow.estimators.monitors import (
 from priorflow.estimators.monitors.overdispersion import Noise
 from priorflow.estimators.monitors.rows import Sparse, row
 from priorflow.estimators.monitors.terms import Round, Terms
-from priorflow.estimators.monitors.windows import Change
+from priorflow.estimators.monitors.windows import Bar, Change
 from priorflow.estimators.numerics.arrays import Floats, Ints, Rows
 
 _MOVED_SCORE = 0.45  # the score at which a category is named beside the one that raised the alarm
 _BALANCING_SCORE = 0.12  # and for the one that best explains where its share came from or went
+_DOUBTS = 2.5  # standard deviations of an unknown cycle, which count as no effect
 _UNUSUAL = 0.5  # the score against the usual level, from which a step is not a return
 _SHIFTED_SCORE = 1.5  # Until then, a change within an incident may yet turn out to be clear.
 _SAME_SPAN = 2.0  # Two categories are scored together over windows whose trials are this alike.
@@ -197,24 +198,23 @@ def _leader(case: Case) -> int:
 
 @kernel
 def _noise(case: Case, watch: Any, stream: Any) -> Noise:
-    doubt = expectation.doubt(stream, watch["hours"])
-    return overdispersion.noise_of(
-        stream, case.pool, case.round.bar.run_length, case.round.bar.comparisons, doubt
-    )
+    return _noise_with(case, stream, expectation.doubt(stream, watch["hours"]))
+
+
+@kernel
+def _noise_with(case: Case, stream: Any, doubt: float) -> Noise:
+    bar = case.round.bar
+    return overdispersion.noise_of(stream, case.pool, bar.run_length, bar.comparisons, doubt)
 
 
 @kernel
 def _strongest(case: Case, watch: Any, stream: Any, min_score: float) -> Change:
-    bar = case.round.bar
-    change = windows.strongest(stream, bar, _noise(case, watch, stream), min_score, NEVER)
-    if expectation.doubt(stream, watch["hours"]) <= expectation.NEARBY_DOUBT:
+    """Return a stream's strongest change, beyond what cycles that it does not know could bring."""
+    bar, doubt = case.round.bar, expectation.doubt(stream, watch["hours"])
+    wider = Bar(bar.run_length, bar.comparisons, max(bar.min_effect, _DOUBTS * math.sqrt(doubt)))
+    change = windows.strongest(stream, wider, _noise_with(case, stream, doubt), min_score, NEVER)
+    if doubt <= expectation.NEARBY_DOUBT:
         return change
-    noise = overdispersion.noise_of(
-        stream,
-        case.pool,
-        case.round.bar.run_length,
-        case.round.bar.comparisons,
-        expectation.NEARBY_DOUBT,
-    )
+    noise = _noise_with(case, stream, expectation.NEARBY_DOUBT)
     abrupt = expectation.abrupt(stream, watch["hour"], bar, noise, min_score)
     return abrupt if abrupt.score > change.score else change
