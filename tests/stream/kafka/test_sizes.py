@@ -157,8 +157,8 @@ def test_a_lowered_limit_sheds_the_rarest_and_only_what_does_not_fit(kind):
     key.live(names + names[-100:], **{most: 2000})
     record = key.live(names[-1:], **{most: 10})
     assert set(names[-100:]) < set(record[listed]) < set(names)
-    # A megabyte, less a quarter for the longest key and its incidents, at 2 KB or less for each.
-    assert len(record[listed]) > 750_000 / 2000
+    # A megabyte, less a fifth for the longest key and its incidents, at 2 KB or less for each.
+    assert len(record[listed]) > 800_000 / 2000
     assert record["n"] == 2101
 
     key, names = Key(kind), [str(number) for number in range(1000)]

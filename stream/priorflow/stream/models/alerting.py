@@ -18,9 +18,6 @@ from priorflow.stream.records import fields, render
 from priorflow.stream.records.alerts import OfIncident, OpenIncident
 from priorflow.stream.records.schema import Sheet
 
-INCIDENT_BYTES = limits.CATEGORY_BYTES + 256
-"""The most that one takes in `open_incidents`."""
-
 
 def queue(prefix: bytes, table: Table, notices: list[Notice], counts: Ints | None = None) -> None:
     """Leave alerts in the table for the next commit. `counts` has the `n` of each one's key."""
@@ -51,9 +48,16 @@ def list_incidents(prefix: bytes, sheet: Sheet, found: Iterable[tuple[int, OpenI
         which = np.zeros(len(sheet.names), np.int64)
         which[list(by_row)] = 1 + np.arange(len(by_row))
         types: list[Any] = [sorted({each.type for each in own}) for own in by_row.values()]
-        details: list[Any] = [own[: limits.RECORD_INCIDENTS] for own in by_row.values()]
+        details: list[Any] = list(map(_fitting, by_row.values()))
         for group, lists in zip(fields.WATCHED, (types, details), strict=True):
             sheet[group] = Texts.of([b"[]", *map(msgspec.json.encode, lists)]).take(which)
+
+
+def _fitting(incidents: list[OpenIncident]) -> list[OpenIncident]:
+    """Return as many of a key's incidents as its record has room for."""
+    first = incidents[: limits.RECORD_INCIDENTS]
+    sizes = np.cumsum([len(msgspec.json.encode(each)) + 1 for each in first])
+    return first[: np.searchsorted(sizes, limits.RECORD_INCIDENT_BYTES)]
 
 
 def _digest(*parts: bytes) -> str:

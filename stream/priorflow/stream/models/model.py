@@ -90,7 +90,9 @@ class Model:
             self.cell_bytes = 2 + max(
                 self.cells.members.schema.most_bytes, stored.row_bytes + 2 * len(stored)
             )
-            self.head_bytes += limits.RECORD_INCIDENTS * alerting.INCIDENT_BYTES
+            self.head_bytes += limits.RECORD_INCIDENT_BYTES
+            if fields.RECENT_MIX in self.kind.record.groups:  # It names its categories twice.
+                self.head_bytes += 2 * limits.ALERT_CATEGORIES * (limits.CATEGORY_BYTES + 32)
             self.most_cell_bytes = self.cells.most * (limits.CATEGORY_BYTES + 2 + self.cell_bytes)
 
     @property
