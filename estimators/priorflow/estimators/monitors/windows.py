@@ -32,7 +32,8 @@ _ODDS_RATIOS = (1.0, 1.3, 2.5)  # the windows' reference values, beyond the leas
 _SCAN_PENALTY = 4.2  # nats, for trying windows of every length at every event
 # Windows of fewer trials must reach more still, since a few more nats cost them few events.
 _SHORT_WINDOW, _SHORTEST_TRY = 250.0, 100.0
-_MIX_BURSTS = 0.9  # That holds for bursty streams, and by this much for those of a mix.
+# That holds for bursty streams, and in part for those of a mix and those whose level is in doubt.
+_MIX_BURSTS, _WANDER_BURSTS = 0.9, 3.5
 # As the rarer outcome dies out the ratio creeps up, and passes the bar oftener than by leaps.
 _FALL_PENALTY = 1.8
 _EFFECT_SHARE = 0.6  # of the critical value, for the change beyond the least effect to reach
@@ -143,8 +144,8 @@ def score(s: float, f: float, old_s: float, old_f: float, bar: Bar, noise: Noise
     before, after = old_s / old_n, s / n
     beyond = max(1 - bar.min_effect * min(before, 1 - before) / abs(after - before), 0.0)
     cap = abs(after - before) * n * overdispersion.max_evidence_per_outcome(noise)
-    bursty = min(noise.bursts + _MIX_BURSTS * (bar.comparisons > 1), 1.0)
-    critical = critical_value(bar.run_length, n, bursty) + math.log(bar.comparisons)
+    bursty = noise.bursts + _MIX_BURSTS * (bar.comparisons > 1) + _WANDER_BURSTS * noise.wander**0.5
+    critical = critical_value(bar.run_length, n, min(bursty, 1.0)) + math.log(bar.comparisons)
     fall = 1 - after / before if before < 0.5 else 1 - (1 - after) / (1 - before)
     critical += _FALL_PENALTY * fall**2 if fall > 0 else 0.0
     evidence = min(_evidence(s, f, old_s, old_f, noise), cap)
