@@ -11,10 +11,13 @@ from contextlib import closing
 import pytest
 from kafka import KafkaConsumer, KafkaProducer, OffsetAndMetadata, errors
 from kafka import TopicPartition as ClientPartition
+from kafka.future import Future
 
 from priorflow.stream.columns.texts import Records
 from priorflow.stream.engine.checkpoints import TopicPartition
 from priorflow.stream.engine.messages import Write
+from priorflow.stream.kafka.adapter import client
+from priorflow.stream.kafka.adapter.admin import Admin
 from priorflow.stream.kafka.adapter.client import RETRIABLE_ERRORS, RetriableError
 from priorflow.stream.kafka.adapter.member import Member
 from priorflow.stream.kafka.adapter.writer import Writer
@@ -53,6 +56,14 @@ def our_member(service, via=None):
 
 def write(service, value, partition=0):
     return Write(service.input, partition, Records.of(b"key", value))
+
+
+def test_a_call_that_is_never_answered_is_given_up(service, monkeypatch):
+    with closing(Admin(service.config().kafka)) as admin:
+        monkeypatch.setattr(client, "_LONGEST_CALL_MS", 200)
+        monkeypatch.setattr(admin._client._manager, "send", lambda *_, **__: Future())
+        with pytest.raises(errors.KafkaTimeoutError):
+            admin._client.describe_topics([service.input])
 
 
 def test_a_commit_fails_if_a_batch_expired(service):

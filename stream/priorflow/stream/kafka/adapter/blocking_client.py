@@ -23,6 +23,7 @@ class BlockingClient(NetClient):
     def __init__(self, **configs: Any) -> None:
         super().__init__(**configs)
         self._net.start = lambda: None
+        del self._net.run  # Its calls have timeouts of their own, and are too many for one more.
 
     def _receiver(self, transport: Any) -> Callable[[], Received]:
         return partial(_receive, transport)

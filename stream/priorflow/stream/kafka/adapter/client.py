@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from kafka import errors
@@ -24,6 +25,7 @@ Received = tuple[bytes, Exception | None]
 REQUEST_SECONDS = 10
 BOOTSTRAP_SECONDS = 4
 _PATIENCE_SECONDS = 15
+_LONGEST_CALL_MS = 60_000
 
 # At DEBUG these log every request and response, with passwords and payloads.
 for _logger in ("kafka.protocol.parser", "kafka.net.connection"):
@@ -64,6 +66,11 @@ class NetClient(KafkaNetClient):  # type: ignore[misc]
             return transport
 
         self._manager._build_transport = build_transport
+        self._net.run = partial(self._run_for_a_while, self._net.run)
+
+    def _run_for_a_while(self, run: Callable[..., Any], *call: Any) -> Any:
+        # kafka-python blocks with no limit of its own, so one lost answer would hold up a stop.
+        return run(self._manager.wait_for, self._net.call_soon_with_future(*call), _LONGEST_CALL_MS)
 
     def _receiver(self, transport: Any) -> Callable[[], Received]:
         # kafka-python drops the bytes that it reads together with a hang-up, and a broker hangs
