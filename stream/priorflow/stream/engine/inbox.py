@@ -231,9 +231,20 @@ class Inbox:
         return rest is None
 
     def _keep(self, entries: list[_Entry]) -> None:
-        self._entries, self.early = entries, sum(entry.size for entry in entries if entry.early)
+        self._entries, self.early = (
+            entries,
+            sum(each.size for each in filter(self._is_held, entries)),
+        )
         self.size = sum(entry.size for entry in entries) - self.early
         self.urgent = any(map(self._is_urgent, entries))
+
+    def _is_held(self, entry: _Entry) -> bool:
+        """Tell whether only a later block can free it, so that it must not stop the fetching.
+
+        An emptied block waits too, for its number's turn behind an early one.
+        """
+        fronts = self.fronts.get(entry.block.model)
+        return entry.early or bool(fronts and fronts.active and not entry.block.columns.labels)
 
     def _is_urgent(self, entry: _Entry) -> bool:
         model = self._models.get(entry.block.model)
