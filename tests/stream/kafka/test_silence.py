@@ -3,10 +3,7 @@
 import json
 import time
 
-import pytest
 
-
-@pytest.mark.slow
 def test_a_silence_opens_with_no_input_and_closes_after_a_restart(service):
     def alerts():
         return [json.loads(each.value()) for each in service.peer.read(service.topic("alerts"))]
